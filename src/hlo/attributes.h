@@ -1,0 +1,101 @@
+// The static operands of HLO instructions. Names follow XLA's protos, and an instruction leaves at
+// their defaults the fields that its opcode does not use.
+#pragma once
+
+#include <cstdint>
+#include <string>
+#include <vector>
+
+#include "base/shape.h"
+
+namespace jaxe::hlo {
+
+enum class Direction : uint8_t { kEq, kNe, kLt, kLe, kGt, kGe };
+
+struct SliceDim {
+  int64_t start = 0;
+  int64_t limit = 0;
+  int64_t stride = 1;
+  bool operator==(const SliceDim&) const = default;
+};
+
+struct PadDim {
+  int64_t low = 0;
+  int64_t high = 0;
+  int64_t interior = 0;
+  bool operator==(const PadDim&) const = default;
+};
+
+struct WindowDim {
+  int64_t size = 1;
+  int64_t stride = 1;
+  int64_t padding_low = 0;
+  int64_t padding_high = 0;
+  int64_t window_dilation = 1;
+  int64_t base_dilation = 1;
+  bool reversed = false;
+  bool operator==(const WindowDim&) const = default;
+};
+
+struct DotDims {
+  Dims lhs_contracting;
+  Dims rhs_contracting;
+  Dims lhs_batch;
+  Dims rhs_batch;
+  bool operator==(const DotDims&) const = default;
+};
+
+struct ConvolutionDims {
+  int64_t input_batch = 0;
+  int64_t input_feature = 0;
+  Dims input_spatial;
+  int64_t kernel_input_feature = 0;
+  int64_t kernel_output_feature = 0;
+  Dims kernel_spatial;
+  int64_t output_batch = 0;
+  int64_t output_feature = 0;
+  Dims output_spatial;
+  int64_t feature_group_count = 1;
+  int64_t batch_group_count = 1;
+  bool operator==(const ConvolutionDims&) const = default;
+};
+
+// Gather and scatter are mirror images, and share this. "Windows" is gather's result or scatter's
+// updates.
+struct IndexingDims {
+  Dims window_dims;     // of the windows: offset_dims, update_window_dims
+  Dims collapsed_dims;  // of the operand: collapsed_slice_dims, inserted_window_dims
+  Dims index_map;       // of the operand: start_index_map, scatter_dims_to_operand_dims
+  int64_t index_vector_dim = 0;
+  Dims operand_batching_dims;
+  Dims indices_batching_dims;
+  bool indices_are_sorted = false;
+  bool unique_indices = false;
+  bool operator==(const IndexingDims&) const = default;
+};
+
+struct Attributes {
+  int64_t index = 0;  // a parameter's number, or the element that get-tuple-element takes
+  Dims dimensions;    // also iota's one dimension
+  // A constant array's elements, row-major, in the memory format of base/dtype.h.
+  std::string literal;
+  Direction direction = Direction::kEq;
+  bool total_order = false;
+  std::vector<SliceDim> slice;
+  std::vector<PadDim> padding;
+  std::vector<WindowDim> window;
+  Dims slice_sizes;  // dynamic-slice, gather
+  DotDims dot;
+  ConvolutionDims convolution;
+  IndexingDims indexing;
+  int64_t exponent_bits = 0;
+  int64_t mantissa_bits = 0;
+  bool is_stable = false;
+  int64_t k = 0;
+  bool largest = false;
+  std::string fusion_kind;
+
+  bool operator==(const Attributes&) const = default;
+};
+
+}  // namespace jaxe::hlo
