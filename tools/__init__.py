@@ -1,0 +1,1 @@
+"""Development tools that check a backend against XLA:CPU. Run them from the repository's root."""

@@ -1,0 +1,1 @@
+"""Runs test files from a checkout of JAX, with XLA:CPU as the bar."""

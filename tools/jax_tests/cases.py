@@ -1,0 +1,67 @@
+"""Loads one of JAX's test files and runs its tests one at a time. Runs in the worker."""
+
+import functools
+import importlib
+import sys
+import unittest
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any
+
+from tools.campaign import REFERENCE_PLATFORM
+from tools.outcome import PASSED, Outcome, Status, describe_exception
+
+
+def list_tests(path: Path) -> list[str]:
+    return list(_load(path))
+
+
+def run_test(path: Path, name: str) -> Outcome:
+    result = _Result()
+    unittest.TestSuite([_load(path)[name]]).run(result)  # a suite also runs the class's set-up
+    return result.outcome
+
+
+@functools.cache
+def _load(path: Path) -> dict[str, unittest.TestCase]:
+    # JAX picks tests, dtypes and tolerances by this name. With one answer on every backend, all
+    # backends collect the same tests.
+    test_util: Any = importlib.import_module("jax._src.test_util")
+    test_util.device_under_test = lambda: REFERENCE_PLATFORM
+    sys.path.insert(0, str(path.parent))
+    suite = unittest.defaultTestLoader.loadTestsFromModule(importlib.import_module(path.stem))
+    return {f"{type(test).__name__}.{test._testMethodName}": test for test in _flatten(suite)}
+
+
+def _flatten(suite: unittest.TestSuite) -> Iterator[unittest.TestCase]:
+    for item in suite:
+        if isinstance(item, unittest.TestSuite):
+            yield from _flatten(item)
+        else:
+            yield item
+
+
+class _Result(unittest.TestResult):
+    """Keeps the first failure, or else the reason for a skip."""
+
+    outcome = PASSED
+
+    def addError(self, test: unittest.TestCase, err: Any) -> None:
+        self._fail(describe_exception(err[1]))
+
+    addFailure = addError
+
+    def addSubTest(self, test: unittest.TestCase, subtest: unittest.TestCase, err: Any) -> None:
+        if err:
+            self.addError(test, err)
+
+    def addUnexpectedSuccess(self, test: unittest.TestCase) -> None:
+        self._fail("passed, and JAX expects it to fail")
+
+    def addSkip(self, test: unittest.TestCase, reason: str) -> None:
+        if self.outcome.passed:
+            self.outcome = Outcome(Status.SKIPPED, reason)
+
+    def _fail(self, detail: str) -> None:
+        if self.outcome.status is not Status.FAILED:
+            self.outcome = Outcome(Status.FAILED, detail)
