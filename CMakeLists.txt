@@ -33,3 +33,4 @@ function(jaxe_component name)
 endfunction()
 
 jaxe_component(base)
+jaxe_component(hlo base)

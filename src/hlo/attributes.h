@@ -74,6 +74,54 @@ struct IndexingDims {
   bool operator==(const IndexingDims&) const = default;
 };
 
+// A position inside nested tuples; empty for the value as a whole.
+using TuplePath = Dims;
+
+// Says that an output lives in the memory of an operand of a custom call, or of a module's
+// parameter.
+struct OutputAlias {
+  TuplePath output_path;
+  int64_t input = 0;
+  TuplePath input_path;
+  bool is_required = false;  // of a module: the caller must give the parameter up
+  bool operator==(const OutputAlias&) const = default;
+};
+
+struct CustomCall {
+  static constexpr int64_t kTypedFfi = 4;
+
+  std::string target;
+  int64_t api_version = 0;
+  bool has_side_effect = false;
+  // If set, `operand_layouts` and the layouts in the result's shape bind.
+  bool constrains_layout = false;
+  std::vector<Shape> operand_layouts;
+  std::vector<OutputAlias> aliases;
+  bool operator==(const CustomCall&) const = default;
+};
+
+// The values of these enumerations are XLA's.
+enum class FftType : uint8_t { kForward, kInverse, kRealForward, kRealInverse };
+enum class RandomAlgorithm : uint8_t { kDefault, kThreeFry, kPhilox };
+enum class Distribution : uint8_t { kUnset, kUniform, kNormal };
+enum class Transposition : uint8_t { kUnset, kNone, kTranspose, kAdjoint };
+enum class TriState : uint8_t { kUnset, kTrue, kFalse };
+
+// Cholesky uses only `lower`.
+struct TriangularOptions {
+  bool left_side = false;
+  bool lower = false;
+  bool unit_diagonal = false;
+  Transposition transposition = Transposition::kUnset;
+  bool operator==(const TriangularOptions&) const = default;
+};
+
+struct Precision {
+  Dims operands;  // 0 for default, 1 for high, 2 for highest
+  int64_t algorithm = 0;
+  bool operator==(const Precision&) const = default;
+};
+
 struct Attributes {
   int64_t index = 0;  // a parameter's number, or the element that get-tuple-element takes
   Dims dimensions;    // also iota's one dimension
@@ -94,6 +142,28 @@ struct Attributes {
   int64_t k = 0;
   bool largest = false;
   std::string fusion_kind;
+  Precision precision;
+  CustomCall custom_call;
+  std::string backend_config;
+  FftType fft_type = FftType::kForward;
+  Dims fft_lengths;
+  TriangularOptions triangular;
+  RandomAlgorithm random_algorithm = RandomAlgorithm::kDefault;
+  Distribution distribution = Distribution::kUnset;
+  // Of scan.
+  int64_t carry_count = 0;
+  bool is_reverse = false;
+  TriState is_associative = TriState::kUnset;
+  // Of the batch-norm ops.
+  float epsilon = 0;
+  int64_t feature_index = 0;
+  // Of ragged-dot.
+  Dims lhs_ragged;
+  Dims rhs_group;
+  Dims shifts;                       // shuffle rotates each of `dimensions` by one of these
+  std::vector<Dims> replica_groups;  // for collective-permute, pairs of source and target
+  std::string unknown_opcode;
+  std::string unread;  // encoded fields that jaxe carries through
 
   bool operator==(const Attributes&) const = default;
 };

@@ -6,6 +6,8 @@
 
 #include <memory>
 #include <string>
+#include <unordered_map>
+#include <utility>
 #include <vector>
 
 #include "base/shape.h"
@@ -20,6 +22,17 @@ class Module;
 // Where an instruction came from in the user's program.
 struct Metadata {
   std::string op_name;
+  int64_t stack_frame = 0;  // counts from 1 into Module::stack_frames
+  std::string source_file;  // for a module without stack frames
+  int64_t source_line = 0;
+  std::string unread;  // encoded fields that jaxe carries through
+  // What the user's program attached to the op. It never changes what the op computes.
+  std::vector<std::pair<std::string, std::string>> frontend_attributes;
+};
+
+struct SourceLine {
+  std::string file;
+  int64_t line = 0;
 };
 
 class Instruction {
@@ -31,7 +44,12 @@ class Instruction {
   std::vector<Computation*> called;
   std::string name;
   Metadata metadata;
+  std::string sharding;  // an encoded field, or empty
+  // Run before this one, although it does not read them.
+  std::vector<Instruction*> control_predecessors;
 
+  // Unique in the computation, below its id_bound(), and rising in the order of creation.
+  int id() const { return id_; }
   const std::vector<Instruction*>& operands() const { return operands_; }
   Instruction* operand(size_t i) const { return operands_.at(i); }
   // Each user once, in a repeatable order.
@@ -39,6 +57,7 @@ class Instruction {
   Computation* parent() const { return parent_; }
 
   void set_operand(size_t i, Instruction* operand);
+  void set_operands(std::vector<Instruction*> operands);
   // Points every user except `replacement` itself, and the root if this is it, at `replacement`.
   void replace_uses_with(Instruction* replacement);
   bool has_side_effect() const;
@@ -46,14 +65,25 @@ class Instruction {
  private:
   friend class Computation;
 
+  size_t position_of(const Instruction* user) const;
+  void add_use(Instruction* user);
+  void remove_use(const Instruction* user);
+
+  int id_ = 0;
   std::vector<Instruction*> operands_;
   std::vector<Instruction*> users_;
+  std::vector<int> use_counts_;  // for each user
+  // Only where users are too many to search.
+  std::unique_ptr<std::unordered_map<const Instruction*, size_t>> user_positions_;
   Computation* parent_ = nullptr;
 };
 
 class Computation {
  public:
   std::string name;
+  // The order of execution, once one is chosen. Changes to the graph do not extend it.
+  std::vector<Instruction*> schedule;
+  std::string unread;  // encoded fields that jaxe carries through
 
   Instruction* add(Opcode opcode, Shape shape, std::vector<Instruction*> operands = {},
                    Attributes attributes = {}, std::vector<Computation*> called = {});
@@ -66,6 +96,9 @@ class Computation {
   void set_root(Instruction* root) { root_ = root; }
   const std::vector<Instruction*>& parameters() const { return parameters_; }
   Module* parent() const { return parent_; }
+  int id_bound() const { return id_bound_; }
+  // In the order of creation, dead ones included.
+  std::vector<Instruction*> instructions() const;
 
   // The parameters and all that the root or a side effect needs, operands before users.
   std::vector<Instruction*> post_order() const;
@@ -79,13 +112,31 @@ class Computation {
   std::vector<Instruction*> parameters_;
   Instruction* root_ = nullptr;
   Module* parent_ = nullptr;
+  int id_bound_ = 0;
+};
+
+// A parameter that the caller gives up, for whichever result fits it.
+struct Donor {
+  int64_t parameter = 0;
+  TuplePath path;
 };
 
 class Module {
  public:
   std::string name;
+  std::vector<OutputAlias> aliases;
+  std::vector<Donor> donors;
+  std::vector<SourceLine> stack_frames;  // the innermost line of each; a view of part of `unread`
+  std::string unread;                    // encoded fields that jaxe carries through
+
+  // Computations point back at their module, so it stays where it is.
+  Module() = default;
+  Module(const Module&) = delete;
+  Module& operator=(const Module&) = delete;
 
   Computation* add_computation(const std::string& name);
+  // A copy of `original` that shares the computations that it calls.
+  Computation* add_clone(const Computation& original);
   Computation* entry() const { return entry_; }
   void set_entry(Computation* entry) { entry_ = entry; }
 
@@ -100,7 +151,18 @@ class Module {
  private:
   std::vector<std::unique_ptr<Computation>> computations_;
   Computation* entry_ = nullptr;
+  int computations_added_ = 0;
 };
+
+// Whether the computations that the instruction calls are run as sequences of thunks.
+inline bool is_control_flow(const Instruction& instruction) {
+  return instruction.opcode == Opcode::kWhile || instruction.opcode == Opcode::kConditional;
+}
+
+// Adds twins of the instructions of `source` to `target`, with `arguments` in the place of the
+// parameters, and returns the twin of the root.
+Instruction* clone_into(Computation& target, const Computation& source,
+                        const std::vector<Instruction*>& arguments);
 
 // For error messages: the op, its shape, the user's name for it, and the user's file and line.
 std::string describe(const Instruction& instruction);

@@ -99,6 +99,32 @@ namespace jaxe::hlo {
   X(kParameter, "parameter", 0, 0)                                    \
   X(kTuple, "tuple", -1, 0)                                           \
   X(kWhile, "while", 1, 0)                                            \
+  X(kAddDependency, "add-dependency", 2, 0)                           \
+  X(kAfterAll, "after-all", -1, 0)                                    \
+  X(kAllGather, "all-gather", -1, kCollective)                        \
+  X(kAllReduce, "all-reduce", -1, kCollective)                        \
+  X(kAllToAll, "all-to-all", -1, kCollective)                         \
+  X(kCollectiveBroadcast, "collective-broadcast", -1, kCollective)    \
+  X(kCollectivePermute, "collective-permute", -1, kCollective)        \
+  X(kCollectiveReduce, "collective-reduce", -1, kCollective)          \
+  X(kRaggedAllToAll, "ragged-all-to-all", 6, kCollective)             \
+  X(kReduceScatter, "reduce-scatter", -1, kCollective)                \
+  X(kPartitionId, "partition-id", 0, 0)                               \
+  X(kReplicaId, "replica-id", 0, 0)                                   \
+  X(kBatchNormGrad, "batch-norm-grad", 5, 0)                          \
+  X(kBatchNormInference, "batch-norm-inference", 5, 0)                \
+  X(kBatchNormTraining, "batch-norm-training", 3, 0)                  \
+  X(kCholesky, "cholesky", 1, 0)                                      \
+  X(kFft, "fft", 1, 0)                                                \
+  X(kGetDimensionSize, "get-dimension-size", 1, 0)                    \
+  X(kMap, "map", -1, 0)                                               \
+  X(kOptimizationBarrier, "opt-barrier", 1, 0)                        \
+  X(kRaggedDot, "ragged-dot", 3, 0)                                   \
+  X(kRng, "rng", 2, 0)                                                \
+  X(kRngBitGenerator, "rng-bit-generator", 1, 0)                      \
+  X(kShuffle, "shuffle", 1, 0)                                        \
+  X(kStochasticConvert, "stochastic-convert", 2, 0)                   \
+  X(kTriangularSolve, "triangular-solve", 2, 0)                       \
   X(kUnknown, "", -1, 0)
 
 enum class Opcode : uint8_t {
@@ -111,10 +137,13 @@ enum OpcodeFlag : uint8_t {
   kElementwise = 1,  // every operand has the result's dimensions
   kExpensive = 2,    // costs many instructions for each element
   kCommutative = 4,
+  kCollective = 8,
 };
 
 std::string_view name_of(Opcode opcode);
 std::optional<Opcode> opcode_from_name(std::string_view name);
+// Empty where any number will do.
+std::optional<int> operand_count(Opcode opcode);
 bool has_flag(Opcode opcode, OpcodeFlag flag);
 inline bool is_elementwise(Opcode opcode) { return has_flag(opcode, kElementwise); }
 
