@@ -1,0 +1,1 @@
+"""Runs the primitive test harnesses that ship in the jax package, against XLA:CPU."""
