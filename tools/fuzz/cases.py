@@ -1,0 +1,21 @@
+"""Runs a program's source on the default backend and on XLA:CPU. Runs in the worker."""
+
+from typing import Any
+
+import jax
+
+from tools.campaign import REFERENCE_PLATFORM
+from tools.compare import EQUAL, difference
+from tools.outcome import PASSED, Outcome, Status, describe_exception
+
+
+def check(source: str) -> Outcome:
+    jax.clear_caches()  # thousands of live executables would fill the memory
+    script: dict[str, Any] = {"__name__": "generated"}
+    exec(source, script)
+    try:
+        want = script["run"](REFERENCE_PLATFORM)
+    except jax.errors.JaxRuntimeError as error:
+        return Outcome(Status.SKIPPED, f"XLA:CPU fails: {describe_exception(error)}")
+    report = difference(script["run"](jax.default_backend()), want, EQUAL)
+    return Outcome(Status.FAILED, report) if report else PASSED
