@@ -49,14 +49,14 @@ def run(x64: str, options: argparse.Namespace) -> dict[str, Outcome]:
         return journal.complete(names, partial(worker.attempt, cases.check, results))
 
 
-def main() -> int:
+def main(arguments: list[str]) -> int:
     parser = campaign.argument_parser("conformance", __doc__)
     parser.add_argument("groups", nargs="*", help="such as dot_general (default: all)")
     parser.add_argument("--skip", nargs="*", default=[], metavar="GROUP")
     parser.add_argument("--x64", nargs="+", choices=["off", "on"], default=["off", "on"])
     parser.add_argument("--sample", type=int, help="run this many, and at least one of each group")
     parser.add_argument("--seed", type=int, default=0, help="of the sample")
-    options = parser.parse_args()
+    options = parser.parse_args(arguments)
     all_passed = True
     for x64 in options.x64:
         outcomes = run(x64, options)
@@ -66,4 +66,4 @@ def main() -> int:
 
 
 if __name__ == "__main__":
-    sys.exit(main())
+    sys.exit(main(sys.argv[1:]))

@@ -28,12 +28,12 @@ def save_reproducer(program: Program, outcome: Outcome, worker: Worker, path: Pa
     tqdm.write("\n".join([f"{path}\n{comment}", *program.main.lines(), ""]))
 
 
-def main() -> int:
+def main(arguments: list[str]) -> int:
     parser = campaign.argument_parser("fuzz", __doc__)
     parser.add_argument("--seed", type=int, default=0, help="of the first program")
     parser.add_argument("--count", type=int, default=100)
     parser.add_argument("--shrink", type=int, default=5, help="how many failures to shrink")
-    options = parser.parse_args()
+    options = parser.parse_args(arguments)
     journal = campaign.journal_under_test(options, options.state, "programs")
     shrunk: list[str] = []
 
@@ -56,4 +56,4 @@ def main() -> int:
 
 
 if __name__ == "__main__":
-    sys.exit(main())
+    sys.exit(main(sys.argv[1:]))

@@ -53,7 +53,7 @@ def report(file: str, outcomes: dict[str, Outcome], known: set[str]) -> bool:
     return not surprises and not known & passes
 
 
-def main() -> int:
+def main(arguments: list[str]) -> int:
     parser = campaign.argument_parser("jax_tests", __doc__)
     parser.add_argument("checkout", type=Path, help=f"a checkout of JAX at jax-v{JAX_VERSION}")
     parser.add_argument("files", nargs="+", help="files in its tests folder, such as lax_test")
@@ -61,7 +61,7 @@ def main() -> int:
         "-k", dest="pattern", type=re.compile, default="", help="a regex that chooses tests"
     )
     parser.add_argument("--known-failures", type=Path, default=known_failures.DEFAULT_PATH)
-    options = parser.parse_args()
+    options = parser.parse_args(arguments)
     if version("jax") != JAX_VERSION:
         parser.error(f"the tests are those of JAX {JAX_VERSION}, but this is JAX {version('jax')}")
     paths = [(options.checkout / "tests" / f).with_suffix(".py").resolve() for f in options.files]
@@ -85,4 +85,4 @@ def main() -> int:
 
 
 if __name__ == "__main__":
-    sys.exit(main())
+    sys.exit(main(sys.argv[1:]))
