@@ -1,0 +1,86 @@
+# Each command sets up what it needs: system packages, the virtual environment and the build.
+
+define USAGE
+make demo [TEXT=file]   train a small transformer on the oneapi device
+make test               run the C++ and the Python tests
+make bench              time everyday programs beside XLA:CPU
+make conformance        run JAX's primitive harnesses against XLA:CPU
+make fuzz               run random programs against XLA:CPU
+make lint               check the layout, style and types of all code
+make clean              remove the build and the virtual environment
+
+ARGS="..." goes to the command's program (try ARGS=--help), and PYTHON=... picks the interpreter.
+endef
+
+VENV := .venv
+BUILD := build/make
+WHEELS := build/wheel
+JOBS ?= $(shell nproc)
+SOURCES := CMakeLists.txt pyproject.toml $(shell find $(wildcard src include python) -name __pycache__ -prune -o -print)
+
+RUN := $(VENV)/bin/python
+SETUP := bash tools/setup.sh
+
+override TEXT := $(value TEXT)
+export TEXT PYTHON USAGE
+export JAX_PLATFORMS := oneapi,cpu
+export CMAKE_BUILD_PARALLEL_LEVEL := $(JOBS)
+
+.PHONY: help demo test bench conformance fuzz lint clean cpp-tests
+.NOTPARALLEL:
+.SILENT:
+
+help:
+	echo "$$USAGE"
+
+demo: $(VENV)/.jaxe $(VENV)/.examples
+	$(RUN) examples/demo.py $(ARGS) $${TEXT:+-- "$$TEXT"}
+
+test: cpp-tests $(VENV)/.development
+	ctest --test-dir $(BUILD) --parallel $(JOBS) --output-on-failure --no-tests=error
+	$(RUN) -m pytest --quiet $(ARGS)
+
+bench: $(VENV)/.jaxe
+	$(RUN) benchmarks/speed.py $(ARGS)
+
+conformance fuzz: $(VENV)/.jaxe $(VENV)/.development
+	$(RUN) -m tools.$@ $(ARGS)
+
+lint: cpp-tests $(VENV)/.development
+	$(SETUP) packages clang-format clang-tidy
+	$(RUN) -m ruff format --check
+	$(RUN) -m ruff check
+	$(RUN) -m mypy
+	find $(wildcard src include tests examples) -regex '.*\.\(h\|c\|cc\)' -exec clang-format --dry-run --Werror {} +
+	$(RUN) -m tools.tidy $(BUILD)
+
+clean:
+	rm -rf build $(VENV)
+
+$(VENV)/.created: pyproject.toml
+	$(SETUP) venv $(VENV)
+	touch $@
+
+$(VENV)/.examples: examples/requirements.txt | $(VENV)/.jaxe
+	$(SETUP) step "Installing the examples' packages" $(RUN) -m pip install -r $<
+	touch $@
+
+$(VENV)/.development: requirements-dev.txt $(VENV)/.examples
+	$(SETUP) step "Installing the development tools" $(RUN) -m pip install -r $<
+	touch $@
+
+# What runs is the wheel that a user would install.
+$(VENV)/.jaxe: $(VENV)/.created $(SOURCES)
+	$(SETUP) packages g++ cmake ninja-build
+	rm -rf $(WHEELS)
+	$(SETUP) step "Building jaxe (a few minutes the first time)" $(RUN) -m pip wheel . --verbose \
+	  --no-build-isolation --no-deps --wheel-dir $(WHEELS) \
+	  --config-settings build-dir=$(BUILD) --config-settings cmake.define.JAXE_TESTS=OFF
+	$(SETUP) install $(VENV) $(WHEELS)/*.whl
+	touch $@
+
+# The tests link the libraries that the wheel's build left behind.
+cpp-tests: $(VENV)/.jaxe
+	$(SETUP) packages libgtest-dev libgmock-dev
+	$(SETUP) step "Building the C++ tests" \
+	  sh -c 'cmake -S . -B $(BUILD) -DJAXE_TESTS=ON && cmake --build $(BUILD)'
