@@ -7,6 +7,7 @@
 #include <cstdint>
 #include <optional>
 #include <string>
+#include <string_view>
 #include <variant>
 #include <vector>
 
@@ -81,8 +82,39 @@ struct ConditionalThunk {
   std::vector<Sequence> branches;
 };
 
+// A static argument of a custom call.
+struct Attribute {
+  enum class Kind : uint8_t { kScalar, kArray, kString, kDictionary };
+
+  std::string name;
+  Kind kind = Kind::kDictionary;
+  DType dtype = DType::kU8;        // of a scalar or an array
+  std::string bytes;               // the elements in their memory format, or the string
+  std::vector<Attribute> entries;  // of a dictionary, sorted by name
+};
+
+// An array or a token. The bytes are already in the layout that the handler asked for.
+struct Buffer {
+  Shape shape;
+  Slice slice;
+};
+
+// Calls the handler that is registered as `target`. Tuples are passed as their leaves. A result
+// that aliases an operand has the same slice.
+struct CustomCallThunk {
+  std::string target;
+  std::vector<Buffer> operands;
+  std::vector<Buffer> results;
+  Attribute attributes;
+  std::string origin;  // the op and the user's source line, for errors
+};
+
+// A handler that the runtime itself provides, for the stateful RNG op. It has no operands, and
+// writes a u64[2] that no earlier call has written.
+constexpr std::string_view kFreshSeedTarget = "jaxe.fresh_seed";
+
 struct Thunk {
-  std::variant<KernelThunk, CopyThunk, WhileThunk, ConditionalThunk> action;
+  std::variant<KernelThunk, CopyThunk, WhileThunk, ConditionalThunk, CustomCallThunk> action;
   std::string label;  // the user's name for the op, for errors, dumps and profiles
 };
 
