@@ -87,6 +87,8 @@ inline bool is_complex(DType dtype) { return info(dtype).kind == DTypeKind::kCom
 
 // The type of a complex number's parts; any other type is returned as it is.
 DType component_type(DType dtype);
+// The complex type whose parts are f32 or f64.
+inline DType complex_type(DType part) { return part == DType::kF64 ? DType::kC128 : DType::kC64; }
 DType integer_type(int bits, bool is_signed);
 
 }  // namespace jaxe

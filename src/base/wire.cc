@@ -97,6 +97,11 @@ Writer& Writer::explicit_integer(int number, int64_t value) {
   return *this;
 }
 
+Writer& Writer::fixed32(int number, float value) {
+  varint(static_cast<uint64_t>(number) << 3 | kFixed32);
+  return encoded({reinterpret_cast<const char*>(&value), sizeof value});
+}
+
 Writer& Writer::integers(int number, std::span<const int64_t> values) {
   if (values.empty()) return *this;
   Writer packed;

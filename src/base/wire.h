@@ -40,6 +40,7 @@ class Writer {
   // Like proto3, leaves out a zero.
   Writer& integer(int number, int64_t value);
   Writer& explicit_integer(int number, int64_t value);
+  Writer& fixed32(int number, float value);
   Writer& integers(int number, std::span<const int64_t> values);
   Writer& bytes(int number, std::string_view value);
   Writer& message(int number, const Writer& value) { return bytes(number, value.data_); }

@@ -2,8 +2,10 @@
 // their defaults the fields that its opcode does not use.
 #pragma once
 
+#include <array>
 #include <cstdint>
 #include <string>
+#include <string_view>
 #include <vector>
 
 #include "base/shape.h"
@@ -11,6 +13,10 @@
 namespace jaxe::hlo {
 
 enum class Direction : uint8_t { kEq, kNe, kLt, kLe, kGt, kGe };
+constexpr std::array<std::string_view, 6> kDirectionNames = {"EQ", "NE", "LT", "LE", "GT", "GE"};
+inline std::string_view name_of(Direction direction) {
+  return kDirectionNames[static_cast<size_t>(direction)];
+}
 
 struct SliceDim {
   int64_t start = 0;

@@ -5,6 +5,7 @@
 #include <cmath>
 #include <cstring>
 #include <limits>
+#include <utility>
 
 namespace jaxe::hlo {
 namespace {
@@ -131,6 +132,23 @@ std::string scalar_literal(DType dtype, double value) {
   append_bits(literal, part,
               is_float(part) ? encode_float(part, value) : static_cast<int64_t>(value));
   if (is_complex(dtype)) append_bits(literal, part, 0);
+  return literal;
+}
+
+std::string strided_literal(std::string_view source, const Shape& shape, int64_t offset,
+                            const Dims& strides) {
+  const int64_t width = byte_width(shape.dtype);
+  std::string literal;
+  literal.reserve(shape.byte_size());
+  Dims index(shape.rank(), 0);
+  for (int64_t left = shape.element_count(); left > 0; --left) {
+    literal += source.substr(offset * width, width);
+    for (int64_t dim = shape.rank() - 1; dim >= 0; --dim) {
+      offset += strides[dim];
+      if (++index[dim] < shape.dims[dim]) break;
+      offset -= strides[dim] * std::exchange(index[dim], 0);
+    }
+  }
   return literal;
 }
 

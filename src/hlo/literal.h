@@ -5,7 +5,7 @@
 #include <string>
 #include <string_view>
 
-#include "base/dtype.h"
+#include "base/shape.h"
 
 namespace jaxe::hlo {
 
@@ -23,5 +23,10 @@ uint64_t encode_float(DType dtype, double value);
 
 // One element of any type. For an integer type the value must be whole.
 std::string scalar_literal(DType dtype, double value);
+
+// The array of `shape` whose element at an index is the one of `source` at `offset` plus the sum
+// of the index times `strides`.
+std::string strided_literal(std::string_view source, const Shape& shape, int64_t offset,
+                            const Dims& strides);
 
 }  // namespace jaxe::hlo

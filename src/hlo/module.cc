@@ -153,6 +153,14 @@ bool Instruction::has_side_effect() const {
   return false;
 }
 
+void Instruction::discard() {
+  opcode = Opcode::kTuple;
+  shape = Shape::tuple({});
+  attributes = {};
+  called.clear();
+  set_operands({});
+}
+
 Instruction* Computation::add(Opcode opcode, Shape shape, std::vector<Instruction*> operands,
                               Attributes attributes, std::vector<Computation*> called) {
   Instruction* instruction = instructions_.emplace_back(std::make_unique<Instruction>()).get();
@@ -274,16 +282,19 @@ std::string describe(const Instruction& instruction) {
     text += concat(" \"", instruction.attributes.custom_call.target, '"');
   }
   text += concat(' ', instruction.shape.to_string());
-  const Metadata& metadata = instruction.metadata;
-  text += concat(" (", metadata.op_name.empty() ? instruction.name : metadata.op_name, ')');
-  SourceLine source = {metadata.source_file, metadata.source_line};
   const Module* module = instruction.parent()->parent();
-  if (module != nullptr && metadata.stack_frame > 0 &&
-      metadata.stack_frame <= std::ssize(module->stack_frames)) {
-    source = module->stack_frames[metadata.stack_frame - 1];
-  }
-  if (!source.file.empty()) text += concat(" at ", source.file, ':', source.line);
-  return text;
+  if (module == nullptr) return text;
+  return concat(text, ' ', describe_origin(*module, instruction.metadata, instruction.name));
+}
+
+std::string describe_origin(const Module& module, const Metadata& metadata,
+                            const std::string& name) {
+  const std::string text = concat('(', metadata.op_name.empty() ? name : metadata.op_name, ')');
+  const bool has_frame =
+      metadata.stack_frame > 0 && metadata.stack_frame <= std::ssize(module.stack_frames);
+  const SourceLine source = has_frame ? module.stack_frames[metadata.stack_frame - 1]
+                                      : SourceLine{metadata.source_file, metadata.source_line};
+  return source.file.empty() ? text : concat(text, " at ", source.file, ':', source.line);
 }
 
 }  // namespace jaxe::hlo

@@ -44,7 +44,8 @@ class Instruction {
   std::vector<Computation*> called;
   std::string name;
   Metadata metadata;
-  std::string sharding;  // an encoded field, or empty
+  // Encoded fields, such as the sharding, that hold only for the module as it was imported.
+  std::string annotations;
   // Run before this one, although it does not read them.
   std::vector<Instruction*> control_predecessors;
 
@@ -61,6 +62,8 @@ class Instruction {
   // Points every user except `replacement` itself, and the root if this is it, at `replacement`.
   void replace_uses_with(Instruction* replacement);
   bool has_side_effect() const;
+  // Makes this an empty tuple without operands, so that no side effect keeps it alive.
+  void discard();
 
  private:
   friend class Computation;
@@ -166,5 +169,8 @@ Instruction* clone_into(Computation& target, const Computation& source,
 
 // For error messages: the op, its shape, the user's name for it, and the user's file and line.
 std::string describe(const Instruction& instruction);
+// The last two of those. `name` stands in where the user has given none.
+std::string describe_origin(const Module& module, const Metadata& metadata,
+                            const std::string& name);
 
 }  // namespace jaxe::hlo

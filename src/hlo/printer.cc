@@ -113,12 +113,11 @@ void add_convolution(AttributeText& out, const ConvolutionDims& dims) {
 }
 
 std::string attribute_text(const Instruction& instruction) {
-  static constexpr std::array kDirections = {"EQ", "NE", "LT", "LE", "GT", "GE"};
   const Attributes& a = instruction.attributes;
   const Opcode opcode = instruction.opcode;
   AttributeText out;
   if (opcode == Opcode::kGetTupleElement) out.add("index", concat(a.index));
-  if (opcode == Opcode::kCompare) out.add("direction", kDirections[static_cast<int>(a.direction)]);
+  if (opcode == Opcode::kCompare) out.add("direction", concat(name_of(a.direction)));
   out.add_flag("total_order", a.total_order);
   add_geometry(out, a);
   if (opcode == Opcode::kGather || opcode == Opcode::kScatter) add_indexing(out, a.indexing);
