@@ -1,0 +1,208 @@
+#include "kernel/builder.h"
+
+#include <algorithm>
+#include <bit>
+#include <utility>
+
+#include "base/hash.h"
+#include "kernel/arithmetic.h"
+#include "kernel/cost.h"
+#include "kernel/index_values.h"
+
+namespace jaxe::kernel {
+namespace {
+
+constexpr double kLoopOverheadCycles = 0.5;
+
+uint64_t hash_of(const Node& node) {
+  uint64_t hash = hash_combine(static_cast<uint64_t>(node.op), node.immediate);
+  hash = hash_combine(hash, static_cast<uint64_t>(node.type.scalar) * 64 + node.type.lanes);
+  for (const int operand : node.operands) hash = hash_combine(hash, operand);
+  for (const int pick : node.picks) hash = hash_combine(hash, pick);
+  return hash;
+}
+
+}  // namespace
+
+const Node& Value::node() const { return builder_->function().nodes[id_]; }
+
+std::optional<int64_t> Value::constant_bits() const {
+  if (node().op != Op::kConstant) return std::nullopt;
+  return node().immediate;
+}
+
+Variable::Variable(Value initial, int lanes) {
+  initial = splat(initial, lanes);
+  declaration_ = initial.builder().ordered({Op::kVariable, initial.type(), {initial.id()}});
+}
+
+Value Variable::get() const {
+  return declaration_.builder().ordered({Op::kGet, declaration_.type(), {declaration_.id()}});
+}
+
+void Variable::set(Value value) const {
+  value = splat(value, declaration_.lanes());
+  value.builder().ordered({Op::kSet, value.type(), {declaration_.id(), value.id()}});
+}
+
+Builder::Builder() : open_(1) {}
+
+Value Builder::append(Node node, size_t depth) {
+  const int id = static_cast<int>(function_.nodes.size());
+  Block& block = open_[depth];
+  block.nodes.push_back(id);
+  block.cycles += estimated_cycles(node);
+  places_.push_back({depth, block.serial});
+  function_.nodes.push_back(std::move(node));
+  return {this, id};
+}
+
+Value Builder::pure(Node node) {
+  const uint64_t hash = hash_of(node);
+  const auto [first, last] = numbered_.equal_range(hash);
+  for (auto entry = first; entry != last; ++entry) {
+    const Value known(this, entry->second);
+    if (in_scope(known) && known.node() == node) return known;
+  }
+  size_t depth = node.op == Op::kConstant ? 0 : open_.back().hoist_limit;
+  for (const int operand : node.operands) depth = std::max(depth, places_[operand].depth);
+  const Value value = append(std::move(node), depth);
+  numbered_.emplace(hash, value.id());
+  return value;
+}
+
+Value Builder::ordered(Node node) { return append(std::move(node), open_.size() - 1); }
+
+Value Builder::constant_from_bits(DType scalar, uint64_t bits) {
+  // One number has one encoding: signed integers are extended, and the rest cut.
+  const int spare = 64 - bit_width(scalar);
+  bits <<= spare;
+  const int64_t immediate =
+      is_signed(scalar) ? static_cast<int64_t>(bits) >> spare : static_cast<int64_t>(bits >> spare);
+  return pure({Op::kConstant, {scalar}, {}, immediate});
+}
+
+Value Builder::real(DType scalar, double value) {
+  if (scalar == DType::kF64) return constant_from_bits(scalar, std::bit_cast<uint64_t>(value));
+  return constant_from_bits(scalar, std::bit_cast<uint32_t>(static_cast<float>(value)));
+}
+
+Buffer Builder::parameter(DType scalar, int64_t count) {
+  const Buffer buffer{static_cast<int>(function_.buffers.size()), scalar, count, Space::kGlobal};
+  function_.buffers.push_back(buffer);
+  return buffer;
+}
+
+Buffer Builder::allocate(DType scalar, int64_t count) {
+  const Buffer buffer{static_cast<int>(function_.buffers.size()), scalar, count, Space::kPrivate};
+  function_.buffers.push_back(buffer);
+  ordered({Op::kAllocate, {scalar}, {}, buffer.id});
+  return buffer;
+}
+
+Index Builder::lane(int count) {
+  if (count == 1) return 0;
+  Node ids{Op::kVector, {DType::kS32, count}};
+  for (int i = 0; i < count; ++i) ids.operands.push_back(integer(DType::kS32, i).id());
+  // It belongs to the outermost block, so that there is one such variable for each width.
+  const size_t hoist_limit = std::exchange(open_.back().hoist_limit, 0);
+  const Value value = pure(std::move(ids));
+  open_.back().hoist_limit = hoist_limit;
+  return index_of(value, below(count));
+}
+
+Index Builder::index_of(Value value, Range range) {
+  if (const std::optional<int64_t> bits = value.constant_bits()) return *bits;
+  const auto [first, last] = index_by_value_.equal_range(value.id());
+  for (auto entry = first; entry != last; ++entry) {
+    if (entry->second.range() == range) return entry->second;
+  }
+  Index index = indices_.variable(range);
+  if (!index.is_constant()) values_.emplace(index.as_atom()->id, value);
+  index_by_value_.emplace(value.id(), index);
+  return index;
+}
+
+void Builder::open(bool stops_hoisting) {
+  const size_t limit = stops_hoisting ? open_.size() : open_.back().hoist_limit;
+  open_.push_back({.hoist_limit = limit, .serial = ++blocks_made_});
+}
+
+// The owner joins its block only now, after all that was hoisted out of its body.
+void Builder::close(int owner, double repeats) {
+  Block block = std::move(open_.back());
+  open_.pop_back();
+  function_.nodes[owner].body = std::move(block.nodes);
+  open_.back().nodes.push_back(owner);
+  open_.back().cycles += (block.cycles + kLoopOverheadCycles) * repeats;
+}
+
+void Builder::nest(Node node, bool stops_hoisting, double repeats,
+                   const std::function<void(Value)>& body) {
+  open(stops_hoisting);
+  const Value owner = ordered(std::move(node));
+  open_.back().nodes.clear();
+  body(owner);
+  close(owner.id(), repeats);
+}
+
+void Builder::loop(const Index& begin, const Index& end, int64_t expected_trips,
+                   const LoopBody& body) {
+  const Index trips = end - begin;
+  if (trips == Index(1)) return body(begin);
+  if (trips.range().hi <= 0) return;
+  const Range range{resolve(begin).range().lo, resolve(end).range().hi - 1};
+  const DType scalar = index_type({range.lo, range.hi + 1});
+  const Value first = convert(evaluate(*this, begin), scalar);
+  const Value limit = convert(evaluate(*this, end), scalar);
+  // With no trips, a load that the counter's narrow range made invariant must stay inside.
+  nest({Op::kFor, {scalar}, {first.id(), limit.id()}}, range.lo == range.hi,
+       static_cast<double>(expected_trips), [&](Value counter) { body(index_of(counter, range)); });
+}
+
+void Builder::task_loop(int64_t count, const LoopBody& body) {
+  most_tasks_ = count;
+  if (count == 1) return body(0);
+  nest({Op::kTaskFor, {index_type({0, count})}, {}, count}, false, static_cast<double>(count),
+       [&](Value counter) { body(index_of(counter, below(count))); });
+}
+
+void Builder::forever(int64_t expected_trips, const Body& body) {
+  nest({Op::kForever}, false, static_cast<double>(expected_trips), [&](Value) { body(); });
+}
+
+void Builder::leave_loop_if(Value condition) { ordered({Op::kBreak, {}, {condition.id()}}); }
+
+void Builder::when(Value condition, double chance, const Body& body) {
+  if (const std::optional<int64_t> known = condition.constant_bits()) {
+    if (*known != 0) body();
+    return;
+  }
+  nest({Op::kIf, {}, {condition.id()}}, true, chance, [&](Value) { body(); });
+}
+
+void Builder::scope(const Body& body) {
+  nest({Op::kScope}, true, 1, [&](Value) { body(); });
+}
+
+double Builder::trial(const Body& body) {
+  const int64_t most_tasks = most_tasks_;
+  open(true);
+  body();
+  const double cycles = open_.back().cycles;
+  open_.pop_back();
+  most_tasks_ = most_tasks;
+  return cycles;
+}
+
+bool Builder::in_scope(Value value) const {
+  const Place place = places_[value.id()];
+  return place.depth < open_.size() && open_[place.depth].serial == place.serial;
+}
+
+Function Builder::finish() {
+  function_.body = std::move(open_.front().nodes);
+  return std::move(function_);
+}
+
+}  // namespace jaxe::kernel
