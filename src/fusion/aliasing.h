@@ -16,8 +16,8 @@ struct Alias {
 // The kernel stays right only if no other operand shares that memory.
 std::vector<Alias> in_place_updates(const hlo::Instruction& fusion);
 
-// Whether the kernel stays right when `output` overwrites `operand`. If several operands share the
-// memory, it must hold for each.
-bool may_overwrite(const hlo::Instruction& fusion, Alias alias);
+// The pairs for which the kernel stays right when the output overwrites the operand. If several
+// operands share the memory, each must be listed.
+std::vector<Alias> possible_overwrites(const hlo::Instruction& fusion);
 
 }  // namespace jaxe::fusion

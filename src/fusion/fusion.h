@@ -11,7 +11,10 @@
 
 namespace jaxe::fusion {
 
-// The module has no fusions yet, and no zero-size array is computed in it.
+// No zero-size array is computed in the module. The fusions that it has already are kept.
 void fuse(hlo::Module& module, const Target& target);
+
+// Whether a fusion, which a user's pass may have made or edited, can become a kernel.
+bool is_emittable(const hlo::Instruction& fusion, const Target& target);
 
 }  // namespace jaxe::fusion

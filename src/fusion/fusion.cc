@@ -1,0 +1,38 @@
+#include "fusion/fusion.h"
+
+#include "fusion/canonical_forms.h"
+#include "fusion/row_planner.h"
+#include "fusion/rows.h"
+#include "fusion/split_reductions.h"
+#include "fusion/stage_planner.h"
+
+namespace jaxe::fusion {
+namespace {
+
+int64_t most_arguments(const Target& target) { return target.max_argument_bytes / 8; }
+
+}  // namespace
+
+void fuse(hlo::Module& module, const Target& target) {
+  // The other half is left for outputs and scratch memory.
+  const int64_t most_operands = most_arguments(target) / 2;
+  for (hlo::Computation* computation : module.control_flow_computations()) {
+    make_canonical(*computation);
+    split_reductions(*computation, target);
+    computation->remove_dead();
+    form_stages(*computation, most_operands);
+    computation->remove_dead();
+    form_rows(*computation, target, most_operands);
+  }
+  module.remove_dead();
+}
+
+bool is_emittable(const hlo::Instruction& fusion, const Target& target) {
+  const size_t arguments = fusion.operands().size() + fusion.shape.leaves().size();
+  if (static_cast<int64_t>(arguments) > most_arguments(target)) return false;
+  if (!is_row_fusion(fusion)) return analyze_stage(*fusion.called[0]).has_value();
+  const std::optional<Rows> rows = analyze_rows(*fusion.called[0]);
+  return rows && choose_parts(*rows, target);
+}
+
+}  // namespace jaxe::fusion
