@@ -34,3 +34,6 @@ endfunction()
 
 jaxe_component(base)
 jaxe_component(hlo base)
+jaxe_component(kernel base)
+jaxe_component(fusion hlo kernel)
+jaxe_component(emit fusion)

@@ -28,7 +28,7 @@ class Emitter {
   int64_t scratch_bytes(const hlo::Instruction& fusion);
   void append_launches(const hlo::Instruction& fusion, const FusionMemory& memory,
                        program::Sequence& thunks);
-  // Merges runs and loops of small launches in `program.thunks`, and fills `program.kernels`.
+  // Merges loops of small launches in `program.thunks`, and fills `program.kernels`.
   void finish(program::Program& program);
 
  private:

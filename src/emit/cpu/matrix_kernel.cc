@@ -1,0 +1,354 @@
+// Dots and convolutions as blocked, register-tiled matrix products:
+//
+//   for each block of the result, shared among the tasks
+//     for each block of the depth:           pack the rows' factors, if they need it
+//       for each tile of columns:            pack the columns' factors, if they need it
+//         for each tile of rows:             multiply in registers; after the last block, finish
+//
+// Ops fused before the product run while packing, and ops fused after it while the tile is hot.
+#include <algorithm>
+#include <array>
+#include <optional>
+
+#include "emit/cpu/kernels.h"
+#include "emit/cpu/matrix_tiling.h"
+#include "emit/cpu/packing.h"
+#include "emit/cpu/walk.h"
+#include "emit/elementwise.h"
+#include "emit/fold.h"
+#include "kernel/arithmetic.h"
+#include "kernel/index_values.h"
+
+namespace jaxe::emit::cpu {
+namespace {
+
+using kernel::below;
+using kernel::Variable;
+using Role = fusion::Contraction::Role;
+
+// Scalars further apart than this along the depth waste their cache lines, and are packed.
+constexpr int64_t kWidestUnpackedStepBytes = 256;
+constexpr int64_t kDepthBlockBytes = 1536;
+// A large matrix that is read only once is taken a few whole rows at a time, for the prefetcher.
+constexpr int64_t kStreamedDepthBlock = 8;
+constexpr int64_t kStreamedColumns = 4096;
+
+class MatrixEmitter {
+ public:
+  // `row_operand` supplies the scalars, and the other operand the vectors.
+  MatrixEmitter(const StageContext& context, int row_operand)
+      : context_(context),
+        builder_(context.builder),
+        contraction_(context.hero()),
+        scalar_(accumulator_type(context.hero())),
+        rows_(row_operand),
+        columns_(1 - row_operand) {
+    plan();
+  }
+
+  void emit() {
+    const Dims blocks{problem_.batches, ceil_div(row_tiles_, block_.row_tiles),
+                      ceil_div(column_tiles_, block_.column_tiles)};
+    context_.parallel_for(product(blocks), [&](const Index& number) {
+      const Indices block = delinearize(number, blocks);
+      batch_ = block[0];
+      emit_block(block[1] * block_.row_tiles, block[2] * block_.column_tiles);
+    });
+  }
+
+ private:
+  static Role role_of(int operand) { return operand == 0 ? Role::kLeft : Role::kRight; }
+
+  Dims dims_with(Role role) const {
+    Dims dims = context_.box.dims;
+    for (size_t axis = 0; axis < dims.size(); ++axis) {
+      if (contraction_.roles()[axis] != role) dims[axis] = 1;
+    }
+    return dims;
+  }
+
+  // The index into the space, from a position among each operand's own dimensions.
+  Indices place(const std::array<Index, 2>& positions) const {
+    Indices index = context_.box.origin;
+    const auto add = [&](Role role, const Index& position) {
+      const Dims dims = dims_with(role);
+      const Indices part = delinearize(assume(position, below(product(dims))), dims);
+      for (size_t axis = 0; axis < index.size(); ++axis) index[axis] = index[axis] + part[axis];
+    };
+    add(Role::kBatch, batch_);
+    for (const int operand : {0, 1}) add(role_of(operand), positions[operand]);
+    return index;
+  }
+
+  Indices factor_index(int operand, const Index& position, const Index& depth) const {
+    std::array<Index, 2> positions;
+    positions[operand] = position;
+    const Indices term = delinearize(assume(depth, below(problem_.depth)), contraction_.terms());
+    return contraction_.factor_index(operand, place(positions), term);
+  }
+
+  Value factor(int operand, const Index& position, const Index& depth) const {
+    const Number number = context_.values.at(*context_.hero().operand(operand),
+                                             factor_index(operand, position, depth));
+    return convert(number, scalar_).value;
+  }
+
+  // How far apart in memory an operand's factors are over the first `count` steps of the depth, or
+  // of its own positions; nothing if unevenly, or if they are computed.
+  std::optional<int64_t> spacing(int operand, bool along_depth, int64_t count) const {
+    const hlo::Instruction& source = *context_.hero().operand(operand);
+    const auto at = [&](const Index& step) {
+      return context_.values.position_in_memory(
+          source, factor_index(operand, along_depth ? 0 : step, along_depth ? step : 0));
+    };
+    const std::optional<Index> first = at(0);
+    if (!first || source.shape.dtype != scalar_) return std::nullopt;
+    const Index step = builder_.indices().variable(below(count));
+    const Index distance = *at(step) - *first;
+    const int64_t each = distance.is_constant() ? 0 : distance.terms()[0].scale;
+    return distance == step * each ? std::optional(each) : std::nullopt;
+  }
+
+  // The longest run of innermost dimensions over which all the operands are evenly spaced.
+  int64_t even_run(const std::vector<int>& operands, bool along_depth, const Dims& dims) const {
+    int64_t run = 1;
+    for (auto size = dims.rbegin(); size != dims.rend(); ++size) {
+      const auto is_even = [&](int operand) {
+        return spacing(operand, along_depth, run * *size).has_value();
+      };
+      if (run > 1 && !std::all_of(operands.begin(), operands.end(), is_even)) break;
+      run *= *size;
+    }
+    return run;
+  }
+
+  void plan() {
+    const Target& target = context_.target;
+    const Dims& terms = contraction_.terms();
+    problem_ = {.batches = product(dims_with(Role::kBatch)),
+                .rows = product(dims_with(role_of(rows_))),
+                .columns = product(dims_with(role_of(columns_))),
+                .depth = product(terms),
+                .element_bytes = byte_width(scalar_),
+                .cores = context_.shares_tasks ? target.compute_units : 1};
+    const std::optional<int64_t> row_step = spacing(rows_, true, even_run({rows_}, true, terms));
+    packs_rows_ =
+        !row_step || std::abs(*row_step) * problem_.element_bytes > kWidestUnpackedStepBytes;
+    problem_.row_group =
+        packs_rows_ ? problem_.rows : even_run({rows_}, false, dims_with(role_of(rows_)));
+    tile_ = choose_register_tile(problem_, target);
+    row_tiles_ = ceil_div(problem_.rows, tile_.rows);
+    column_tiles_ = ceil_div(problem_.columns, tile_.columns());
+
+    const bool is_contiguous = spacing(columns_, false, problem_.columns) == 1;
+    const bool is_packed_already = problem_.columns == tile_.columns() &&
+                                   spacing(columns_, true, problem_.depth) == problem_.columns;
+    packs_columns_ = !is_contiguous || (row_tiles_ > 2 && !is_packed_already);
+    const bool streams =
+        !packs_columns_ && !packs_rows_ && column_tiles_ > 2 &&
+        problem_.columns * problem_.depth * problem_.element_bytes > target.l2_cache_bytes / 8;
+
+    std::vector<int> unpacked;
+    if (!packs_rows_) unpacked.push_back(rows_);
+    if (!packs_columns_) unpacked.push_back(columns_);
+    depth_ = choose_depth_blocks(
+        problem_.depth, even_run(unpacked, true, terms),
+        streams ? kStreamedDepthBlock : kDepthBlockBytes / problem_.element_bytes);
+
+    // The rows' factors and the partial sums each get a share of the second cache.
+    const int64_t budget = target.l2_cache_bytes / 3 / problem_.element_bytes;
+    const int64_t most_rows =
+        std::min(problem_.rows, std::max<int64_t>(budget / depth_.length(), tile_.rows));
+    const int64_t most_columns = streams            ? kStreamedColumns
+                                 : depth_.count > 1 ? budget / most_rows
+                                                    : problem_.columns;
+    block_ = choose_block(problem_, tile_,
+                          {ceil_div(most_rows, tile_.rows),
+                           std::max<int64_t>(ceil_div(most_columns, tile_.columns()), 1)});
+  }
+
+  // Counts from 0 to `count`, stopping early if `first` plus the counter would reach `limit`.
+  void bounded_loop(const Index& first, int64_t count, int64_t limit,
+                    const Builder::LoopBody& body) const {
+    if (resolve(first).range().hi + count <= limit) {
+      return builder_.loop(count, body);
+    }
+    builder_.loop(0, min(builder_, count, limit - first), count, body);
+  }
+
+  // Which way round the rows' factors are packed makes no difference to reading them as scalars.
+  void pack_rows(const Index& first_row, const Index& first_step) {
+    const int64_t rows = block_.row_tiles * tile_.rows;
+    const auto pack_with = [&](bool along_depth) {
+      const int64_t length = along_depth ? depth_.length() : rows;
+      const PackedTile tile =
+          PackedTile::allocate(builder_, scalar_, along_depth ? rows : depth_.length(), length,
+                               lanes_for(length, context_.target));
+      pack(builder_, tile, [&](const Index& line, const Index& position) {
+        return factor(rows_, first_row + (along_depth ? line : position),
+                      first_step + (along_depth ? position : line));
+      });
+      packed_row_ = [this, tile, along_depth](const Index& row, const Index& step) {
+        return along_depth ? tile.load(builder_, row, step) : tile.load(builder_, step, row);
+      };
+    };
+    context_.emit_cheapest(2, [&](size_t option) { pack_with(option == 0); });
+  }
+
+  void pack_columns(const Index& first_column, const Index& first_step) {
+    packed_columns_ =
+        PackedTile::allocate(builder_, scalar_, depth_.length(), tile_.columns(), tile_.lanes);
+    const TileSource source = [&](const Index& step, const Index& column) {
+      return factor(columns_, first_column + column, first_step + step);
+    };
+    context_.emit_cheapest(2, [&](size_t option) {
+      (option == 0 ? pack : pack_transposed)(builder_, packed_columns_, source);
+    });
+  }
+
+  // The start of a block of the depth: a run, and a step within it.
+  std::pair<Index, Index> depth_start(const Index& block) const {
+    const int64_t pieces = ceil_div(depth_.run, depth_.piece);
+    return {block / pieces * depth_.runs_in_block, block % pieces * depth_.piece};
+  }
+
+  void emit_block(const Index& first_row_tile, const Index& first_column_tile) {
+    const bool keeps_sums = depth_.count > 1;
+    const int64_t tile_size = tile_.rows * tile_.columns();
+    const kernel::Buffer sums = builder_.allocate(
+        scalar_, tile_size * (keeps_sums ? block_.row_tiles * block_.column_tiles : 1));
+    builder_.loop(depth_.count, [&](const Index& depth_block) {
+      const std::pair<Index, Index> start = depth_start(depth_block);
+      const Index first_step = start.first * depth_.run + start.second;
+      if (packs_rows_) pack_rows(first_row_tile * tile_.rows, first_step);
+      bounded_loop(
+          first_column_tile, block_.column_tiles, column_tiles_, [&](const Index& column_tile) {
+            const Index first_vector = (first_column_tile + column_tile) * tile_.vectors;
+            if (packs_columns_) pack_columns(first_vector * tile_.lanes, first_step);
+            bounded_loop(first_row_tile, block_.row_tiles, row_tiles_, [&](const Index& row_tile) {
+              Tile tile{sums,
+                        keeps_sums ? (column_tile * block_.row_tiles + row_tile) * tile_size : 0,
+                        row_tile * tile_.rows,
+                        (first_row_tile + row_tile) * tile_.rows,
+                        0,
+                        first_vector};
+              tile.first_row = tile.first_new_row;
+              // Rows that are read in place must exist, so a short last tile overlaps the one
+              // before.
+              if (!packs_rows_)
+                tile.first_row = min(builder_, tile.first_row, problem_.rows - tile_.rows);
+              multiply(tile, depth_block);
+              const Value is_last =
+                  within(builder_, depth_block, {depth_.count - 1, depth_.count - 1}).holds;
+              builder_.when(is_last, 1.0 / static_cast<double>(depth_.count),
+                            [&] { finish(tile); });
+            });
+          });
+    });
+  }
+
+  struct Tile {
+    kernel::Buffer sums;
+    Index sums_offset;
+    Index row_in_block;
+    Index first_new_row;
+    Index first_row;
+    Index first_vector;
+  };
+
+  Index sum_position(const Tile& tile, const Index& row, const Index& vector) const {
+    return tile.sums_offset + (row * tile_.vectors + vector) * tile_.lanes +
+           builder_.lane(tile_.lanes);
+  }
+
+  void multiply(const Tile& tile, const Index& depth_block) const {
+    const int count = tile_.rows * tile_.vectors;
+    const auto position = [&](int i) {
+      return sum_position(tile, i / tile_.vectors, i % tile_.vectors);
+    };
+    std::vector<Variable> sums;
+    for (int i = 0; i < count; ++i)
+      sums.emplace_back(builder_.constant_from_bits(scalar_, 0), tile_.lanes);
+    builder_.when(~within(builder_, depth_block, {0, 0}).holds, 1, [&] {
+      for (int i = 0; i < count; ++i) sums[i].set(load(builder_, tile.sums, position(i)));
+    });
+
+    const std::pair<Index, Index> start = depth_start(depth_block);
+    const int64_t runs = problem_.depth / depth_.run;
+    bounded_loop(start.first, depth_.runs_in_block, runs, [&](const Index& run) {
+      const Index whole_run = narrow(builder_, start.first + run, below(runs));
+      bounded_loop(start.second, depth_.piece, depth_.run, [&](const Index& step) {
+        const Index depth =
+            whole_run * depth_.run + narrow(builder_, start.second + step, below(depth_.run));
+        const Index packed_step = run * depth_.piece + step;
+        std::vector<Value> vectors;
+        for (int vector = 0; vector < tile_.vectors; ++vector) {
+          const Index column = vector * tile_.lanes + builder_.lane(tile_.lanes);
+          vectors.push_back(
+              packs_columns_ ? packed_columns_.load(builder_, packed_step, column)
+                             : factor(columns_, tile.first_vector * tile_.lanes + column, depth));
+        }
+        for (int i = 0; i < count; i += tile_.vectors) {
+          const int row = i / tile_.vectors;
+          const Value scalar = packs_rows_ ? packed_row_(tile.row_in_block + row, packed_step)
+                                           : factor(rows_, tile.first_row + row, depth);
+          for (int vector = 0; vector < tile_.vectors; ++vector) {
+            sums[i + vector].set(multiply_add(scalar, vectors[vector], sums[i + vector].get()));
+          }
+        }
+      });
+    });
+    for (int i = 0; i < count; ++i) store(tile.sums, position(i), sums[i].get());
+  }
+
+  void finish(const Tile& tile) const {
+    const int64_t all_vectors = ceil_div(problem_.columns, tile_.lanes);
+    bounded_loop(tile.first_new_row, tile_.rows, problem_.rows, [&](const Index& new_row) {
+      const Index row = narrow(builder_, tile.first_new_row + new_row, below(problem_.rows));
+      const Index row_in_tile =
+          narrow(builder_, tile.first_new_row + new_row - tile.first_row, below(tile_.rows));
+      bounded_loop(tile.first_vector, tile_.vectors, all_vectors, [&](const Index& vector) {
+        const VectorPosition column = vector_position(
+            builder_, narrow(builder_, tile.first_vector + vector, below(all_vectors)), tile_.lanes,
+            problem_.columns);
+        std::array<Index, 2> positions;
+        positions[rows_] = row;
+        positions[columns_] = column.position;
+        const Number sum{scalar_,
+                         load(builder_, tile.sums, sum_position(tile, row_in_tile, vector))};
+        context_.finish({place(positions)}, {{convert(sum, context_.hero().shape.dtype)}},
+                        column.tail);
+      });
+    });
+  }
+
+  const StageContext& context_;
+  Builder& builder_;
+  fusion::Contraction contraction_;
+  DType scalar_;
+  int rows_;  // operand numbers
+  int columns_;
+
+  MatrixProblem problem_;
+  RegisterTile tile_;
+  DepthBlocks depth_;
+  Block block_;
+  int64_t row_tiles_ = 1;
+  int64_t column_tiles_ = 1;
+  bool packs_rows_ = false;
+  bool packs_columns_ = false;
+
+  // Of the block being emitted.
+  Index batch_;
+  TileSource packed_row_;
+  PackedTile packed_columns_;
+};
+
+}  // namespace
+
+void emit_matrix_product(const StageContext& context) {
+  context.emit_cheapest(
+      2, [&](size_t row_operand) { MatrixEmitter(context, static_cast<int>(row_operand)).emit(); });
+}
+
+}  // namespace jaxe::emit::cpu

@@ -1,0 +1,55 @@
+// How the CPU schedule cuts up a batch of matrix products. Rows are the side whose factors are
+// broadcast from scalars, and columns the side whose factors are vectors.
+#pragma once
+
+#include <cstdint>
+
+#include "base/target.h"
+
+namespace jaxe::emit::cpu {
+
+struct MatrixProblem {
+  int64_t batches = 1;
+  int64_t rows = 1;
+  int64_t columns = 1;
+  int64_t depth = 1;
+  int64_t element_bytes = 4;
+  // Rows are evenly spaced in memory within groups of this many.
+  int64_t row_group = 1;
+  int cores = 1;
+};
+
+// What one pass over the depth keeps in registers.
+struct RegisterTile {
+  int rows = 1;
+  int vectors = 1;
+  int lanes = 1;
+
+  int64_t columns() const { return int64_t{vectors} * lanes; }
+};
+
+RegisterTile choose_register_tile(const MatrixProblem& problem, const Target& target);
+
+// The depth is a count of runs, within which the factors that are not packed are evenly spaced.
+// A block of it is either some whole runs or a piece of one.
+struct DepthBlocks {
+  int64_t run = 1;
+  int64_t runs_in_block = 1;
+  int64_t piece = 1;
+  int64_t count = 1;
+
+  int64_t length() const { return runs_in_block * piece; }
+};
+
+DepthBlocks choose_depth_blocks(int64_t depth, int64_t run, int64_t longest);
+
+// One task's work at a time, in register tiles.
+struct Block {
+  int64_t row_tiles = 1;
+  int64_t column_tiles = 1;
+};
+
+// At most `largest`, and such that the cores finish together.
+Block choose_block(const MatrixProblem& problem, const RegisterTile& tile, const Block& largest);
+
+}  // namespace jaxe::emit::cpu

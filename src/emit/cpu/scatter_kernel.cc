@@ -1,0 +1,123 @@
+// Scatter with any combiner. Every element takes its updates from one task, in the order of the
+// indices, so there are no atomics and the result always repeats.
+#include <algorithm>
+#include <optional>
+
+#include "emit/cpu/kernels.h"
+#include "emit/cpu/walk.h"
+#include "kernel/arithmetic.h"
+#include "kernel/index_values.h"
+
+namespace jaxe::emit::cpu {
+namespace {
+
+// Tasks that all scan the indices gain only if a window is this much work.
+constexpr int64_t kLeastOwnedWindow = 16;
+constexpr int64_t kOwnedStripeBytes = 1024;
+
+class ScatterEmitter {
+ public:
+  explicit ScatterEmitter(const StageContext& context)
+      : context_(context),
+        scatter_(context.hero()),
+        indexing_(scatter_.attributes.indexing),
+        dims_(scatter_.operands().back()->shape.dims),
+        batch_dims_(other_dims(std::ssize(dims_), indexing_.window_dims)) {}
+
+  void emit() const {
+    Box box = Box::whole(dims_);
+    if (const std::optional<int64_t> dim = independent_dim()) {
+      box.dims[*dim] = 1;
+      return context_.parallel_for(dims_[*dim], [&](const Index& position) {
+        box.origin[*dim] = position;
+        scatter_box(box, std::nullopt);
+      });
+    }
+    const bool can_own = !indexing_.index_map.empty() &&
+                         contains(indexing_.collapsed_dims, indexing_.index_map[0]) &&
+                         product(pick(dims_, indexing_.window_dims)) >= kLeastOwnedWindow;
+    if (!can_own) return scatter_box(box, std::nullopt);
+    context_.parallel_for(context_.target.compute_units,
+                          [&](const Index& owner) { scatter_box(box, owner); });
+  }
+
+ private:
+  // A dimension of the updates whose positions never meet in the result.
+  std::optional<int64_t> independent_dim() const {
+    const int64_t operand_rank = std::ssize(fusion::result_dims(scatter_));
+    const Dims spanned =
+        other_dims(operand_rank, joined(indexing_.collapsed_dims, indexing_.operand_batching_dims));
+    Dims candidates;
+    for (const int64_t dim : indexing_.indices_batching_dims) {
+      candidates.push_back(batch_dims_[dim > indexing_.index_vector_dim ? dim - 1 : dim]);
+    }
+    for (size_t i = 0; i < spanned.size(); ++i) {
+      // The innermost dimension is for the vectors.
+      if (!contains(indexing_.index_map, spanned[i]) && spanned[i] != operand_rank - 1) {
+        candidates.push_back(indexing_.window_dims[i]);
+      }
+    }
+    const auto found = std::find_if(candidates.begin(), candidates.end(),
+                                    [&](int64_t dim) { return dims_[dim] > 1; });
+    return found == candidates.end() ? std::nullopt : std::optional(*found);
+  }
+
+  // A window that is not wholly inside the operand is dropped.
+  Value is_wanted(const Indices& corner, const std::optional<Index>& owner) const {
+    Builder& builder = context_.builder;
+    Value wanted = builder.boolean(true);
+    const Indices destination = fusion::update_destination(
+        scatter_, corner, [&](const hlo::Instruction& source, const Indices& at, int64_t limit) {
+          const Value start = convert(context_.values.start_at(source, at), DType::kS64);
+          wanted = wanted & (as_unsigned(start) <= limit);
+          return context_.values.start_reader()(source, at, limit);
+        });
+    if (!owner) return wanted;
+    const int64_t dim = indexing_.index_map[0];
+    const int64_t row_bytes = row_major_strides(fusion::result_dims(scatter_))[dim] *
+                              byte_width(context_.outputs[0].dtype);
+    const Index stripe = destination[dim] / ceil_div(kOwnedStripeBytes, row_bytes);
+    return wanted & within(builder, stripe % context_.target.compute_units - *owner, {0, 0}).holds;
+  }
+
+  void combine_window(const Box& window) const {
+    const size_t count = context_.outputs.size();
+    const std::vector<Vectorization> options = vectorizations(window.dims, context_.target);
+    context_.emit_cheapest(options.size(), [&](size_t option) {
+      walk(context_, window, options[option], false, [&](const Step& step) {
+        for (const Indices& place : step.places) {
+          const Index position = fusion::position_in(
+              scatter_,
+              fusion::update_destination(scatter_, place, context_.values.start_reader()));
+          const Numbers updates = context_.values.operands_at(scatter_, count + 1, count, place);
+          const Numbers current = load_all(context_.builder, context_.outputs, position);
+          store_all(context_.outputs, position, call(*scatter_.called[0], current, updates),
+                    step.tail);
+        }
+      });
+    });
+  }
+
+  void scatter_box(const Box& box, const std::optional<Index>& owner) const {
+    for_each_index(context_.builder, pick(box.dims, batch_dims_), [&](const Indices& batch) {
+      Box window = box;
+      for (size_t i = 0; i < batch.size(); ++i) {
+        window.origin[batch_dims_[i]] = window.origin[batch_dims_[i]] + batch[i];
+        window.dims[batch_dims_[i]] = 1;
+      }
+      context_.builder.when(is_wanted(window.origin, owner), 1, [&] { combine_window(window); });
+    });
+  }
+
+  const StageContext& context_;
+  const hlo::Instruction& scatter_;
+  const hlo::IndexingDims& indexing_;
+  const Dims& dims_;  // of the updates
+  Dims batch_dims_;
+};
+
+}  // namespace
+
+void emit_scatter(const StageContext& context) { ScatterEmitter(context).emit(); }
+
+}  // namespace jaxe::emit::cpu

@@ -1,0 +1,160 @@
+#include "emit/emitter.h"
+
+#include <algorithm>
+#include <unordered_map>
+
+#include "base/hash.h"
+#include "emit/fusion_kernel.h"
+#include "emit/library.h"
+#include "emit/loop_kernels.h"
+
+namespace jaxe::emit {
+namespace {
+
+using hlo::Instruction;
+
+// Waking the other cores costs about as much as they save on a launch of this many cycles.
+constexpr double kLeastSharedCycles = 8'000;
+// Long launches get more tasks than cores, so that one slow core does not hold the others up.
+constexpr double kLeastCyclesPerExtraTask = 100'000;
+constexpr int64_t kMostTasksPerCore = 4;
+
+int64_t task_count(const FusionKernel& kernel, const Target& target) {
+  if (kernel.cycles < kLeastSharedCycles || target.compute_units == 1) return 1;
+  const auto affordable = [&](double cycles_each) {
+    return static_cast<int64_t>(std::min(kernel.cycles / cycles_each, 1e9));
+  };
+  const int64_t cores = std::min<int64_t>(target.compute_units, affordable(kLeastSharedCycles / 2));
+  const int64_t rounds =
+      std::clamp<int64_t>(affordable(kLeastCyclesPerExtraTask) / cores, 1, kMostTasksPerCore);
+  return std::min(kernel.most_tasks, cores * rounds);
+}
+
+uint64_t hash_structure(const hlo::Computation& computation) {
+  uint64_t hash = 0;
+  for (const Instruction* instruction : computation.post_order()) {
+    hash = hash_combine(hash, static_cast<uint64_t>(instruction->opcode));
+    for (const int64_t size : instruction->shape.dims) hash = hash_combine(hash, size);
+    for (const int64_t dim : instruction->attributes.dimensions) hash = hash_combine(hash, dim);
+    for (const hlo::SliceDim& slice : instruction->attributes.slice)
+      hash = hash_combine(hash, slice.start);
+    hash = hash_combine(hash, digest_of(instruction->attributes.literal).low);
+    for (const hlo::Computation* callee : instruction->called)
+      hash = hash_combine(hash, hash_structure(*callee));
+  }
+  return hash;
+}
+
+bool have_same_structure(const hlo::Computation& a, const hlo::Computation& b) {
+  const std::vector<Instruction*> left = a.post_order();
+  const std::vector<Instruction*> right = b.post_order();
+  if (left.size() != right.size()) return false;
+  std::vector<const Instruction*> twins(a.id_bound());
+  const auto are_twins = [&](const Instruction* x, const Instruction* y) {
+    return twins[x->id()] == y;
+  };
+  const auto are_alike = [](const hlo::Computation* x, const hlo::Computation* y) {
+    return have_same_structure(*x, *y);
+  };
+  for (size_t i = 0; i < left.size(); ++i) {
+    const Instruction& x = *left[i];
+    const Instruction& y = *right[i];
+    if (x.opcode != y.opcode || x.shape != y.shape || x.attributes != y.attributes ||
+        !std::equal(x.operands().begin(), x.operands().end(), y.operands().begin(),
+                    y.operands().end(), are_twins) ||
+        !std::equal(x.called.begin(), x.called.end(), y.called.begin(), y.called.end(),
+                    are_alike)) {
+      return false;
+    }
+    twins[x.id()] = &y;
+  }
+  return are_twins(a.root(), b.root());
+}
+
+}  // namespace
+
+struct Emitter::State {
+  struct Generated {
+    const hlo::Computation* computation;
+    int32_t function;
+    Dims scratch_sizes;
+    int64_t tasks;
+    int64_t flops;
+  };
+
+  // Fusions that differ only in their names are generated once.
+  const Generated& generate(const Instruction& fusion) {
+    const Generated*& known = by_fusion[&fusion];
+    if (known != nullptr) return *known;
+    const hlo::Computation& computation = *fusion.called[0];
+    const uint64_t hash = hash_structure(computation);
+    const auto [first, last] = by_structure.equal_range(hash);
+    for (auto entry = first; entry != last; ++entry) {
+      if (have_same_structure(computation, *entry->second.computation))
+        return *(known = &entry->second);
+    }
+    FusionKernel kernel = generate_kernel(fusion, target);
+    const size_t buffers =
+        fusion.operands().size() + fusion.shape.leaves().size() + kernel.scratch_sizes.size();
+    const int32_t function = library.add(
+        {.text = std::move(kernel.text), .buffer_count = buffers, .cycles = kernel.cycles});
+    const Generated generated{&computation, function, kernel.scratch_sizes,
+                              task_count(kernel, target), kernel.flops};
+    return *(known = &by_structure.emplace(hash, generated)->second);
+  }
+
+  // Turns the thunks' function numbers into kernel numbers.
+  void collect_kernels(program::Sequence& thunks, std::vector<program::Kernel>& kernels) {
+    for (program::Thunk& thunk : thunks) {
+      for (program::Sequence* inner : inner_sequences(thunk)) collect_kernels(*inner, kernels);
+      auto* launch = std::get_if<program::KernelThunk>(&thunk.action);
+      if (launch == nullptr) continue;
+      const auto [entry, is_new] =
+          kernel_numbers.try_emplace(launch->kernel, static_cast<int32_t>(kernels.size()));
+      if (is_new) kernels.push_back(library.kernel(launch->kernel));
+      launch->kernel = entry->second;
+    }
+  }
+
+  Target target;
+  Library library;
+  std::unordered_multimap<uint64_t, Generated> by_structure;
+  std::unordered_map<const Instruction*, const Generated*> by_fusion;
+  std::unordered_map<int32_t, int32_t> kernel_numbers;
+};
+
+Emitter::Emitter(const Target& target) : state_(std::make_unique<State>()) {
+  state_->target = target;
+}
+
+Emitter::~Emitter() = default;
+
+int64_t Emitter::scratch_bytes(const Instruction& fusion) {
+  int64_t bytes = 0;
+  for (const int64_t size : state_->generate(fusion).scratch_sizes)
+    bytes += round_up(size, program::kAlignment);
+  return bytes;
+}
+
+void Emitter::append_launches(const Instruction& fusion, const FusionMemory& memory,
+                              program::Sequence& thunks) {
+  const State::Generated& generated = state_->generate(fusion);
+  program::KernelThunk launch{generated.function, memory.operands, generated.tasks, 1,
+                              generated.flops};
+  launch.arguments.insert(launch.arguments.end(), memory.outputs.begin(), memory.outputs.end());
+  for (const program::Slice& slice : launch.arguments) launch.bytes_accessed += slice.size;
+  int64_t offset = memory.scratch.offset;
+  for (const int64_t size : generated.scratch_sizes) {
+    launch.arguments.push_back({memory.scratch.slot, offset, size});
+    offset += round_up(size, program::kAlignment);
+  }
+  thunks.push_back(
+      {std::move(launch), fusion.metadata.op_name.empty() ? fusion.name : fusion.metadata.op_name});
+}
+
+void Emitter::finish(program::Program& program) {
+  merge_small_loops(program.thunks, state_->library, state_->target);
+  state_->collect_kernels(program.thunks, program.kernels);
+}
+
+}  // namespace jaxe::emit

@@ -1,0 +1,34 @@
+// The functions that one program's kernels are made of, each kept once, and the source of a kernel
+// that runs one of them.
+#pragma once
+
+#include <string>
+#include <unordered_map>
+#include <vector>
+
+#include "program/program.h"
+
+namespace jaxe::emit {
+
+class Library {
+ public:
+  struct Function {
+    std::string name;  // from a hash of the text
+    std::string text;  // in the form that kernel::print_function gives
+    size_t buffer_count = 0;
+    std::vector<int32_t> callees;
+    double cycles = 0;
+  };
+
+  // Returns the function's number. It fills in the name.
+  int32_t add(Function function);
+  const Function& at(int32_t number) const { return functions_.at(number); }
+
+  program::Kernel kernel(int32_t number) const;
+
+ private:
+  std::vector<Function> functions_;
+  std::unordered_map<std::string, int32_t> numbers_;
+};
+
+}  // namespace jaxe::emit
