@@ -31,4 +31,9 @@ struct Target {
   bool operator==(const Target&) const = default;
 };
 
+// The GPUs whose description the CPU device can take on.
+std::vector<std::string> gpu_names();
+// `device` with the abilities and limits of the GPU called `name`.
+Target posing_as_gpu(Target device, const std::string& name);
+
 }  // namespace jaxe

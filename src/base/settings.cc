@@ -1,0 +1,93 @@
+#include "base/settings.h"
+
+#include <algorithm>
+#include <cctype>
+#include <charconv>
+#include <cmath>
+#include <cstdlib>
+
+#include "base/error.h"
+#include "base/target.h"
+
+namespace jaxe {
+namespace {
+
+constexpr int kMaxCpuDevices = 1024;
+
+std::string variable(const char* name) {
+  const char* value = std::getenv(name);
+  return value ? value : "";
+}
+
+// Gives `parse` the value in lower case and without spaces, unless there is none.
+template <typename Value, typename Parse>
+void read(const char* name, std::string_view expected, Parse parse, Value& value) {
+  std::string text;
+  for (const unsigned char c : variable(name)) {
+    if (!std::isspace(c)) text += static_cast<char>(std::tolower(c));
+  }
+  if (text.empty()) return;
+  const auto parsed = parse(text);
+  if (!parsed) invalid(name, "=\"", variable(name), "\" is not valid: it takes ", expected);
+  value = *parsed;
+}
+
+std::optional<int> parse_device_count(std::string_view text) {
+  int count = 0;
+  const auto [end, error] = std::from_chars(text.begin(), text.end(), count);
+  if (error != std::errc() || end != text.end() || count < 1 || count > kMaxCpuDevices) return {};
+  return count;
+}
+
+std::optional<bool> parse_switch(std::string_view text) {
+  if (text == "1" || text == "true" || text == "on" || text == "yes") return true;
+  if (text == "0" || text == "false" || text == "off" || text == "no") return false;
+  return {};
+}
+
+std::optional<int64_t> parse_bytes(std::string_view text) {
+  double number = 0;
+  const auto [end, error] = std::from_chars(text.begin(), text.end(), number);
+  if (error != std::errc()) return {};
+  std::string_view unit(end, text.end());
+  const size_t prefix = unit.empty() ? unit.npos : std::string_view("kmgt").find(unit.front());
+  if (prefix != unit.npos) {
+    number = std::ldexp(number, 10 * static_cast<int>(prefix + 1));
+    unit.remove_prefix(unit.substr(1) == "ib" ? 2 : 1);
+  }
+  if (!unit.empty() && unit != "b") return {};
+  if (!(number >= 1 && number < 0x1p62)) return {};
+  return static_cast<int64_t>(number);
+}
+
+std::optional<std::string> parse_target(const std::string& text) {
+  const std::vector<std::string> names = gpu_names();
+  if (std::find(names.begin(), names.end(), text) == names.end()) return {};
+  return text;
+}
+
+std::string cache_directory() {
+  if (const char* chosen = std::getenv("JAXE_CACHE_DIR")) return chosen;
+  if (const std::string xdg = variable("XDG_CACHE_HOME"); xdg.starts_with('/')) {
+    return xdg + "/jaxe";
+  }
+  const std::string home = variable("HOME");
+  return home.empty() ? "" : home + "/.cache/jaxe";
+}
+
+}  // namespace
+
+Settings Settings::from_environment() {
+  Settings settings;
+  read("JAXE_CPU_DEVICES", concat("a number from 1 to ", kMaxCpuDevices), parse_device_count,
+       settings.cpu_devices);
+  read("JAXE_SHAREABLE_MEMORY", "true or false", parse_switch, settings.shareable_memory);
+  read("JAXE_MEMORY_LIMIT", "a number of bytes, such as 512M or 8GiB", parse_bytes,
+       settings.memory_limit);
+  read("JAXE_TARGET", "one of " + join(gpu_names(), ", "), parse_target, settings.target);
+  settings.cache_dir = cache_directory();
+  settings.dump_dir = variable("JAXE_DUMP_DIR");
+  return settings;
+}
+
+}  // namespace jaxe

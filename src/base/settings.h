@@ -1,0 +1,22 @@
+// The JAXE_* environment variables, which docs/settings.md describes.
+#pragma once
+
+#include <cstdint>
+#include <optional>
+#include <string>
+
+namespace jaxe {
+
+struct Settings {
+  int cpu_devices = 1;
+  bool shareable_memory = false;
+  std::optional<int64_t> memory_limit;
+  std::string target;     // empty for the device's own description
+  std::string cache_dir;  // empty for no cache
+  std::string dump_dir;   // empty for no dumps
+
+  // A bad value raises an error that names the variable and what it takes.
+  static Settings from_environment();
+};
+
+}  // namespace jaxe

@@ -1,0 +1,132 @@
+#include "driver/opencl/builder.h"
+
+#include "base/error.h"
+
+namespace jaxe::driver::opencl {
+namespace {
+
+constexpr size_t kLongestLog = 4000;
+
+constexpr std::pair<const char*, const char*> kWorkItemQueries[] = {
+    {"get_group_id", "jaxe_group"},
+    {"get_global_id", "jaxe_group"},
+    {"get_num_groups", "jaxe_groups"},
+    {"get_global_size", "jaxe_groups"},
+    {"get_local_id", "0"},
+    {"get_local_size", "1"},
+};
+
+std::string as_plain_function(const KernelSource& source) {
+  std::string before =
+      concat("#define ", source.name, "(...) __attribute__((reqd_work_group_size(1, 1, 1))) ",
+             source.name, "(ulong jaxe_group, ulong jaxe_groups, __VA_ARGS__)\n");
+  std::string after = concat("\n#undef ", source.name, "\n");
+  for (const auto& [query, answer] : kWorkItemQueries) {
+    before += concat("#define ", query, "(dimension) ((size_t)", answer, ")\n");
+    after += concat("#undef ", query, "\n");
+  }
+  return concat(before, source.text, after);
+}
+
+class ClModule final : public Module, public std::enable_shared_from_this<ClModule> {
+ public:
+  ClModule(const Context& context, Owned program, bool direct_calls)
+      : context_(context), program_(std::move(program)), direct_calls_(direct_calls) {}
+
+  std::shared_ptr<const Kernel> kernel(const KernelSource& source) const override {
+    const Api& api = context_.api;
+    auto kernel = std::make_shared<ClKernel>();
+    kernel->module = shared_from_this();
+    kernel->name = source.name;
+    Status status = 0;
+    Owned handle(api.create_kernel(program_.get(), kernel->name.c_str(), &status),
+                 api.release_kernel);
+    check(status, "find the kernel " + kernel->name);
+    kernel->argument_count =
+        query<uint32_t>(api.get_kernel_info, handle.get(), kKernelArgumentCount);
+    if (!direct_calls_ || !source.plain_function) {
+      kernel->handle = std::move(handle);
+      return kernel;
+    }
+    uint64_t address = 0;
+    check(api.get_function_pointer(context_.device, program_.get(), kernel->name.c_str(), &address),
+          "find the code of " + kernel->name);
+    kernel->function = reinterpret_cast<ClKernel::Function>(address);
+    kernel->argument_count -= ClKernel::kLeadingArguments;
+    kernel->private_bytes = query<int64_t>(api.get_kernel_work_group_info, handle.get(),
+                                           context_.device, kKernelPrivateMemorySize);
+    return kernel;
+  }
+
+  std::string binary() const override {
+    const Api::GetInfo get_info = context_.api.get_program_info;
+    std::string bytes(query<size_t>(get_info, program_.get(), kProgramBinarySizes), '\0');
+    char* destination = bytes.data();
+    check(get_info(program_.get(), kProgramBinaries, sizeof destination, &destination, nullptr),
+          "return a program's binary");
+    return bytes;
+  }
+
+ private:
+  const Context& context_;
+  Owned program_;
+  bool direct_calls_;
+};
+
+}  // namespace
+
+ClBuilder::ClBuilder(const Context& context, const std::string& machine, bool direct_calls)
+    : context_(context),
+      direct_calls_(direct_calls),
+      options_("-cl-std=CL2.0 -cl-denorms-are-zero -w") {
+  const Api::GetInfo get_info = context.api.get_device_info;
+  if (query<uint64_t>(get_info, context.device, kDeviceSingleFpConfig) &
+      kCorrectlyRoundedDivideSqrt) {
+    options_ += " -cl-fp32-correctly-rounded-divide-sqrt";
+  }
+  binary_format_ =
+      concat("opencl\n", query_list<std::string>(get_info, context.device, kDeviceName), "\n",
+             query_list<std::string>(get_info, context.device, kDriverVersion), "\n", machine, "\n",
+             options_, "\n", direct_calls ? as_plain_function({"name", "text"}) : "");
+}
+
+std::shared_ptr<const Module> ClBuilder::build(std::span<const KernelSource> sources) {
+  std::string text;
+  for (const KernelSource& source : sources) {
+    text += direct_calls_ && source.plain_function ? as_plain_function(source)
+                                                   : concat(source.text, "\n");
+  }
+  const char* start = text.c_str();
+  Status status = 0;
+  Owned program(
+      context_.api.create_program_with_source(context_.handle, 1, &start, nullptr, &status),
+      context_.api.release_program);
+  check(status, "create a program");
+  return finish(std::move(program));
+}
+
+std::shared_ptr<const Module> ClBuilder::load(std::string_view binary) {
+  const char* start = binary.data();
+  const size_t size = binary.size();
+  Status status = 0;
+  Owned program(context_.api.create_program_with_binary(context_.handle, 1, &context_.device, &size,
+                                                        &start, nullptr, &status),
+                context_.api.release_program);
+  check(status, "load a program's binary");
+  return finish(std::move(program));
+}
+
+std::shared_ptr<const Module> ClBuilder::finish(Owned program) const {
+  const Api& api = context_.api;
+  const Status status =
+      api.build_program(program.get(), 1, &context_.device, options_.c_str(), nullptr, nullptr);
+  if (status != 0) {
+    const auto log = query_list<std::string>(api.get_program_build_info, program.get(),
+                                             context_.device, kProgramBuildLog);
+    fail(ErrorCode::kInternal, "OpenCL could not build the kernels (error ", status, "):\n",
+         log.substr(0, kLongestLog));
+  }
+  return std::make_shared<ClModule>(context_, std::move(program), direct_calls_);
+}
+
+}  // namespace jaxe::driver::opencl

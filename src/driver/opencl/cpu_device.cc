@@ -1,0 +1,150 @@
+#include "driver/opencl/cpu_device.h"
+
+#include <cpuid.h>
+#include <unistd.h>
+
+#include <cstdlib>
+
+#include "base/error.h"
+#include "driver/mapped_memory.h"
+#include "driver/opencl/cpu_queue.h"
+
+namespace jaxe::driver::opencl {
+namespace {
+
+// The years that start the driver versions whose way of passing arguments to a kernel's code the
+// conformance suite has been run against. No specification promises it for the others.
+constexpr int kFirstKnownYear = 2024;
+constexpr int kLastKnownYear = 2026;
+
+// Virtual machines give one name to processors with different instruction sets.
+std::string instruction_sets() {
+  unsigned model = 0, a = 0, b = 0, c = 0, d = 0;
+  __get_cpuid(1, &model, &b, &c, &d);
+  const std::string basic = concat(model, " ", c, " ", d);
+  __get_cpuid_count(7, 0, &a, &b, &c, &d);
+  return concat(basic, " ", b, " ", c, " ", d);
+}
+
+int64_t cache_bytes(int level, int64_t otherwise) {
+  const int64_t bytes = sysconf(level);
+  return bytes > 0 ? bytes : otherwise;
+}
+
+DeviceInfo describe(const Api& api, Handle device) {
+  const auto text = [&](Query what) {
+    const auto answer = query_list<std::string>(api.get_device_info, device, what);
+    return answer.substr(0, answer.find_last_not_of(' ') + 1);
+  };
+  // Answers are 4 or 8 bytes wide, and little-endian.
+  const auto number = [&](Query what) { return query<int64_t>(api.get_device_info, device, what); };
+  DeviceInfo info{.name = text(kDeviceName),
+                  .vendor = text(kDeviceVendor),
+                  .driver_version = text(kDriverVersion),
+                  .is_cpu = true,
+                  .memory_bytes = number(kDeviceGlobalMemorySize)};
+  Target& target = info.target;
+  target.has_fp64 = number(kDeviceDoubleFpConfig) != 0;
+  target.compute_units = static_cast<int>(number(kDeviceMaxComputeUnits));
+  target.vector_bytes = static_cast<int>(number(kDeviceNativeFloatWidth) * sizeof(float));
+  target.vector_registers = target.vector_bytes >= 64 ? 32 : 16;
+  target.l1_cache_bytes = cache_bytes(_SC_LEVEL1_DCACHE_SIZE, target.l1_cache_bytes);
+  target.l2_cache_bytes = cache_bytes(_SC_LEVEL2_CACHE_SIZE, target.l2_cache_bytes);
+  for (const size_t size :
+       query_list<std::vector<size_t>>(api.get_device_info, device, kDeviceSubGroupSizes)) {
+    target.sub_group_sizes.push_back(static_cast<int>(size));
+  }
+  target.max_work_group_size = number(kDeviceMaxWorkGroupSize);
+  target.local_memory_bytes = number(kDeviceLocalMemorySize);
+  target.max_argument_bytes =
+      number(kDeviceMaxParameterSize) - int64_t{ClKernel::kLeadingArguments * sizeof(uintptr_t)};
+  return info;
+}
+
+Context create_context(const Api& api, Handle device) {
+  Status status = 0;
+  Handle handle = api.create_context(nullptr, 1, &device, nullptr, nullptr, &status);
+  check(status, "create a context");
+  return {api, device, handle};
+}
+
+bool can_call_directly(const Api& api, const DeviceInfo& info) {
+  const int year = std::atoi(info.driver_version.c_str());
+  return api.get_function_pointer && year >= kFirstKnownYear && year <= kLastKnownYear;
+}
+
+// What the devices of one platform share.
+struct Machine {
+  Machine(const Api& api, Handle device)
+      : context(create_context(api, device)),
+        info(describe(api, device)),
+        direct_builder(context, instruction_sets(), can_call_directly(api, info)),
+        queue_builder(context, instruction_sets(), false),
+        workers(info.target.compute_units) {}
+
+  Context context;
+  DeviceInfo info;
+  ClBuilder direct_builder;
+  ClBuilder queue_builder;
+  WorkerPool workers;
+};
+
+class CpuDevice final : public Device {
+ public:
+  CpuDevice(Machine& machine, const CpuOptions& options)
+      : machine_(machine),
+        builder_(options.direct_calls ? machine.direct_builder : machine.queue_builder),
+        memory_(options.shareable_memory) {}
+
+  const DeviceInfo& info() const override { return machine_.info; }
+  Builder& builder() override { return builder_; }
+
+  std::unique_ptr<Queue> create_queue() override {
+    return make_cpu_queue(machine_.context, machine_.workers);
+  }
+
+  void* allocate(int64_t size, MemoryKind kind) override {
+    return size <= info().memory_bytes ? memory_.allocate(size, kind) : nullptr;
+  }
+
+  void release(void* base) override { memory_.release(base); }
+
+  std::optional<Allocation> find_allocation(const void* pointer) const override {
+    return memory_.find(pointer);
+  }
+
+ private:
+  Machine& machine_;
+  Builder& builder_;
+  MappedMemory memory_;
+};
+
+class IntelCpuPlatform final : public CpuPlatform {
+ public:
+  explicit IntelCpuPlatform(const std::string& library) : api_(library) {
+    if (api_.get_device_ids(api_.platform, kDeviceTypeCpu, 1, &device_, nullptr) != 0 ||
+        !api_.set_pointer_argument) {
+      fail(ErrorCode::kNotFound, library, " offers no CPU device with unified memory");
+    }
+  }
+
+  std::shared_ptr<Device> open_device(const CpuOptions& options) override {
+    const std::lock_guard lock(mutex_);
+    if (!machine_) machine_.emplace(api_, device_);
+    return std::make_shared<CpuDevice>(*machine_, options);
+  }
+
+ private:
+  Api api_;
+  Handle device_ = nullptr;
+  std::mutex mutex_;
+  std::optional<Machine> machine_;  // made late, so that only looking for devices is cheap
+};
+
+}  // namespace
+
+std::shared_ptr<CpuPlatform> open_cpu_platform(const std::string& library) {
+  return std::make_shared<IntelCpuPlatform>(library);
+}
+
+}  // namespace jaxe::driver::opencl

@@ -1,0 +1,127 @@
+#include "driver/opencl/cpu_queue.h"
+
+#include <xmmintrin.h>
+
+#include <algorithm>
+#include <cstring>
+
+#include "base/error.h"
+#include "base/shape.h"
+
+namespace jaxe::driver::opencl {
+namespace {
+
+constexpr size_t kMaxArguments = 512;
+// For spills and the math library, beside a kernel's private arrays.
+constexpr int64_t kStackMargin = int64_t{512} << 10;
+constexpr int64_t kCopyChunkBytes = int64_t{128} << 10;
+// Round to nearest, no traps, denormal inputs and results are zero: what the runtime's own threads
+// use under -cl-denorms-are-zero.
+constexpr unsigned kKernelFloatMode = 0x9fc0;
+constexpr unsigned kFloatStatusFlags = 0x3f;
+
+void call_group(const ClKernel& kernel, std::span<void* const> arguments, int64_t group,
+                int64_t group_count) {
+  // Some versions of the runtime look here for memory to use in place of the stack.
+  static constexpr uintptr_t kNoGroupState[8] = {};
+  alignas(64) uintptr_t block[ClKernel::kLeadingArguments + kMaxArguments];
+  block[0] = group;
+  block[1] = group_count;
+  std::memcpy(block + ClKernel::kLeadingArguments, arguments.data(), arguments.size_bytes());
+  const unsigned mode = _mm_getcsr();
+  // Changing the status flags too would stall the processor.
+  _mm_setcsr(kKernelFloatMode | (mode & kFloatStatusFlags));
+  kernel.function(block, kNoGroupState, nullptr);
+  _mm_setcsr((mode & ~kFloatStatusFlags) | (_mm_getcsr() & kFloatStatusFlags));
+}
+
+class CpuQueue final : public Queue {
+ public:
+  CpuQueue(const Context& context, WorkerPool& workers) : context_(context), workers_(workers) {}
+
+  void launch(const Kernel& any_kernel, std::span<void* const> arguments, int64_t group_count,
+              int64_t group_size) override {
+    const auto& kernel = static_cast<const ClKernel&>(any_kernel);
+    if (arguments.size() != kernel.argument_count) {
+      invalid("the kernel ", kernel.name, " takes ", kernel.argument_count, " arguments, not ",
+              arguments.size());
+    }
+    if (group_count <= 0) return;
+    if (!kernel.function) return enqueue(kernel, arguments, group_count, group_size);
+    if (group_size != 1 || arguments.size() > kMaxArguments) {
+      invalid("the kernel ", kernel.name, " cannot run as a plain function");
+    }
+    finish();
+    call(kernel, arguments, group_count);
+  }
+
+  void copy(void* destination, const void* source, int64_t size) override {
+    finish();
+    workers_.run(ceil_div(size, kCopyChunkBytes), [=](int64_t chunk) {
+      const int64_t start = chunk * kCopyChunkBytes;
+      std::memcpy(static_cast<char*>(destination) + start, static_cast<const char*>(source) + start,
+                  std::min(kCopyChunkBytes, size - start));
+    });
+  }
+
+  void finish() override {
+    if (!in_flight_) return;
+    in_flight_ = false;
+    check(context_.api.finish(queue_.get()), "finish a queue's work");
+  }
+
+  void* native_handle() override {
+    if (!queue_) {
+      Status status = 0;
+      queue_ = {context_.api.create_queue(context_.handle, context_.device, nullptr, &status),
+                context_.api.release_queue};
+      check(status, "create a queue");
+    }
+    in_flight_ = true;
+    return queue_.get();
+  }
+
+ private:
+  void call(const ClKernel& kernel, std::span<void* const> arguments, int64_t group_count) {
+    const auto run_group = [&](int64_t group) {
+      call_group(kernel, arguments, group, group_count);
+    };
+    const int64_t stack_bytes = kernel.private_bytes + kStackMargin;
+    if (stack_bytes < std::min(stack_room(), Thread::kStackBytes)) {
+      if (group_count == 1) return run_group(0);
+      return workers_.run(group_count, run_group);
+    }
+    const auto run_all = [&] {
+      for (int64_t group = 0; group < group_count; ++group) run_group(group);
+    };
+    const Thread roomy("jaxe-kernel", run_all, stack_bytes + Thread::kStackBytes);
+  }
+
+  void enqueue(const ClKernel& kernel, std::span<void* const> arguments, int64_t group_count,
+               int64_t group_size) {
+    const Api& api = context_.api;
+    const size_t global = group_count * group_size;
+    const size_t local = group_size;
+    const std::lock_guard lock(kernel.mutex);
+    for (size_t index = 0; index < arguments.size(); ++index) {
+      check(api.set_pointer_argument(kernel.handle.get(), index, arguments[index]),
+            "set a kernel's argument");
+    }
+    check(api.enqueue_kernel(native_handle(), kernel.handle.get(), 1, nullptr, &global, &local, 0,
+                             nullptr, nullptr),
+          "launch a kernel");
+  }
+
+  const Context& context_;
+  WorkerPool& workers_;
+  Owned queue_{nullptr, nullptr};
+  bool in_flight_ = false;
+};
+
+}  // namespace
+
+std::unique_ptr<Queue> make_cpu_queue(const Context& context, WorkerPool& workers) {
+  return std::make_unique<CpuQueue>(context, workers);
+}
+
+}  // namespace jaxe::driver::opencl
