@@ -1,5 +1,5 @@
 cmake_minimum_required(VERSION 3.22)
-project(jaxe LANGUAGES CXX)
+project(jaxe VERSION 0.1.0 LANGUAGES CXX)
 
 set(CMAKE_CXX_STANDARD 20)
 set(CMAKE_CXX_STANDARD_REQUIRED ON)
@@ -37,3 +37,28 @@ jaxe_component(hlo base)
 jaxe_component(kernel base)
 jaxe_component(fusion hlo kernel)
 jaxe_component(emit fusion)
+jaxe_component(program base)
+jaxe_component(driver base)
+jaxe_component(runtime driver program)
+jaxe_component(pjrt runtime)
+
+find_package(Threads REQUIRED)
+target_link_libraries(jaxe_base PUBLIC Threads::Threads)
+target_link_libraries(jaxe_driver PUBLIC ${CMAKE_DL_LIBS})
+target_compile_definitions(jaxe_pjrt PRIVATE JAXE_VERSION="${PROJECT_VERSION}")
+
+# libjaxe.so, the plugin.
+if(TARGET jaxe_compiler)
+  target_link_libraries(jaxe_pjrt PUBLIC jaxe_compiler)
+  file(GLOB bindings CONFIGURE_DEPENDS src/bindings/*.cc)
+  add_library(jaxe MODULE ${bindings})
+  target_link_libraries(jaxe PRIVATE jaxe_pjrt)
+  target_link_options(jaxe PRIVATE LINKER:--undefined=GetPjrtApi LINKER:--no-undefined
+                      LINKER:--version-script=${PROJECT_SOURCE_DIR}/src/bindings/exports.map)
+  if(SKBUILD)
+    install(TARGETS jaxe DESTINATION jaxe)
+  else()
+    # Beside the Python files, so that PYTHONPATH=python runs a checkout without installing it.
+    set_target_properties(jaxe PROPERTIES LIBRARY_OUTPUT_DIRECTORY ${PROJECT_SOURCE_DIR}/python/jaxe)
+  endif()
+endif()

@@ -1,0 +1,40 @@
+"""Turns the StableHLO that JAX sends into the HLO that the core reads, with the user's jaxlib."""
+
+import ctypes
+from collections.abc import Iterator
+
+from jaxe import _jax, _library
+
+_MEMORY_KIND = "mhlo.memory_kind"
+_LAYOUT = "mhlo.layout_mode"
+
+
+def _check_layout(port: _jax.Port) -> None:
+    row_major = "{" + ",".join(str(dim) for dim in reversed(range(port.rank))) + "}"
+    layout = port.attributes.get(_LAYOUT, "default")
+    if layout not in ("default", "auto", row_major):
+        raise NotImplementedError(
+            f"jaxe keeps arrays row-major, and cannot give {port.role} {port.position} "
+            f"the layout {layout}"
+        )
+
+
+def _parts(code: bytes) -> Iterator[tuple[str, bytes]]:
+    # The conversion drops these attributes. Few programs have any, and reading them takes a parse.
+    if _MEMORY_KIND.encode() in code or _LAYOUT.encode() in code:
+        for port in _jax.ports_of(code):
+            _check_layout(port)
+            yield f"{port.role}_memory_kind", port.attributes.get(_MEMORY_KIND, "device").encode()
+    yield "module", _jax.stablehlo_to_hlo(code)
+
+
+@_library.FrontEnd
+def convert(address: int, size: int, reply: int) -> None:
+    try:
+        parts = list(_parts(ctypes.string_at(address, size)))
+    except NotImplementedError as error:
+        parts = [("unimplemented", str(error).encode())]
+    except Exception as error:
+        parts = [("invalid", f"cannot convert the program to HLO: {error}".encode())]
+    for name, value in parts:
+        _library.reply(reply, name.encode(), value, len(value))

@@ -1,0 +1,47 @@
+"""Registers the backend with JAX, if there is a device for it."""
+
+import importlib.metadata
+import importlib.util
+import logging
+import os
+import site
+import sys
+from pathlib import Path
+
+from jaxe import _front_end, _jax, _library
+
+logger = logging.getLogger("jaxe")
+
+_INTEL_PLUGIN = "jax_plugins.xla_oneapi"
+# Below XLA:CPU's 0, so that a CPU device is the default only where JAX_PLATFORMS says so.
+_CPU_PRIORITY = -1
+
+
+def _runtime_prefixes() -> list[str]:
+    """The environments that may hold the CPU runtime, the likeliest first."""
+    prefixes = []
+    for distribution in importlib.metadata.distributions(name="intel-opencl-rt"):
+        for file in distribution.files or ():
+            if file.name == "libintelocl.so":
+                prefixes.append(str(Path(str(file.locate())).resolve().parents[1]))
+    return list(dict.fromkeys([*prefixes, sys.prefix, site.getuserbase(), sys.base_prefix]))
+
+
+def initialize() -> None:
+    if importlib.util.find_spec(_INTEL_PLUGIN) is not None:
+        logger.warning(
+            "jaxe is off: Intel's plugin (%s) also provides the platform 'oneapi'. "
+            "Uninstall it to use jaxe.",
+            _INTEL_PLUGIN,
+        )
+        return
+    for prefix in _runtime_prefixes():
+        _library.add_search_prefix(os.fsencode(prefix))
+    try:
+        _library.require_device()
+    except RuntimeError as error:
+        logger.warning("jaxe is off: %s.", error)
+        return
+    _jax.register_plugin(_library.PATH, _CPU_PRIORITY)
+    _library.set_front_end(_front_end.convert)
+    _jax.install_lowering_rules()

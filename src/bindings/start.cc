@@ -1,0 +1,53 @@
+// Finding a device, and lending the core a front end.
+
+#include "bindings/export.h"
+#include "driver/discovery.h"
+#include "pjrt/compile.h"
+
+namespace jaxe::bindings {
+namespace {
+
+// What the Python front end says about a program, one part at a time.
+struct Reply {
+  pjrt::ConvertedModule module;
+  runtime::Outcome failure;
+};
+
+}  // namespace
+
+JAXE_BINDING void jaxe_private_add_search_prefix(const char* prefix) {
+  driver::add_search_prefix(prefix);
+}
+
+JAXE_BINDING const char* jaxe_private_require_device() {
+  return message_of(driver::require_device);
+}
+
+JAXE_BINDING void jaxe_private_set_front_end(void (*convert)(const char*, size_t, void* reply)) {
+  pjrt::set_front_end([convert](std::string_view mlir) {
+    Reply reply;
+    convert(mlir.data(), mlir.size(), &reply);
+    if (reply.failure) throw Error(*reply.failure);
+    if (reply.module.proto.empty()) fail(ErrorCode::kCancelled, "the front end was interrupted");
+    return std::move(reply.module);
+  });
+}
+
+JAXE_BINDING void jaxe_private_reply(void* handle, const char* part, const char* data,
+                                     size_t size) {
+  Reply& reply = *static_cast<Reply*>(handle);
+  const std::string_view name = part;
+  std::string value(data, size);
+  if (name == "module") {
+    reply.module.proto = std::move(value);
+  } else if (name == "parameter_memory_kind") {
+    reply.module.parameter_memory_kinds.push_back(std::move(value));
+  } else if (name == "result_memory_kind") {
+    reply.module.result_memory_kinds.push_back(std::move(value));
+  } else {
+    reply.failure.emplace(
+        name == "unimplemented" ? ErrorCode::kUnimplemented : ErrorCode::kInvalidArgument, value);
+  }
+}
+
+}  // namespace jaxe::bindings

@@ -1,0 +1,85 @@
+// The table of entries that PJRT clients call, and the one place where exceptions become errors.
+#pragma once
+
+#include <array>
+#include <string_view>
+
+#include "pjrt/abi.h"
+#include "runtime/event.h"
+
+namespace jaxe::pjrt {
+
+Failure* make_failure(const runtime::Outcome& outcome);
+
+using Entry = Failure* (*)(void* args);
+
+namespace detail {
+template <typename Body, typename Args>
+Args* arguments_of(void (Body::*)(Args&) const);
+}
+
+// The C form of a lambda that takes a reference to an argument struct and captures nothing.
+template <typename Body>
+Entry entry(Body /*unused*/) {
+  return [](void* args) -> Failure* {
+    try {
+      Body()(*static_cast<decltype(detail::arguments_of(&Body::operator()))>(args));
+      return nullptr;
+    } catch (const std::exception& exception) {
+      return make_failure(runtime::as_error(exception));
+    }
+  };
+}
+
+// An extension is its header and then its entries.
+template <size_t kCount>
+struct ExtensionTable {
+  ExtensionTable(ExtensionType type, const std::array<Entry, kCount>& functions)
+      : header{sizeof(ExtensionTable), type, nullptr}, entries(functions) {}
+
+  Extension header;
+  std::array<Entry, kCount> entries;
+};
+
+// PJRT_Api. An entry that is not defined returns UNIMPLEMENTED with its name.
+class Api {
+ public:
+  Api();
+
+  // `name` is the entry's, without "PJRT_".
+  template <typename Body>
+  void define(std::string_view name, Body body) {
+    slot(name) = entry(body);
+  }
+
+  template <typename Object>
+  void define_destructor(std::string_view name) {
+    define(name, [](Action<Object>& args) { delete args.self; });
+  }
+
+  void add(Extension& extension);
+
+ private:
+  // Past the entries of the version that we report are more that fail, for callers who do not look.
+  static constexpr size_t kCapacity = 192;
+
+  Entry& slot(std::string_view name);
+
+  size_t struct_size_;
+  const Extension* extensions_ = nullptr;
+  struct {
+    Header header;
+    int major;
+    int minor;
+  } version_;
+  std::array<Entry, kCapacity> entries_;
+};
+
+// One for each file of entries.
+void define_event_entries(Api& api);
+void define_client_entries(Api& api);
+void define_buffer_entries(Api& api);
+void define_executable_entries(Api& api);
+void define_layout_entries(Api& api);
+
+}  // namespace jaxe::pjrt

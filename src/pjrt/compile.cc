@@ -1,0 +1,126 @@
+#include "pjrt/compile.h"
+
+#include <mutex>
+
+#include "base/hash.h"
+#include "base/wire.h"
+#include "compiler/compiler.h"
+
+namespace jaxe::pjrt {
+namespace {
+
+// Field numbers of XLA's messages.
+enum CompileOptionsField { kTupledArguments = 2, kBuildOptions = 3 };
+enum BuildOptionsField { kReplicas = 4, kPartitions = 5, kDeviceAssignment = 9 };
+enum AssignmentField { kReplicaCount = 1, kComputationCount = 2, kComputationDevices = 3 };
+enum ComputationDevicesField { kDeviceIds = 1 };
+enum ModuleField { kProgramShape = 4 };
+enum ModuleWithConfigField { kModule = 1, kConfig = 2 };
+enum ConfigField { kEntryLayout = 1, kConfigReplicas = 4, kConfigPartitions = 5 };
+
+std::mutex front_end_mutex;
+FrontEnd* front_end = nullptr;
+
+std::optional<wire::Field> find_field(std::string_view message, int number) {
+  for (const wire::Field& field : wire::fields(message)) {
+    if (field.number() == number) return field;
+  }
+  return {};
+}
+
+std::string_view bytes_at(std::string_view message, int number) {
+  const auto field = find_field(message, number);
+  return field ? field->bytes() : "";
+}
+
+int64_t integer_at(std::string_view message, int number) {
+  const auto field = find_field(message, number);
+  return field ? field->integer() : 0;
+}
+
+Device& assigned_device(const Client& client, std::string_view options) {
+  if (integer_at(options, kTupledArguments)) {
+    unimplemented("jaxe does not take a program's arguments as one tuple");
+  }
+  const std::string_view build = bytes_at(options, kBuildOptions);
+  const int64_t replicas = integer_at(build, kReplicas);
+  const int64_t partitions = integer_at(build, kPartitions);
+  if (replicas > 1 || partitions > 1) {
+    unimplemented("jaxe runs a program on one device, and this one has ", partitions,
+                  " partitions and ", replicas, " replicas");
+  }
+  Dims ids;
+  const std::string_view devices =
+      bytes_at(bytes_at(build, kDeviceAssignment), kComputationDevices);
+  if (const auto field = find_field(devices, kDeviceIds)) field->append_integers(ids);
+  return ids.empty() ? *client.devices.front() : client.device_with_id(ids.front());
+}
+
+std::string assignment_to(const Device& device) {
+  const Dims ids = {device.runtime->id()};
+  return wire::Writer()
+      .integer(kReplicaCount, 1)
+      .integer(kComputationCount, 1)
+      .message(kComputationDevices, wire::Writer().integers(kDeviceIds, ids))
+      .data();
+}
+
+ConvertedModule convert(std::string_view format, std::string_view code) {
+  if (format == "hlo") return {std::string(code)};
+  if (format == "hlo_with_config") return {std::string(bytes_at(code, kModule))};
+  if (format != "mlir") invalid("jaxe does not know the program format \"", format, "\"");
+  std::unique_lock lock(front_end_mutex);
+  if (!front_end) unimplemented("without its Python package jaxe takes programs as HLO only");
+  const FrontEnd converter = *front_end;
+  lock.unlock();
+  return converter(code);
+}
+
+void set_memory_kinds(std::vector<program::Port>& ports, const std::vector<std::string>& kinds) {
+  if (kinds.empty()) return;
+  if (kinds.size() != ports.size()) {
+    internal(kinds.size(), " memory kinds came for ", ports.size(), " values");
+  }
+  for (size_t index = 0; index < ports.size(); ++index) ports[index].memory_kind = kinds[index];
+}
+
+std::string with_config(std::string_view module) {
+  wire::Writer config;
+  config.bytes(kEntryLayout, bytes_at(module, kProgramShape))
+      .integer(kConfigReplicas, 1)
+      .integer(kConfigPartitions, 1);
+  return wire::Writer().bytes(kModule, module).message(kConfig, config).data();
+}
+
+}  // namespace
+
+void set_front_end(FrontEnd converter) {
+  const std::lock_guard lock(front_end_mutex);
+  delete front_end;
+  front_end = new FrontEnd(std::move(converter));
+}
+
+std::unique_ptr<LoadedExecutable> compile(const Client& client, std::string_view format,
+                                          std::string_view code, std::string_view options) {
+  Device& device = assigned_device(client, options);
+  const ConvertedModule module = convert(format, code);
+  compiler::Compiled result = compiler::compile(
+      module.proto,
+      {.target = device.runtime->info().target, .dump_dir = client.settings.dump_dir});
+  set_memory_kinds(result.program.parameters, module.parameter_memory_kinds);
+  set_memory_kinds(result.program.results, module.result_memory_kinds);
+
+  auto loaded = std::make_unique<LoadedExecutable>();
+  loaded->compiled = std::make_shared<Compiled>(
+      Compiled{.program = std::make_shared<program::Program>(std::move(result.program)),
+               .optimized_module = with_config(result.optimized_module),
+               .options = std::string(options),
+               .fingerprint = digest_of(result.optimized_module).hex()});
+  loaded->device = &device;
+  loaded->device_assignment = assignment_to(device);
+  loaded->executable =
+      std::make_shared<runtime::Executable>(*device.runtime, loaded->compiled->program);
+  return loaded;
+}
+
+}  // namespace jaxe::pjrt

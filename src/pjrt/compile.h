@@ -1,0 +1,44 @@
+// From what a PJRT client sends to an executable that is loaded on a device.
+#pragma once
+
+#include <functional>
+#include <memory>
+#include <string>
+#include <vector>
+
+#include "pjrt/objects.h"
+#include "runtime/executable.h"
+
+namespace jaxe::pjrt {
+
+struct ConvertedModule {
+  std::string proto;  // an HloModuleProto
+  // One for each result, or none at all for the default.
+  std::vector<std::string> result_memory_kinds;
+  std::vector<std::string> parameter_memory_kinds;
+};
+
+// The core reads only HLO. Whoever loads it may lend it a converter for programs in MLIR.
+using FrontEnd = std::function<ConvertedModule(std::string_view mlir)>;
+void set_front_end(FrontEnd front_end);
+
+// All that is known about a compiled program, in the forms that the entries return.
+struct Compiled {
+  std::shared_ptr<const program::Program> program;
+  std::string optimized_module;  // an HloModuleProtoWithConfig
+  std::string options;           // the CompileOptionsProto as it came
+  std::string fingerprint;
+};
+
+struct LoadedExecutable {
+  std::shared_ptr<const Compiled> compiled;
+  Device* device = nullptr;
+  std::string device_assignment;  // a DeviceAssignmentProto
+  std::shared_ptr<const runtime::Executable> executable;
+  std::atomic<bool> is_deleted = false;
+};
+
+std::unique_ptr<LoadedExecutable> compile(const Client& client, std::string_view format,
+                                          std::string_view code, std::string_view options);
+
+}  // namespace jaxe::pjrt

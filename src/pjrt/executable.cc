@@ -1,0 +1,215 @@
+// Compiling, asking about executables, and running them.
+
+#include "pjrt/executable.h"
+
+#include <algorithm>
+
+#include "pjrt/api.h"
+#include "program/inspect.h"
+
+namespace jaxe::pjrt {
+namespace {
+
+struct ProgramText {
+  Header header;
+  char* code;
+  size_t size;
+  Text format;
+};
+
+struct CompileArgs {
+  Header header;
+  Client* client;
+  const ProgramText* program;
+  Text options;
+  LoadedExecutable* executable;
+};
+
+struct ExecuteOptions {
+  Header header;
+  void* send_callbacks;
+  void* receive_callbacks;
+  size_t send_count;
+  size_t receive_count;
+  int launch_id;
+  List<int64_t> kept_arguments;
+  void* context;
+};
+
+struct ExecuteArgs {
+  Header header;
+  LoadedExecutable* self;
+  const ExecuteOptions* options;
+  Buffer* const* const* arguments;  // by device, then position
+  size_t device_count;
+  size_t argument_count;
+  Buffer** const* outputs;
+  Event** done;
+  Device* only_device;
+};
+
+struct LogicalId {
+  int replica;
+  int partition;
+};
+
+struct Dimensions {
+  size_t count;
+  const int64_t* dims;
+  const size_t* ranks;
+};
+
+struct Texts {
+  size_t count;
+  const char* const* starts;
+  const size_t* sizes;
+};
+
+Texts texts_of(const TextList& list) {
+  return {list.starts.size(), list.starts.data(), list.sizes.data()};
+}
+
+void execute(ExecuteArgs& args) {
+  const LoadedExecutable& loaded = *args.self;
+  if (loaded.is_deleted) invalid("the executable has been deleted");
+  if (args.device_count != 1 || (args.only_device && args.only_device != loaded.device)) {
+    invalid("the executable runs on ", loaded.device->text, " alone");
+  }
+  std::vector<runtime::Buffer*> arguments(args.argument_count);
+  for (size_t index = 0; index < arguments.size(); ++index) {
+    arguments[index] = args.arguments[0][index];
+  }
+  runtime::Results results = loaded.executable->execute(
+      arguments, {.kept_arguments = args.options->kept_arguments.view()});
+  const std::vector<program::Port>& ports = loaded.compiled->program->results;
+  for (size_t index = 0; index < ports.size(); ++index) {
+    args.outputs[0][index] =
+        new Buffer(ports[index].shape, std::move(results.outputs[index]), *loaded.device);
+  }
+  if (args.done) args.done[0] = new Event{std::move(results.done)};
+}
+
+// Is called once for the size, and once for the bytes.
+void copy_optimized_module(Query<Executable, ProgramText*>& args) {
+  const std::string& module = args.self->compiled->optimized_module;
+  ProgramText& text = *args.answer;
+  text.format = Text("hlo_with_config");
+  if (text.code) {
+    if (text.size < module.size()) invalid("the program needs ", module.size(), " bytes");
+    std::copy(module.begin(), module.end(), text.code);
+  }
+  text.size = module.size();
+}
+
+void report_memory(Query<Executable, int64_t[15]>& args) {
+  const program::MemoryUse use = program::memory_use(args.self->program());
+  const int64_t peak = use.arguments + use.outputs - use.aliased + use.temporaries;
+  // Five for the device, the same five for the host, and then totals.
+  const int64_t values[] = {
+      use.code, use.arguments,   use.outputs, use.aliased, use.temporaries, 0, 0, 0, 0, 0,
+      peak,     peak + use.code, peak,        0,           use.temporaries};
+  for (size_t index = 0; index < std::size(values); ++index) {
+    if (has_field(args, args.answer[index])) args.answer[index] = values[index];
+  }
+}
+
+void define_loaded_entries(Api& api) {
+  using Self = LoadedExecutable;
+  api.define_destructor<Self>("LoadedExecutable_Destroy");
+  api.define("LoadedExecutable_Execute", [](ExecuteArgs& args) { execute(args); });
+  api.define("LoadedExecutable_GetExecutable", [](Query<Self, Executable*>& args) {
+    args.answer = new Executable(args.self->compiled);
+  });
+  api.define("LoadedExecutable_AddressableDevices", [](Query<Self, List<Device*>>& args) {
+    args.answer = std::span(&args.self->device, 1);
+  });
+  api.define("LoadedExecutable_AddressableDeviceLogicalIds",
+             [](Query<Self, List<LogicalId>>& args) {
+               static constexpr std::array<LogicalId, 1> kOnlyDevice{};
+               args.answer = kOnlyDevice;
+             });
+  api.define("LoadedExecutable_GetDeviceAssignment", [](Query<Self, OwnedText>& args) {
+    args.answer = OwnedText(args.self->device_assignment);
+  });
+  api.define("LoadedExecutable_Fingerprint",
+             [](Query<Self, Text>& args) { args.answer = Text(args.self->compiled->fingerprint); });
+  api.define("LoadedExecutable_Delete", [](Action<Self>& args) { args.self->is_deleted = true; });
+  api.define("LoadedExecutable_IsDeleted",
+             [](Query<Self, bool>& args) { args.answer = args.self->is_deleted; });
+}
+
+void define_port_entries(Api& api) {
+  using Self = Executable;
+  api.define("Executable_NumOutputs",
+             [](Query<Self, size_t>& args) { args.answer = args.self->results.types.size(); });
+  api.define("Executable_OutputElementTypes",
+             [](Query<Self, List<ElementType>>& args) { args.answer = args.self->results.types; });
+  api.define("Executable_OutputDimensions", [](Query<Self, Dimensions>& args) {
+    const Executable::Ports& results = args.self->results;
+    args.answer = {results.ranks.size(), results.dims.data(), results.ranks.data()};
+  });
+  api.define("Executable_OutputMemoryKinds", [](Query<Self, Texts>& args) {
+    args.answer = texts_of(args.self->results.memory_kinds);
+  });
+  api.define("Executable_ParameterMemoryKinds", [](Query<Self, Texts>& args) {
+    args.answer = texts_of(args.self->parameters.memory_kinds);
+  });
+  // A program on one device has no shardings. Saying so spares jaxlib parsing the module.
+  const Entry none = entry([](Query<Self, Texts>& args) { args.answer = {}; });
+  static ExtensionTable<2> shardings(ExtensionType::kShardings, {none, none});
+  api.add(shardings.header);
+}
+
+}  // namespace
+
+Executable::Ports::Ports(const std::vector<program::Port>& ports) {
+  for (const program::Port& port : ports) {
+    types.push_back(element_type_of(port.shape.dtype));
+    dims.insert(dims.end(), port.shape.dims.begin(), port.shape.dims.end());
+    ranks.push_back(port.shape.dims.size());
+    memory_kinds.starts.push_back(port.memory_kind.data());
+    memory_kinds.sizes.push_back(port.memory_kind.size());
+    owned_layouts.push_back({port.shape.rank()});
+  }
+  for (const Layout& layout : owned_layouts) layouts.push_back(&layout);
+}
+
+Executable::Executable(std::shared_ptr<const Compiled> source)
+    : compiled(std::move(source)), parameters(program().parameters), results(program().results) {
+  const program::Cost cost = program::cost(program());
+  costs = {{"flops", static_cast<float>(cost.flops)},
+           {"bytes accessed", static_cast<float>(cost.bytes_accessed)}};
+}
+
+void define_executable_entries(Api& api) {
+  using Self = Executable;
+  api.define("Client_Compile", [](CompileArgs& args) {
+    args.executable = compile(*args.client, args.program->format.view(),
+                              {args.program->code, args.program->size}, args.options.view())
+                          .release();
+  });
+  api.define_destructor<Self>("Executable_Destroy");
+  api.define("Executable_Name",
+             [](Query<Self, Text>& args) { args.answer = Text(args.self->program().name); });
+  for (const char* name : {"Executable_NumReplicas", "Executable_NumPartitions"}) {
+    api.define(name, [](Query<Self, size_t>& args) { args.answer = 1; });
+  }
+  api.define("Executable_SizeOfGeneratedCodeInBytes", [](Query<Self, int64_t>& args) {
+    args.answer = program::memory_use(args.self->program()).code;
+  });
+  api.define("Executable_Fingerprint",
+             [](Query<Self, Text>& args) { args.answer = Text(args.self->compiled->fingerprint); });
+  api.define("Executable_GetCompileOptions", [](Query<Self, OwnedText>& args) {
+    args.answer = OwnedText(args.self->compiled->options);
+  });
+  api.define("Executable_GetCostAnalysis",
+             [](Query<Self, CountedList<NamedValue>>& args) { args.answer = args.self->costs; });
+  api.define("Executable_GetCompiledMemoryStats",
+             [](Query<Self, int64_t[15]>& args) { report_memory(args); });
+  api.define("Executable_OptimizedProgram",
+             [](Query<Self, ProgramText*>& args) { copy_optimized_module(args); });
+  define_port_entries(api);
+  define_loaded_entries(api);
+}
+
+}  // namespace jaxe::pjrt

@@ -1,0 +1,45 @@
+// PJRT_Executable: a compiled program, with the arrays that answers about it point into.
+#pragma once
+
+#include <memory>
+#include <vector>
+
+#include "pjrt/compile.h"
+
+namespace jaxe::pjrt {
+
+// PJRT_Layouts_MemoryLayout. Every array is row-major, so its rank says it all.
+struct Layout {
+  int64_t rank = 0;
+};
+
+// Texts as the entries return them: starts and sizes apart.
+struct TextList {
+  std::vector<const char*> starts;
+  std::vector<size_t> sizes;
+};
+
+struct Executable {
+  explicit Executable(std::shared_ptr<const Compiled> source);
+
+  const program::Program& program() const { return *compiled->program; }
+
+  // Of the parameters or of the results.
+  struct Ports {
+    explicit Ports(const std::vector<program::Port>& ports);
+
+    std::vector<ElementType> types;
+    Dims dims;
+    std::vector<size_t> ranks;
+    TextList memory_kinds;
+    std::vector<Layout> owned_layouts;
+    std::vector<const Layout*> layouts;
+  };
+
+  std::shared_ptr<const Compiled> compiled;
+  Ports parameters;
+  Ports results;
+  std::vector<NamedValue> costs;
+};
+
+}  // namespace jaxe::pjrt

@@ -1,0 +1,54 @@
+#include "runtime/device.h"
+
+#include <unistd.h>
+
+#include <map>
+
+#include "driver/discovery.h"
+
+namespace jaxe::runtime {
+
+Device::Device(int id, std::shared_ptr<driver::Device> driver, std::shared_ptr<KernelCache> kernels,
+               const Settings& settings)
+    : id_(id), driver_(std::move(driver)), kernels_(std::move(kernels)) {
+  const auto device_pool = std::make_shared<MemoryPool>(
+      driver_, driver::MemoryKind::kDevice, settings.memory_limit.value_or(info().memory_bytes));
+  const auto host_pool = std::make_shared<MemoryPool>(
+      driver_, driver::MemoryKind::kHost, sysconf(_SC_PHYS_PAGES) * sysconf(_SC_PAGESIZE));
+  spaces_ = {{{this, "device", info().target.host_can_access_memory, device_pool},
+              {this, "pinned_host", true, host_pool},
+              {this, "unpinned_host", true, host_pool}}};
+}
+
+const MemorySpace& Device::memory_space(std::string_view kind) const {
+  for (const MemorySpace& space : spaces_) {
+    if (space.kind == kind) return space;
+  }
+  invalid("a oneAPI device has no memory of the kind \"", kind, "\"");
+}
+
+std::unique_ptr<driver::Queue> Device::take_queue() {
+  const std::lock_guard lock(mutex_);
+  if (idle_queues_.empty()) return driver_->create_queue();
+  std::unique_ptr<driver::Queue> queue = std::move(idle_queues_.back());
+  idle_queues_.pop_back();
+  return queue;
+}
+
+void Device::return_queue(std::unique_ptr<driver::Queue> queue) {
+  const std::lock_guard lock(mutex_);
+  idle_queues_.push_back(std::move(queue));
+}
+
+std::vector<std::unique_ptr<Device>> open_devices(const Settings& settings) {
+  std::vector<std::unique_ptr<Device>> devices;
+  std::map<driver::Builder*, std::shared_ptr<KernelCache>> caches;
+  for (const std::shared_ptr<driver::Device>& opened : driver::open_devices(settings)) {
+    std::shared_ptr<KernelCache>& cache = caches[&opened->builder()];
+    if (!cache) cache = std::make_shared<KernelCache>(opened->builder(), settings.cache_dir);
+    devices.push_back(std::make_unique<Device>(devices.size(), opened, cache, settings));
+  }
+  return devices;
+}
+
+}  // namespace jaxe::runtime

@@ -1,0 +1,69 @@
+// One device as the runtime uses it: its memory spaces, its queues and its stream of tasks.
+#pragma once
+
+#include <array>
+#include <memory>
+#include <mutex>
+#include <string_view>
+#include <vector>
+
+#include "base/settings.h"
+#include "driver/driver.h"
+#include "runtime/kernel_cache.h"
+#include "runtime/memory_pool.h"
+#include "runtime/stream.h"
+
+namespace jaxe::runtime {
+
+class Device;
+
+struct MemorySpace {
+  Device* device = nullptr;
+  std::string_view kind;  // as JAX names it
+  bool host_can_access = false;
+  std::shared_ptr<MemoryPool> pool;
+};
+
+class Device {
+ public:
+  Device(int id, std::shared_ptr<driver::Device> driver, std::shared_ptr<KernelCache> kernels,
+         const Settings& settings);
+
+  int id() const { return id_; }
+  const driver::DeviceInfo& info() const { return driver_->info(); }
+  driver::Device& driver() const { return *driver_; }
+  KernelCache& kernels() const { return *kernels_; }
+  Stream& stream() { return stream_; }
+
+  // The first is the default.
+  std::span<const MemorySpace> memory_spaces() const { return spaces_; }
+  const MemorySpace& default_memory() const { return spaces_.front(); }
+  const MemorySpace& memory_space(std::string_view kind) const;
+
+  // Lends `work` a queue that nobody else is using, and waits for what it put there.
+  template <typename Work>
+  void with_queue(Work&& work) {
+    std::unique_ptr<driver::Queue> queue = take_queue();
+    const Outcome outcome = outcome_of([&] { work(*queue); });
+    queue->finish();  // also after a failure, before the memory that it uses is released
+    return_queue(std::move(queue));
+    if (outcome) throw Error(*outcome);
+  }
+
+ private:
+  std::unique_ptr<driver::Queue> take_queue();
+  void return_queue(std::unique_ptr<driver::Queue> queue);
+
+  const int id_;
+  const std::shared_ptr<driver::Device> driver_;
+  const std::shared_ptr<KernelCache> kernels_;
+  std::array<MemorySpace, 3> spaces_;
+  std::mutex mutex_;
+  std::vector<std::unique_ptr<driver::Queue>> idle_queues_;
+  Stream stream_;  // last, so that its tasks end before the rest goes
+};
+
+// Numbered from 0. Devices that can run each other's kernels share a cache.
+std::vector<std::unique_ptr<Device>> open_devices(const Settings& settings);
+
+}  // namespace jaxe::runtime

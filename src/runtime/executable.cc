@@ -1,0 +1,100 @@
+#include "runtime/executable.h"
+
+#include <algorithm>
+
+#include "program/inspect.h"
+#include "runtime/execution.h"
+
+namespace jaxe::runtime {
+namespace {
+
+using program::Slot;
+
+// Raises an error if the program would write to an array that it also has under another name.
+void check_distinct(std::span<Buffer* const> arguments, const std::vector<Buffer*>& donated) {
+  std::vector<Buffer*> sorted(arguments.begin(), arguments.end());
+  std::sort(sorted.begin(), sorted.end());
+  for (Buffer* buffer : donated) {
+    const auto [first, last] = std::equal_range(sorted.begin(), sorted.end(), buffer);
+    if (last - first == 1) continue;
+    invalid("Attempt to donate a buffer that is also another argument of the same call: argument ",
+            std::find(arguments.begin(), arguments.end(), buffer) - arguments.begin(),
+            " is passed more than once, as in f(donate(a), a)");
+  }
+}
+
+}  // namespace
+
+Executable::Executable(Device& device, std::shared_ptr<const program::Program> program)
+    : device_(device), program_(std::move(program)) {
+  program::verify(*program_);
+  for (const program::Port& result : program_->results) {
+    result_spaces_.push_back(&device.memory_space(result.memory_kind));
+  }
+  program::for_each_thunk(program_->thunks, [&](const program::Thunk& thunk) {
+    const auto* loop = std::get_if<program::WhileThunk>(&thunk.action);
+    if (loop && !loop->trip_count) has_steady_duration_ = false;
+  });
+  build_kernels();
+  const std::string& constants = program_->constants;
+  constants_ = device.default_memory().pool->allocate(std::ssize(constants));
+  device.with_queue([&](driver::Queue& queue) {
+    queue.copy(constants_.data(), constants.data(), std::ssize(constants));
+  });
+}
+
+void Executable::build_kernels() {
+  const bool cpu_schedule = device_.info().target.schedule == Target::Schedule::kCpu;
+  std::vector<driver::KernelSource> sources;
+  for (const program::Kernel& kernel : program_->kernels) {
+    sources.push_back({kernel.name, kernel.source, cpu_schedule});
+  }
+  program::for_each_thunk(program_->thunks, [&](const program::Thunk& thunk) {
+    const auto* launch = std::get_if<program::KernelThunk>(&thunk.action);
+    if (launch && launch->group_size != 1) sources[launch->kernel].plain_function = false;
+  });
+  kernels_ = device_.kernels().get(sources);
+}
+
+void Executable::check_arguments(std::span<Buffer* const> arguments) const {
+  const std::vector<program::Port>& parameters = program_->parameters;
+  if (arguments.size() != parameters.size()) {
+    invalid(program_->name, " takes ", parameters.size(), " arguments, not ", arguments.size());
+  }
+  for (size_t index = 0; index < arguments.size(); ++index) {
+    const Shape& given = arguments[index]->shape();
+    const Shape& wanted = parameters[index].shape;
+    // JAX starts a chain of tokens with an empty array.
+    if (wanted.is_token() ? given.byte_size() != 0 : given != wanted) {
+      invalid("argument ", index, " of ", program_->name, " must be ", wanted.to_string(), ", not ",
+              given.to_string());
+    }
+    if (arguments[index]->space().device != &device_) {
+      invalid("argument ", index, " of ", program_->name, " is on device ",
+              arguments[index]->space().device->id(), ", and the program on device ", device_.id());
+    }
+  }
+}
+
+Results Executable::execute(std::span<Buffer* const> arguments,
+                            const ExecuteOptions& options) const {
+  check_arguments(arguments);
+  auto execution = std::make_unique<Execution>(shared_from_this(), arguments);
+  std::vector<Buffer*> donated;
+  for (const program::Port& result : program_->results) {
+    const Slot& slot = program_->slots[result.slot];
+    if (slot.kind == Slot::Kind::kDonated && !contains(options.kept_arguments, slot.parameter)) {
+      donated.push_back(arguments[slot.parameter]);
+    }
+  }
+  if (!donated.empty()) {
+    check_distinct(arguments, donated);
+    for (Buffer* buffer : donated) buffer->erase();
+    execution->take_over_donations();
+  }
+  Results results{execution->outputs(), execution->done};
+  device_.stream().submit(std::move(execution));
+  return results;
+}
+
+}  // namespace jaxe::runtime

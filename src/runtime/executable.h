@@ -1,0 +1,51 @@
+// A program loaded on a device: its kernels built and its constants uploaded.
+#pragma once
+
+#include <atomic>
+#include <memory>
+#include <span>
+#include <vector>
+
+#include "program/program.h"
+#include "runtime/buffer.h"
+
+namespace jaxe::runtime {
+
+struct ExecuteOptions {
+  // Positions of arguments that the caller keeps, although the program could take them over.
+  std::span<const int64_t> kept_arguments;
+};
+
+struct Results {
+  std::vector<StoragePtr> outputs;
+  EventPtr done;
+};
+
+class Executable : public std::enable_shared_from_this<Executable> {
+ public:
+  Executable(Device& device, std::shared_ptr<const program::Program> program);
+
+  Device& device() const { return device_; }
+  const program::Program& program() const { return *program_; }
+
+  // Deletes the donated arguments and starts the program. Wrong arguments raise an error and change
+  // nothing; whatever goes wrong later is in the results' event.
+  Results execute(std::span<Buffer* const> arguments, const ExecuteOptions& options) const;
+
+ private:
+  friend class Execution;
+
+  void build_kernels();
+  void check_arguments(std::span<Buffer* const> arguments) const;
+
+  Device& device_;
+  const std::shared_ptr<const program::Program> program_;
+  Kernels kernels_;
+  Block constants_;
+  std::vector<const MemorySpace*> result_spaces_;
+  // Only then does the last execution's time say how long the next will take.
+  bool has_steady_duration_ = true;
+  mutable std::atomic<bool> was_brief_ = false;
+};
+
+}  // namespace jaxe::runtime

@@ -1,0 +1,133 @@
+#include "runtime/execution.h"
+
+#include <chrono>
+#include <cstring>
+
+namespace jaxe::runtime {
+namespace {
+
+using program::Slot;
+
+// Handing a task to the stream's thread and waking the caller afterwards costs tens of
+// microseconds. Below this, that matters more than letting the caller go on meanwhile.
+constexpr std::chrono::microseconds kBrief{500};
+
+}  // namespace
+
+Execution::Execution(std::shared_ptr<const Executable> executable,
+                     std::span<Buffer* const> arguments)
+    : executable_(std::move(executable)), program_(executable_->program()) {
+  is_brief = executable_->was_brief_.load(std::memory_order_relaxed);
+  arguments_.reserve(arguments.size());
+  for (const Buffer* argument : arguments) {
+    wait_for(arguments_.emplace_back(argument->storage())->defined());
+  }
+  outputs_.reserve(program_.results.size());
+  for (size_t index = 0; index < program_.results.size(); ++index) {
+    outputs_.push_back(std::make_shared<Storage>(*executable_->result_spaces_[index],
+                                                 program_.slots[program_.results[index].slot].size,
+                                                 done));
+  }
+}
+
+void Execution::take_over_donations() {
+  for (size_t index = 0; index < outputs_.size(); ++index) {
+    const Slot& slot = program_.slots[program_.results[index].slot];
+    if (slot.kind == Slot::Kind::kDonated && arguments_[slot.parameter]) {
+      outputs_[index]->take_over(arguments_[slot.parameter]);
+    }
+  }
+}
+
+void Execution::run() {
+  const auto start = std::chrono::steady_clock::now();
+  executable_->device().with_queue([&](driver::Queue& queue) {
+    queue_ = &queue;
+    bind_slots();
+    run(program_.thunks);
+  });
+  const bool brief = std::chrono::steady_clock::now() - start < kBrief;
+  executable_->was_brief_.store(brief && executable_->has_steady_duration_,
+                                std::memory_order_relaxed);
+}
+
+void Execution::bind_slots() {
+  take_over_donations();
+  slots_.resize(program_.slots.size());
+  for (size_t index = 0; index < outputs_.size(); ++index) {
+    Storage& output = *outputs_[index];
+    slots_[program_.results[index].slot] = {output.data(), output.space().host_can_access};
+  }
+  const MemorySpace& memory = executable_->device().default_memory();
+  for (size_t index = 0; index < slots_.size(); ++index) {
+    const Slot& slot = program_.slots[index];
+    Binding& binding = slots_[index];
+    Storage* argument = slot.parameter >= 0 ? arguments_[slot.parameter].get() : nullptr;
+    if (slot.kind == Slot::Kind::kParameter) {
+      binding = {argument->data(), argument->space().host_can_access};
+    } else if (slot.kind == Slot::Kind::kConstant) {
+      binding = {executable_->constants_.data(), memory.host_can_access};
+    } else if (!binding.base) {
+      binding = {temporaries_.emplace_back(memory.pool->allocate(slot.size)).data(),
+                 memory.host_can_access};
+    }
+    if (slot.kind == Slot::Kind::kDonated && argument) {
+      queue_->copy(binding.base, argument->data(), slot.size);
+    }
+  }
+}
+
+int32_t Execution::read(const program::Slice& slice) {
+  int32_t value = 0;
+  const bool direct = slots_[slice.slot].host_can_access;
+  if (!direct) queue_->copy(&value, address(slice), slice.size);
+  queue_->finish();
+  if (direct) std::memcpy(&value, address(slice), slice.size);
+  return value;
+}
+
+void Execution::run(const program::Sequence& thunks) {
+  for (const program::Thunk& thunk : thunks) {
+    Stream::check_not_exiting();
+    std::visit([this](const auto& action) { this->run(action); }, thunk.action);
+  }
+}
+
+void Execution::run(const program::KernelThunk& thunk) {
+  const size_t count = thunk.arguments.size();
+  if (addresses_.size() < count) addresses_.resize(count);
+  for (size_t index = 0; index < count; ++index) {
+    addresses_[index] = address(thunk.arguments[index]);
+  }
+  queue_->launch(*executable_->kernels_[thunk.kernel], {addresses_.data(), count},
+                 thunk.group_count, thunk.group_size);
+}
+
+void Execution::run(const program::CopyThunk& thunk) {
+  if (thunk.destination == thunk.source) return;
+  queue_->copy(address(thunk.destination), address(thunk.source), thunk.source.size);
+}
+
+void Execution::run(const program::WhileThunk& thunk) {
+  if (thunk.trip_count) {
+    for (int64_t trip = 0; trip < *thunk.trip_count; ++trip) run(thunk.body);
+    return;
+  }
+  for (run(thunk.condition); read(thunk.predicate); run(thunk.condition)) {
+    Stream::check_not_exiting();
+    run(thunk.body);
+  }
+}
+
+void Execution::run(const program::ConditionalThunk& thunk) {
+  const int32_t selector = read(thunk.selector);
+  const size_t index = thunk.selector.size == 1 ? selector == 0 : static_cast<uint32_t>(selector);
+  run(thunk.branches[std::min(index, thunk.branches.size() - 1)]);
+}
+
+void Execution::run(const program::CustomCallThunk& thunk) {
+  unimplemented("no handler is registered for the custom call ", thunk.target, ", in ",
+                thunk.origin);
+}
+
+}  // namespace jaxe::runtime

@@ -1,0 +1,51 @@
+// One run of an executable: binds its slots to memory and walks its thunks.
+#pragma once
+
+#include <memory>
+#include <span>
+#include <vector>
+
+#include "runtime/executable.h"
+
+namespace jaxe::runtime {
+
+class Execution final : public Task {
+ public:
+  Execution(std::shared_ptr<const Executable> executable, std::span<Buffer* const> arguments);
+
+  const std::vector<StoragePtr>& outputs() const { return outputs_; }
+  // Gives outputs the memory of the donated arguments that nobody else holds by now.
+  void take_over_donations();
+  void run() override;
+
+ private:
+  struct Binding {
+    char* base = nullptr;
+    bool host_can_access = false;
+  };
+
+  void bind_slots();
+  char* address(const program::Slice& slice) const {
+    return slots_[slice.slot].base + slice.offset;
+  }
+  // The value of a pred or an s32, once the work before has finished.
+  int32_t read(const program::Slice& slice);
+
+  void run(const program::Sequence& thunks);
+  void run(const program::KernelThunk& thunk);
+  void run(const program::CopyThunk& thunk);
+  void run(const program::WhileThunk& thunk);
+  void run(const program::ConditionalThunk& thunk);
+  void run(const program::CustomCallThunk& thunk);
+
+  const std::shared_ptr<const Executable> executable_;
+  const program::Program& program_;
+  std::vector<StoragePtr> arguments_;  // null once an output has taken it over
+  std::vector<StoragePtr> outputs_;
+  std::vector<Block> temporaries_;
+  std::vector<Binding> slots_;
+  std::vector<void*> addresses_;
+  driver::Queue* queue_ = nullptr;
+};
+
+}  // namespace jaxe::runtime

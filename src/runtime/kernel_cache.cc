@@ -1,0 +1,78 @@
+#include "runtime/kernel_cache.h"
+
+#include <unordered_set>
+
+#include "base/error.h"
+#include "base/hash.h"
+
+namespace jaxe::runtime {
+
+KernelCache::KernelCache(driver::Builder& builder, const std::string& cache_dir)
+    : builder_(builder), disk_(cache_dir, builder.binary_format()) {}
+
+Kernels KernelCache::get(std::span<const driver::KernelSource> sources) {
+  std::vector<ModulePtr> modules;
+  std::vector<driver::KernelSource> missing;
+  DiskCache::Batch batch;
+  std::unordered_set<std::string> in_batch;
+  std::unique_lock building(build_mutex_, std::defer_lock);
+  for (const driver::KernelSource& source : sources) {
+    const std::string key =
+        digest_of(concat(source.plain_function, source.name, source.text)).hex();
+    ModulePtr module = find_live(key);
+    if (!module && !building.owns_lock()) {
+      building.lock();
+      module = find_live(key);
+    }
+    if (!module) module = load(key);
+    if (!module && in_batch.insert(key).second) {
+      missing.push_back(source);
+      batch.keys.push_back(key);
+    }
+    modules.push_back(std::move(module));
+  }
+
+  ModulePtr built;
+  if (!missing.empty()) {
+    built = builder_.build(missing);
+    remember(batch.keys, built);
+    if (disk_.is_on()) batch.binary = built->binary();
+    disk_.store(batch);
+  }
+  Kernels kernels;
+  for (size_t index = 0; index < sources.size(); ++index) {
+    kernels.push_back((modules[index] ? modules[index] : built)->kernel(sources[index]));
+  }
+  return kernels;
+}
+
+KernelCache::ModulePtr KernelCache::find_live(const std::string& key) {
+  const std::lock_guard lock(mutex_);
+  const auto entry = modules_.find(key);
+  return entry == modules_.end() ? nullptr : entry->second.lock();
+}
+
+KernelCache::ModulePtr KernelCache::load(const std::string& key) {
+  try {
+    const std::optional<DiskCache::Batch> batch = disk_.find(key);
+    if (!batch) return nullptr;
+    ModulePtr module = builder_.load(batch->binary);
+    remember(batch->keys, module);
+    return module;
+  } catch (const Error&) {
+    return nullptr;  // what the driver refuses is built again
+  }
+}
+
+void KernelCache::remember(const std::vector<std::string>& keys, const ModulePtr& module) {
+  const std::lock_guard lock(mutex_);
+  if (modules_.size() > sweep_at_) {
+    std::erase_if(modules_, [](const auto& entry) { return entry.second.expired(); });
+    sweep_at_ = 2 * modules_.size();
+  }
+  for (const std::string& key : keys) {
+    if (modules_[key].expired()) modules_[key] = module;
+  }
+}
+
+}  // namespace jaxe::runtime

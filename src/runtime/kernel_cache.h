@@ -1,0 +1,42 @@
+// Turns kernel sources into kernels: from a module that is alive in this process, else from the
+// disk cache, else by building all that are left as one batch. A module lives only as long as some
+// executable uses one of its kernels.
+#pragma once
+
+#include <memory>
+#include <mutex>
+#include <span>
+#include <string>
+#include <unordered_map>
+#include <vector>
+
+#include "driver/driver.h"
+#include "runtime/disk_cache.h"
+
+namespace jaxe::runtime {
+
+using Kernels = std::vector<std::shared_ptr<const driver::Kernel>>;
+
+class KernelCache {
+ public:
+  KernelCache(driver::Builder& builder, const std::string& cache_dir);
+
+  Kernels get(std::span<const driver::KernelSource> sources);
+
+ private:
+  using ModulePtr = std::shared_ptr<const driver::Module>;
+
+  ModulePtr find_live(const std::string& key);
+  ModulePtr load(const std::string& key);
+  void remember(const std::vector<std::string>& keys, const ModulePtr& module);
+
+  driver::Builder& builder_;
+  const DiskCache disk_;
+  // Held from a miss until its module is remembered, so no kernel is built twice.
+  std::mutex build_mutex_;
+  std::mutex mutex_;
+  std::unordered_map<std::string, std::weak_ptr<const driver::Module>> modules_;  // by kernel
+  size_t sweep_at_ = 0;
+};
+
+}  // namespace jaxe::runtime

@@ -1,0 +1,91 @@
+// A caching allocator over a driver's, so that a loop in its steady state makes no driver call and
+// takes no page fault.
+//
+// Sizes are rounded up to classes, four to each doubling, and the block freed last is used first.
+// A large block is an allocation of its own. Small ones of one class are cut from a shared one.
+#pragma once
+
+#include <cstdint>
+#include <list>
+#include <map>
+#include <memory>
+#include <mutex>
+#include <vector>
+
+#include "driver/driver.h"
+
+namespace jaxe::runtime {
+
+class MemoryPool;
+
+// One driver allocation of a pool.
+struct Segment {
+  char* base = nullptr;
+  int64_t block_bytes = 0;
+  int64_t block_count = 0;
+  int64_t blocks_in_use = 0;
+  uint64_t last_use = 0;
+};
+
+// Owns a block of a pool, which it keeps alive. An empty one has no data.
+class Block {
+ public:
+  Block() = default;
+  Block(Block&& other) noexcept { swap(other); }
+  Block& operator=(Block&& other) noexcept;
+  ~Block();
+
+  char* data() const { return data_; }
+
+ private:
+  friend class MemoryPool;
+  void swap(Block& other) noexcept;
+
+  std::shared_ptr<MemoryPool> pool_;
+  Segment* segment_ = nullptr;
+  char* data_ = nullptr;
+};
+
+struct MemoryStats {
+  int64_t limit = 0;
+  int64_t in_use = 0;
+  int64_t peak_in_use = 0;
+  int64_t held = 0;  // in use or cached
+  int64_t peak_held = 0;
+  int64_t largest_block = 0;
+  int64_t allocation_count = 0;
+};
+
+class MemoryPool : public std::enable_shared_from_this<MemoryPool> {
+ public:
+  MemoryPool(std::shared_ptr<driver::Device> device, driver::MemoryKind kind, int64_t limit);
+  ~MemoryPool();
+
+  // Aligned to 64 bytes, and a real address even for no bytes. Raises a resource-exhausted error
+  // at the limit or the device's own, after giving back what is cached.
+  Block allocate(int64_t size);
+  MemoryStats stats() const;
+
+ private:
+  friend class Block;
+
+  struct FreeBlock {
+    Segment* segment;
+    char* data;
+  };
+
+  void release(Segment& segment, char* data);
+  void grow(int64_t block_bytes, std::vector<FreeBlock>& free_blocks);
+  // Gives back unused segments, the longest unused first, until no more than `bytes` are held.
+  void trim_to(int64_t bytes);
+
+  const std::shared_ptr<driver::Device> device_;
+  const driver::MemoryKind kind_;
+  mutable std::mutex mutex_;
+  std::list<Segment> segments_;
+  std::map<int64_t, std::vector<FreeBlock>> free_blocks_;  // by size class
+  MemoryStats stats_;
+  uint64_t clock_ = 0;
+};
+
+}  // namespace jaxe::runtime

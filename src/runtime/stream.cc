@@ -1,0 +1,202 @@
+#include "runtime/stream.h"
+
+#include <algorithm>
+#include <cstdlib>
+#include <set>
+#include <utility>
+
+namespace jaxe::runtime {
+namespace {
+
+// Keeps a Python loop from queueing unbounded work.
+constexpr size_t kMaxPending = 32;
+// About the time that Python takes between two calls.
+constexpr std::chrono::microseconds kPatience{100};
+
+thread_local Stream* current_stream = nullptr;  // whose task this thread is running
+thread_local int host_call_depth = 0;
+std::atomic<bool> exiting = false;
+
+struct LiveStreams {
+  std::mutex mutex;
+  std::set<Stream*> all;
+};
+
+LiveStreams& live_streams() {
+  static auto* const streams = new LiveStreams;
+  return *streams;
+}
+
+}  // namespace
+
+struct Stream::Address {
+  std::mutex mutex;
+  Stream* stream = nullptr;
+};
+
+void Task::wait_for(const EventPtr& input) {
+  if (input->is_ready() && !input->wait()) return;
+  if (std::find(inputs_.rbegin(), inputs_.rend(), input) == inputs_.rend()) {
+    inputs_.push_back(input);
+  }
+}
+
+bool Task::inputs_are_ready() const {
+  return std::all_of(inputs_.begin(), inputs_.end(),
+                     [](const EventPtr& input) { return input->is_ready(); });
+}
+
+Stream::Stream() : address_(std::make_shared<Address>()) {
+  address_->stream = this;
+  // The driver is loaded by now, so this runs before its destructors take the kernels away.
+  [[maybe_unused]] static const int registered = std::atexit(stop_all);
+  const std::lock_guard lock(live_streams().mutex);
+  live_streams().all.insert(this);
+}
+
+Stream::~Stream() {
+  wait_until_idle();
+  {
+    const std::scoped_lock lock(live_streams().mutex, address_->mutex, mutex_);
+    live_streams().all.erase(this);
+    address_->stream = nullptr;
+    closing_ = true;
+  }
+  work_arrived_.notify_all();
+  threads_.clear();
+}
+
+void Stream::stop_all() {
+  exiting = true;
+  const std::lock_guard streams_lock(live_streams().mutex);
+  for (Stream* stream : live_streams().all) {
+    if (stream == current_stream) continue;
+    Lock lock(stream->mutex_);
+    stream->task_ended_.wait(lock, [&] { return stream->running_ == 0; });
+  }
+}
+
+void Stream::check_not_exiting() {
+  if (exiting.load(std::memory_order_relaxed)) {
+    fail(ErrorCode::kCancelled, "the process is exiting");
+  }
+}
+
+void Stream::submit(std::unique_ptr<Task> task) {
+  if (host_call_depth > 0) {
+    for (const EventPtr& input : task->inputs_) input->wait();
+  }
+  std::vector<EventPtr> awaited;
+  for (const EventPtr& input : task->inputs_) {
+    if (!input->is_ready()) awaited.push_back(input);
+  }
+  Lock lock(mutex_);
+  const bool can_start = awaited.empty() && pending_.empty() && running_ == 0 &&
+                         !(task->calls_host && in_host_call_ > 0);
+  if (host_call_depth > 0 || (task->is_brief && can_start)) {
+    run(std::move(task), lock);
+    return wake();
+  }
+  // A host call may be waiting for this very task, and must not find the stream full.
+  task_ended_.wait(lock, [&] {
+    return pending_.size() < kMaxPending || (in_host_call_ > 0 && !task->calls_host);
+  });
+  pending_.push_back(std::move(task));
+  wake();
+  lock.unlock();
+  for (const EventPtr& input : awaited) {
+    input->on_ready([address = address_](const Outcome&) {
+      const std::lock_guard address_lock(address->mutex);
+      if (!address->stream) return;
+      const std::lock_guard stream_lock(address->stream->mutex_);
+      address->stream->wake();
+    });
+  }
+}
+
+void Stream::wait_until_idle() {
+  Lock lock(mutex_);
+  task_ended_.wait(lock, [this] { return pending_.empty() && running_ + in_host_call_ == 0; });
+}
+
+Stream::Tasks::iterator Stream::next_task() {
+  if (running_ > 0 || exiting) return pending_.end();
+  bool host_is_taken = in_host_call_ > 0;
+  return std::find_if(pending_.begin(), pending_.end(), [&](const std::unique_ptr<Task>& task) {
+    if (task->calls_host && std::exchange(host_is_taken, true)) return false;
+    return task->inputs_are_ready();
+  });
+}
+
+void Stream::run(std::unique_ptr<Task> task, Lock& lock) {
+  ++running_;
+  lock.unlock();
+  Stream* const outer = std::exchange(current_stream, this);
+  const Outcome outcome = outcome_of([&] {
+    for (const EventPtr& input : task->inputs_) {
+      if (input->wait()) throw Error(*input->wait());
+    }
+    check_not_exiting();
+    task->run();
+  });
+  current_stream = outer;
+  const EventPtr done = task->done;
+  task.reset();
+  lock.lock();
+  --running_;
+  lock.unlock();
+  // The turn is free by now, so a caller that was waiting can run its next task itself.
+  if (!exiting) done->complete(outcome);
+  lock.lock();
+  task_ended_.notify_all();
+}
+
+void Stream::wake() {
+  if (next_task() == pending_.end()) return;
+  ++wake_count_;
+  if (idle_threads_ > 0) {
+    work_arrived_.notify_one();
+  } else if (std::ssize(threads_) <= in_host_call_) {
+    threads_.emplace_back("jaxe-stream", [this] { serve(); });
+  }
+}
+
+void Stream::serve() {
+  Lock lock(mutex_);
+  while (!closing_) {
+    if (const auto next = next_task(); next != pending_.end()) {
+      std::unique_ptr<Task> task = std::move(*next);
+      pending_.erase(next);
+      run(std::move(task), lock);
+      continue;
+    }
+    const auto woken = [this, seen = wake_count_.load()] { return wake_count_ != seen; };
+    ++idle_threads_;
+    lock.unlock();
+    spin_until(woken, kPatience);
+    lock.lock();
+    work_arrived_.wait(lock, [&] { return woken() || closing_; });
+    --idle_threads_;
+  }
+}
+
+Stream::HostCall::HostCall() : stream_(std::exchange(current_stream, nullptr)) {
+  ++host_call_depth;
+  if (!stream_) return;
+  const std::lock_guard lock(stream_->mutex_);
+  --stream_->running_;
+  ++stream_->in_host_call_;
+  stream_->task_ended_.notify_all();
+  stream_->wake();
+}
+
+Stream::HostCall::~HostCall() {
+  --host_call_depth;
+  current_stream = stream_;
+  if (!stream_) return;
+  const std::lock_guard lock(stream_->mutex_);
+  ++stream_->running_;
+  --stream_->in_host_call_;
+}
+
+}  // namespace jaxe::runtime

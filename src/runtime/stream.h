@@ -1,0 +1,91 @@
+// Runs a device's tasks, one at a time, each as soon as its inputs are ready and those submitted
+// before it have had their chance.
+//
+// A task that calls out to the user's code may be waiting for other work on the same device, so for
+// that time it gives up its turn. Such tasks keep their order among themselves.
+#pragma once
+
+#include <atomic>
+#include <condition_variable>
+#include <deque>
+#include <memory>
+#include <mutex>
+#include <vector>
+
+#include "base/thread.h"
+#include "runtime/event.h"
+
+namespace jaxe::runtime {
+
+// Is destroyed before its event completes, so whoever sees the event sees its resources free.
+class Task {
+ public:
+  virtual ~Task() = default;
+  virtual void run() = 0;
+
+  // If `input` fails then so does the task, with the same error and without running.
+  void wait_for(const EventPtr& input);
+
+  const EventPtr done = std::make_shared<Event>();
+  bool calls_host = false;
+  // Takes less time than is worth a change of thread.
+  bool is_brief = false;
+
+ private:
+  friend class Stream;
+  bool inputs_are_ready() const;
+
+  std::vector<EventPtr> inputs_;
+};
+
+class Stream {
+ public:
+  Stream();
+  // Finishes the tasks first.
+  ~Stream();
+
+  // A brief task runs on the calling thread if it can start at once, and so does any task that
+  // comes from inside a host call. Blocks while the stream is full.
+  void submit(std::unique_ptr<Task> task);
+  void wait_until_idle();
+
+  // Raises an error once the process has begun to exit. Long tasks call it as they go.
+  static void check_not_exiting();
+
+  // Marks the time that the calling thread's task spends in the user's code.
+  class HostCall {
+   public:
+    HostCall();
+    HostCall(const HostCall&) = delete;
+    ~HostCall();
+
+   private:
+    Stream* stream_;
+  };
+
+ private:
+  using Lock = std::unique_lock<std::mutex>;
+  using Tasks = std::deque<std::unique_ptr<Task>>;
+  // Lets an event that completes after the stream is gone find that out.
+  struct Address;
+
+  static void stop_all();
+  Tasks::iterator next_task();
+  void run(std::unique_ptr<Task> task, Lock& lock);
+  void wake();
+  void serve();
+
+  std::mutex mutex_;
+  std::condition_variable work_arrived_;
+  std::condition_variable task_ended_;
+  Tasks pending_;
+  int running_ = 0;  // not counting tasks that are in a host call
+  int in_host_call_ = 0;
+  int idle_threads_ = 0;
+  bool closing_ = false;
+  std::atomic<uint64_t> wake_count_ = 0;
+  std::shared_ptr<Address> address_;
+  std::deque<Thread> threads_;
+};
+
+}  // namespace jaxe::runtime

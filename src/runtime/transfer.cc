@@ -1,0 +1,103 @@
+#include "runtime/transfer.h"
+
+#include "runtime/transpose_plan.h"
+
+namespace jaxe::runtime {
+namespace {
+
+constexpr int64_t kBriefCopyBytes = int64_t{1} << 20;
+
+void copy_on(Device& device, void* destination, const void* source, int64_t size) {
+  device.with_queue([&](driver::Queue& queue) { queue.copy(destination, source, size); });
+}
+
+Block staging_block(const Storage& storage) {
+  return storage.space().device->memory_space("pinned_host").pool->allocate(storage.size());
+}
+
+// Calls `use` with the contents of `storage` at an address that the host can read.
+template <typename Use>
+void with_host_view(Storage& storage, Use use) {
+  if (storage.space().host_can_access) return use(storage.data());
+  const Block staged = staging_block(storage);
+  copy_on(*storage.space().device, staged.data(), storage.data(), storage.size());
+  use(staged.data());
+}
+
+struct ReadTask : Task {
+  explicit ReadTask(const Buffer& buffer) : source(buffer.storage()) {
+    wait_for(source->defined());
+    is_brief = source->size() <= kBriefCopyBytes;
+  }
+
+  StoragePtr source;
+};
+
+class ToHostTask final : public ReadTask {
+ public:
+  ToHostTask(const Buffer& buffer, void* data, std::span<const int64_t> strides)
+      : ReadTask(buffer),
+        data_(data),
+        plan_(buffer.shape(), strides, byte_strides(buffer.shape())) {}
+
+  void run() override {
+    if (plan_.is_plain_copy()) {
+      return copy_on(*source->space().device, data_, source->data(), source->size());
+    }
+    with_host_view(*source, [&](const char* contents) { plan_.run(data_, contents); });
+  }
+
+ private:
+  void* data_;
+  TransposePlan plan_;
+};
+
+struct ToSpaceTask final : ReadTask {
+  ToSpaceTask(const Buffer& buffer, const MemorySpace& space)
+      : ReadTask(buffer), destination(std::make_shared<Storage>(space, source->size(), done)) {}
+
+  void run() override {
+    Device& device = *destination->space().device;
+    const auto copy = [&](const char* contents) {
+      copy_on(device, destination->data(), contents, source->size());
+    };
+    if (source->space().device == &device) return copy(source->data());
+    with_host_view(*source, copy);
+  }
+
+  StoragePtr destination;
+};
+
+}  // namespace
+
+StoragePtr copy_from_host(const MemorySpace& space, const Shape& shape, const void* data,
+                          std::span<const int64_t> strides) {
+  const TransposePlan plan(shape, byte_strides(shape), strides);
+  auto storage = std::make_shared<Storage>(space, shape.byte_size(), Event::succeeded());
+  if (plan.is_plain_copy()) {
+    copy_on(*space.device, storage->data(), data, storage->size());
+  } else if (space.host_can_access) {
+    plan.run(storage->data(), data);
+  } else {
+    const Block staged = staging_block(*storage);
+    plan.run(staged.data(), data);
+    copy_on(*space.device, storage->data(), staged.data(), storage->size());
+  }
+  return storage;
+}
+
+EventPtr copy_to_host(const Buffer& source, void* data, std::span<const int64_t> strides) {
+  auto task = std::make_unique<ToHostTask>(source, data, strides);
+  EventPtr done = task->done;
+  source.space().device->stream().submit(std::move(task));
+  return done;
+}
+
+StoragePtr copy_to_space(const Buffer& source, const MemorySpace& space) {
+  auto task = std::make_unique<ToSpaceTask>(source, space);
+  StoragePtr destination = task->destination;
+  space.device->stream().submit(std::move(task));
+  return destination;
+}
+
+}  // namespace jaxe::runtime
