@@ -37,7 +37,7 @@ demo: $(VENV)/.jaxe $(VENV)/.examples
 	$(RUN) examples/demo.py $(ARGS) $${TEXT:+-- "$$TEXT"}
 
 test: cpp-tests $(VENV)/.development
-	ctest --test-dir $(BUILD) --parallel $(JOBS) --output-on-failure --no-tests=error
+	VIRTUAL_ENV=$(abspath $(VENV)) ctest --test-dir $(BUILD) --parallel $(JOBS) --output-on-failure --no-tests=error
 	$(RUN) -m pytest --quiet $(ARGS)
 
 bench: $(VENV)/.jaxe
