@@ -193,10 +193,8 @@ Value dot(Value lhs, Value rhs, DotDims dims) {
 Value reduce(Value x, Opcode combiner, Value initial, const Dims& dims) {
   Dims reduced;
   for (const int64_t dim : dims) reduced.push_back(counted_from_start(x, dim));
-  Computation* combine =
-      make_computation(x, std::string(name_of(combiner)), {initial->shape, initial->shape},
-                       [&](const Values& pair) { return elementwise(combiner, pair); });
-  return build(x, Opcode::kReduce, {x, initial}, {.dimensions = reduced}, {}, {combine});
+  return build(x, Opcode::kReduce, {x, initial}, {.dimensions = reduced}, {},
+               {make_combiner(x, combiner)});
 }
 
 Value sum(Value x, const Dims& dims) {
@@ -240,6 +238,12 @@ Computation* make_computation(Value beside, const std::string& name,
   }
   computation->set_root(root(arguments).get());
   return computation;
+}
+
+Computation* make_combiner(Value like, Opcode op) {
+  const Shape element = Shape::array(like.dtype());
+  return make_computation(like, std::string(name_of(op)), {element, element},
+                          [&](const Values& pair) { return elementwise(op, pair); });
 }
 
 Values while_loop(const Values& initial, const std::function<Value(const Values&)>& condition,

@@ -111,6 +111,8 @@ Value assemble(Value beside, const Shape& shape, const Values& leaves);
 Computation* make_computation(Value beside, const std::string& name,
                               const std::vector<Shape>& parameters,
                               const std::function<Value(const Values&)>& root);
+// One that applies a binary op to two scalars like `like`.
+Computation* make_combiner(Value like, Opcode op);
 // Both return the final state.
 Values while_loop(const Values& initial, const std::function<Value(const Values&)>& condition,
                   const std::function<Values(const Values&)>& body);

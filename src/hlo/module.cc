@@ -193,10 +193,11 @@ Instruction* Computation::add_clone(const Instruction& original,
   return twin;
 }
 
-std::vector<Instruction*> Computation::instructions() const {
+std::vector<Instruction*> Computation::instructions(int first) const {
+  auto each = std::partition_point(instructions_.begin(), instructions_.end(),
+                                   [&](const auto& earlier) { return earlier->id() < first; });
   std::vector<Instruction*> all;
-  all.reserve(instructions_.size());
-  for (const auto& instruction : instructions_) all.push_back(instruction.get());
+  for (; each != instructions_.end(); ++each) all.push_back(each->get());
   return all;
 }
 

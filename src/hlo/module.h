@@ -100,8 +100,8 @@ class Computation {
   const std::vector<Instruction*>& parameters() const { return parameters_; }
   Module* parent() const { return parent_; }
   int id_bound() const { return id_bound_; }
-  // In the order of creation, dead ones included.
-  std::vector<Instruction*> instructions() const;
+  // In the order of creation, dead ones included, from the id `first` on.
+  std::vector<Instruction*> instructions(int first = 0) const;
 
   // The parameters and all that the root or a side effect needs, operands before users.
   std::vector<Instruction*> post_order() const;

@@ -1,0 +1,103 @@
+// Rebuilds the module from its entry downwards. Making every instruction anew, in order, is what
+// keeps side effects in the order of the program.
+#include <unordered_map>
+
+#include "passes/passes.h"
+#include "passes/patterns.h"
+
+namespace jaxe::passes {
+namespace {
+
+// Inside a called function, names start from the call and source lines may be missing.
+hlo::Metadata under_call(hlo::Metadata inner, const hlo::Metadata& call) {
+  if (!call.op_name.empty() && !inner.op_name.starts_with(call.op_name)) {
+    inner.op_name = inner.op_name.empty() ? call.op_name : call.op_name + '/' + inner.op_name;
+  }
+  if (inner.stack_frame == 0 && inner.source_file.empty()) {
+    inner.stack_frame = call.stack_frame;
+    inner.source_file = call.source_file;
+    inner.source_line = call.source_line;
+  }
+  return inner;
+}
+
+// Only the order of side effects can be observed, so that is all that control edges need to keep.
+void chain_side_effects(const Computation& computation) {
+  Instruction* previous = nullptr;
+  for (Instruction* instruction : computation.instructions()) {
+    if (!instruction->has_side_effect()) continue;
+    if (previous != nullptr) instruction->control_predecessors = {previous};
+    previous = instruction;
+  }
+}
+
+class Inliner {
+ public:
+  explicit Inliner(Module& module) : module_(module) {}
+
+  Computation* rebuild(const Computation& source, const hlo::Metadata& call) {
+    Computation* target = module_.add_computation(source.name);
+    for (const Instruction* parameter : source.parameters()) {
+      forget_layouts(target->add_clone(*parameter, {})->shape);
+    }
+    target->set_root(copy_into(*target, source, target->parameters(), call));
+    if (has_control_edges_) chain_side_effects(*target);
+    if (!source.schedule.empty()) target->schedule = target->instructions();
+    return target;
+  }
+
+ private:
+  Instruction* copy_into(Computation& target, const Computation& source,
+                         const std::vector<Instruction*>& arguments, const hlo::Metadata& call) {
+    std::vector<Instruction*> twins(source.id_bound());
+    for (const Instruction* original :
+         source.schedule.empty() ? source.post_order() : source.schedule) {
+      has_control_edges_ |= !original->control_predecessors.empty();
+      std::vector<Instruction*> operands = original->operands();
+      for (Instruction*& operand : operands) operand = twins[operand->id()];
+      Instruction*& twin = twins[original->id()];
+      if (original->opcode == Opcode::kParameter) {
+        twin = arguments[original->attributes.index];
+      } else if (original->opcode == Opcode::kCall) {
+        twin =
+            copy_into(target, *original->called[0], operands, under_call(original->metadata, call));
+      } else {
+        twin = target.add_clone(*original, std::move(operands));
+        twin->metadata = under_call(std::move(twin->metadata), call);
+        if (!twin->attributes.custom_call.constrains_layout) forget_layouts(twin->shape);
+        rebuild_callees(*twin, call);
+      }
+    }
+    return twins[source.root()->id()];
+  }
+
+  void rebuild_callees(Instruction& caller, const hlo::Metadata& call) {
+    const bool needs_its_own = is_control_flow(caller) || caller.opcode == Opcode::kFusion ||
+                               caller.opcode == Opcode::kScan;
+    for (Computation*& callee : caller.called) {
+      if (needs_its_own) {
+        callee = rebuild(*callee, call);
+        continue;
+      }
+      Computation*& shared = combiners_[callee];
+      if (shared == nullptr) shared = rebuild(*callee, call);
+      callee = shared;
+    }
+  }
+
+  Module& module_;
+  std::unordered_map<const Computation*, Computation*> combiners_;
+  bool has_control_edges_ = false;
+};
+
+}  // namespace
+
+void inline_calls(Module& module) {
+  module.remove_dead();
+  const std::string name = module.entry()->name;
+  module.set_entry(Inliner(module).rebuild(*module.entry(), {}));
+  module.entry()->name = name;
+  module.remove_dead();
+}
+
+}  // namespace jaxe::passes

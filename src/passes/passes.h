@@ -1,0 +1,41 @@
+// The passes that turn a verified module into one that fusion accepts. Each leaves no dead code,
+// keeps the metadata of what it rewrites, and does not look inside fusions.
+#pragma once
+
+#include <string_view>
+
+#include "base/target.h"
+#include "hlo/module.h"
+
+namespace jaxe::passes {
+
+// A custom call without operands whose result may hold anything. It needs no thunk.
+constexpr std::string_view kUninitializedTarget = "AllocateBuffer";
+
+// Removes every call, and gives each loop, conditional and fusion computations of its own. Drops
+// annotations, and the layouts that do not bind. A schedule is kept.
+void inline_calls(hlo::Module& module);
+
+// Rewrites the ops that have no kernel of their own in terms of those that do.
+void expand(hlo::Module& module);
+
+// Local algebra, constant folding and common subexpressions. Afterwards no zero-size array is
+// computed, or read by a computing op.
+void simplify(hlo::Module& module);
+
+// Takes out of each loop the state and the work that it does not need. Returns whether simplify()
+// may now find more to do.
+bool simplify_loops(hlo::Module& module);
+
+// Leaves uninitialised the arrays that a loop fills completely.
+void skip_overwritten_fills(hlo::Module& module);
+
+void remove_barriers(hlo::Module& module);
+
+// The first instruction that computes with f64 or c128, or null.
+const hlo::Instruction* find_double_precision(const hlo::Module& module);
+
+// Raises an error that names the first op that `target` cannot run.
+void check_supported(const hlo::Module& module, const Target& target);
+
+}  // namespace jaxe::passes

@@ -1,0 +1,120 @@
+// Rules for dots, and for the other ops that combine elements along a dimension.
+#include <algorithm>
+
+#include "hlo/inference.h"
+#include "passes/rules.h"
+
+namespace jaxe::passes {
+namespace {
+
+// One operand of a dot, with its dimension numbers.
+struct Side {
+  Value value;
+  Dims contracting;
+  Dims batch;
+
+  Dims free() const { return hlo::free_dims(value->shape, contracting, batch); }
+};
+
+std::pair<Side, Side> sides_of(const Instruction& dot) {
+  const hlo::DotDims& dims = dot.attributes.dot;
+  return {{operand_of(dot, 0), dims.lhs_contracting, dims.lhs_batch},
+          {operand_of(dot, 1), dims.rhs_contracting, dims.rhs_batch}};
+}
+
+Value dot_like(const Instruction& original, const Side& lhs, const Side& rhs) {
+  hlo::Attributes attributes = original.attributes;
+  attributes.dot = {lhs.contracting, rhs.contracting, lhs.batch, rhs.batch};
+  return build(lhs.value, Opcode::kDot, {lhs.value, rhs.value}, attributes, original.shape);
+}
+
+// Lays a side out along the result's dimensions, its free ones from `first_free` on.
+Value spread(const Side& side, const Shape& result, int64_t first_free) {
+  const Dims kept = joined(side.batch, side.free());
+  Dims places = iota_dims(std::ssize(kept));
+  for (size_t i = side.batch.size(); i < places.size(); ++i) places[i] = first_free++;
+  const Value ordered =
+      transpose(convert(side.value, result.dtype), joined(kept, side.contracting));
+  return broadcast(reshape(ordered, pick(result.dims, places)), result.dims, places);
+}
+
+// Succeeds where the transpose keeps the free dimensions in order.
+bool absorb_transpose(Side& side) {
+  if (side.value->opcode != Opcode::kTranspose) return false;
+  const Dims& order = side.value->attributes.dimensions;
+  const Dims free = pick(order, side.free());
+  if (!std::is_sorted(free.begin(), free.end())) return false;
+  side = {{side.value->operand(0), side.value.origin()},
+          pick(order, side.contracting),
+          pick(order, side.batch)};
+  return true;
+}
+
+Value simplify_dot(Instruction& instruction) {
+  auto [lhs, rhs] = sides_of(instruction);
+  const Shape& result = instruction.shape;
+  const bool narrows = std::max(bit_width(lhs.value.dtype()), bit_width(rhs.value.dtype())) >
+                       bit_width(result.dtype);
+  // Like XLA, this keeps the sign of a zero product, which a sum from +0 would lose.
+  if (product(pick(lhs.value.dims(), lhs.contracting)) == 1 && !narrows) {
+    const int64_t batch_rank = std::ssize(lhs.batch);
+    const Value left = spread(lhs, result, batch_rank);
+    const Value right = spread(rhs, result, batch_rank + std::ssize(lhs.free()));
+    return result.dtype == DType::kPred ? left & right : left * right;
+  }
+  const bool has_changed = absorb_transpose(lhs) || absorb_transpose(rhs);
+  return has_changed ? dot_like(instruction, lhs, rhs) : Value();
+}
+
+// A transpose that only swaps the two sets of free dimensions is the dot of the swapped operands.
+Value transpose_dot(Instruction& instruction) {
+  const Instruction& dot = *instruction.operand(0);
+  if (dot.opcode != Opcode::kDot || dot.users().size() > 1 || &dot == dot.parent()->root())
+    return {};
+  const auto [lhs, rhs] = sides_of(dot);
+  Dims swapped = iota_dims(dot.shape.rank());
+  const auto first_free = swapped.begin() + std::ssize(lhs.batch);
+  std::rotate(first_free, first_free + std::ssize(lhs.free()), swapped.end());
+  if (swapped != instruction.attributes.dimensions) return {};
+  const Value result = dot_like(dot, rhs, lhs);
+  Dims& precisions = result->attributes.precision.operands;
+  std::reverse(precisions.begin(), precisions.end());
+  return result;
+}
+
+// Reducing one element only combines it with the initial value.
+Value reduce_single_element(Instruction& instruction) {
+  const size_t count = instruction.operands().size() / 2;
+  const Dims& input = instruction.operand(0)->shape.dims;
+  if (product(pick(input, instruction.attributes.dimensions)) != 1 ||
+      !is_elementwise(*instruction.called[0])) {
+    return {};
+  }
+  const Dims dims = instruction.shape.leaves().front().dims;
+  Values arguments;
+  for (const Value initial : operands_of(instruction, count))
+    arguments.push_back(broadcast(initial, dims));
+  for (const Value array : operands_of(instruction, 0, count))
+    arguments.push_back(reshape(array, dims));
+  return array_or_tuple(apply_elementwise(*instruction.called[0], arguments));
+}
+
+}  // namespace
+
+Value simplify_contraction(Instruction& instruction) {
+  switch (instruction.opcode) {
+    case Opcode::kDot:
+      return simplify_dot(instruction);
+    case Opcode::kTranspose:
+      return transpose_dot(instruction);
+    case Opcode::kReduce:
+      return reduce_single_element(instruction);
+    case Opcode::kSort:
+      if (instruction.operand(0)->shape.dims[instruction.attributes.dimensions[0]] > 1) return {};
+      return array_or_tuple(operands_of(instruction));
+    default:
+      return {};
+  }
+}
+
+}  // namespace jaxe::passes
