@@ -2,17 +2,31 @@
 // keeps no state, so any number of threads may compile at once.
 #pragma once
 
+#include <functional>
+#include <optional>
 #include <string>
 #include <string_view>
+#include <vector>
 
 #include "base/target.h"
 #include "program/program.h"
 
 namespace jaxe::compiler {
 
+enum class Stage : uint8_t { kBeforeScheduling, kAfterScheduling };
+
+// A user's pass over the fused module, as an HloModuleProto. It returns nothing to leave the module
+// as it is, and raises an Error to fail the compilation.
+struct Transform {
+  std::string name;
+  Stage stage = Stage::kBeforeScheduling;
+  std::function<std::optional<std::string>(std::string_view module_proto)> apply;
+};
+
 struct Options {
   Target target;
   std::string dump_dir;  // empty for no dumps
+  std::vector<Transform> transforms;  // those of one stage run in this order
 };
 
 struct Compiled {

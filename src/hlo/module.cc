@@ -201,16 +201,22 @@ std::vector<Instruction*> Computation::instructions(int first) const {
   return all;
 }
 
-std::vector<Instruction*> Computation::post_order() const {
+std::vector<Instruction*> Computation::post_order(const std::vector<Instruction*>& first) const {
   std::vector<Visit> visits(id_bound_, Visit::kNotYet);
   std::vector<Instruction*> order;
   order.reserve(instructions_.size());
   for (Instruction* parameter : parameters_) append_post_order(parameter, visits, order);
+  for (Instruction* instruction : first) append_post_order(instruction, visits, order);
   for (const auto& instruction : instructions_) {
     if (instruction->has_side_effect()) append_post_order(instruction.get(), visits, order);
   }
   if (root_ != nullptr) append_post_order(root_, visits, order);
   return order;
+}
+
+bool Computation::has_side_effect() const {
+  return std::any_of(instructions_.begin(), instructions_.end(),
+                     [](const auto& instruction) { return instruction->has_side_effect(); });
 }
 
 void Computation::remove_dead() {

@@ -104,7 +104,9 @@ class Computation {
   std::vector<Instruction*> instructions(int first = 0) const;
 
   // The parameters and all that the root or a side effect needs, operands before users.
-  std::vector<Instruction*> post_order() const;
+  // The order starts with `first`, and what those need.
+  std::vector<Instruction*> post_order(const std::vector<Instruction*>& first = {}) const;
+  bool has_side_effect() const;
   // Destroys what post_order() leaves out.
   void remove_dead();
 

@@ -86,46 +86,46 @@ namespace jaxe::hlo {
   X(kDot, "dot", 2, 0)                                                \
   X(kReduce, "reduce", -1, 0)                                         \
   X(kReduceWindow, "reduce-window", -1, 0)                            \
-  X(kScan, "scan", -1, 0)                                             \
+  X(kScan, "scan", -1, kHasNoKernel)                                             \
   X(kScatter, "scatter", -1, 0)                                       \
   X(kSelectAndScatter, "select-and-scatter", 3, 0)                    \
   X(kSort, "sort", -1, 0)                                             \
   X(kTopK, "topk", 1, 0)                                              \
-  X(kCall, "call", -1, 0)                                             \
+  X(kCall, "call", -1, kHasNoKernel)                                             \
   X(kConditional, "conditional", -1, 0)                               \
-  X(kCustomCall, "custom-call", -1, 0)                                \
+  X(kCustomCall, "custom-call", -1, kHasNoKernel)                                \
   X(kFusion, "fusion", -1, 0)                                         \
   X(kGetTupleElement, "get-tuple-element", 1, 0)                      \
   X(kParameter, "parameter", 0, 0)                                    \
   X(kTuple, "tuple", -1, 0)                                           \
   X(kWhile, "while", 1, 0)                                            \
-  X(kAddDependency, "add-dependency", 2, 0)                           \
-  X(kAfterAll, "after-all", -1, 0)                                    \
-  X(kAllGather, "all-gather", -1, kCollective)                        \
-  X(kAllReduce, "all-reduce", -1, kCollective)                        \
-  X(kAllToAll, "all-to-all", -1, kCollective)                         \
-  X(kCollectiveBroadcast, "collective-broadcast", -1, kCollective)    \
-  X(kCollectivePermute, "collective-permute", -1, kCollective)        \
-  X(kCollectiveReduce, "collective-reduce", -1, kCollective)          \
-  X(kRaggedAllToAll, "ragged-all-to-all", 6, kCollective)             \
-  X(kReduceScatter, "reduce-scatter", -1, kCollective)                \
-  X(kPartitionId, "partition-id", 0, 0)                               \
-  X(kReplicaId, "replica-id", 0, 0)                                   \
-  X(kBatchNormGrad, "batch-norm-grad", 5, 0)                          \
-  X(kBatchNormInference, "batch-norm-inference", 5, 0)                \
-  X(kBatchNormTraining, "batch-norm-training", 3, 0)                  \
-  X(kCholesky, "cholesky", 1, 0)                                      \
-  X(kFft, "fft", 1, 0)                                                \
-  X(kGetDimensionSize, "get-dimension-size", 1, 0)                    \
-  X(kMap, "map", -1, 0)                                               \
-  X(kOptimizationBarrier, "opt-barrier", 1, 0)                        \
-  X(kRaggedDot, "ragged-dot", 3, 0)                                   \
-  X(kRng, "rng", 2, 0)                                                \
-  X(kRngBitGenerator, "rng-bit-generator", 1, 0)                      \
-  X(kShuffle, "shuffle", 1, 0)                                        \
-  X(kStochasticConvert, "stochastic-convert", 2, 0)                   \
-  X(kTriangularSolve, "triangular-solve", 2, 0)                       \
-  X(kUnknown, "", -1, 0)
+  X(kAddDependency, "add-dependency", 2, kHasNoKernel)                           \
+  X(kAfterAll, "after-all", -1, kHasNoKernel)                                    \
+  X(kAllGather, "all-gather", -1, kCollective | kHasNoKernel)                        \
+  X(kAllReduce, "all-reduce", -1, kCollective | kHasNoKernel)                        \
+  X(kAllToAll, "all-to-all", -1, kCollective | kHasNoKernel)                         \
+  X(kCollectiveBroadcast, "collective-broadcast", -1, kCollective | kHasNoKernel)    \
+  X(kCollectivePermute, "collective-permute", -1, kCollective | kHasNoKernel)        \
+  X(kCollectiveReduce, "collective-reduce", -1, kCollective | kHasNoKernel)          \
+  X(kRaggedAllToAll, "ragged-all-to-all", 6, kCollective | kHasNoKernel)             \
+  X(kReduceScatter, "reduce-scatter", -1, kCollective | kHasNoKernel)                \
+  X(kPartitionId, "partition-id", 0, kHasNoKernel)                               \
+  X(kReplicaId, "replica-id", 0, kHasNoKernel)                                   \
+  X(kBatchNormGrad, "batch-norm-grad", 5, kHasNoKernel)                          \
+  X(kBatchNormInference, "batch-norm-inference", 5, kHasNoKernel)                \
+  X(kBatchNormTraining, "batch-norm-training", 3, kHasNoKernel)                  \
+  X(kCholesky, "cholesky", 1, kHasNoKernel)                                      \
+  X(kFft, "fft", 1, kHasNoKernel)                                                \
+  X(kGetDimensionSize, "get-dimension-size", 1, kHasNoKernel)                    \
+  X(kMap, "map", -1, kHasNoKernel)                                               \
+  X(kOptimizationBarrier, "opt-barrier", 1, kHasNoKernel)                        \
+  X(kRaggedDot, "ragged-dot", 3, kHasNoKernel)                                   \
+  X(kRng, "rng", 2, kHasNoKernel)                                                \
+  X(kRngBitGenerator, "rng-bit-generator", 1, kHasNoKernel)                      \
+  X(kShuffle, "shuffle", 1, kHasNoKernel)                                        \
+  X(kStochasticConvert, "stochastic-convert", 2, kHasNoKernel)                   \
+  X(kTriangularSolve, "triangular-solve", 2, kHasNoKernel)                       \
+  X(kUnknown, "", -1, kHasNoKernel)
 
 enum class Opcode : uint8_t {
 #define JAXE_ENUMERATOR(enumerator, name, operands, flags) enumerator,
@@ -138,6 +138,7 @@ enum OpcodeFlag : uint8_t {
   kExpensive = 2,    // costs many instructions for each element
   kCommutative = 4,
   kCollective = 8,
+  kHasNoKernel = 16,  // never part of a fusion: it is expanded first, or the runtime performs it
 };
 
 std::string_view name_of(Opcode opcode);

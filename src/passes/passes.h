@@ -2,6 +2,7 @@
 // keeps the metadata of what it rewrites, and does not look inside fusions.
 #pragma once
 
+#include <functional>
 #include <string_view>
 
 #include "base/target.h"
@@ -11,6 +12,16 @@ namespace jaxe::passes {
 
 // A custom call without operands whose result may hold anything. It needs no thunk.
 constexpr std::string_view kUninitializedTarget = "AllocateBuffer";
+
+enum class Effort : uint8_t { kLeast, kFull };
+using Observer = std::function<void(std::string_view pass, const hlo::Module&)>;
+
+// Runs the passes below in their proper order, and shows `observe` the module after each. With the
+// least effort, nothing moves into or out of a loop.
+void prepare_for_fusion(hlo::Module& module, const Target& target, Effort effort, const Observer& observe);
+
+// Turns into calls the fusions that `is_unfit` picks, and those that hold an op without a kernel.
+void dissolve_fusions(hlo::Module& module, const std::function<bool(const hlo::Instruction&)>& is_unfit);
 
 // Removes every call, and gives each loop, conditional and fusion computations of its own. Drops
 // annotations, and the layouts that do not bind. A schedule is kept.

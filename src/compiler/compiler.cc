@@ -1,0 +1,141 @@
+#include "compiler/compiler.h"
+
+#include "base/error.h"
+#include "compiler/dump.h"
+#include "compiler/lowering.h"
+#include "compiler/schedule.h"
+#include "fusion/fusion.h"
+#include "hlo/proto.h"
+#include "hlo/verifier.h"
+#include "passes/passes.h"
+
+namespace jaxe::compiler {
+namespace {
+
+class EmitterBackend : public Backend {
+ public:
+  explicit EmitterBackend(const Target& target) : emitter_(target) {}
+
+  std::vector<fusion::Alias> in_place_updates(const hlo::Instruction& fusion) override {
+    return fusion::in_place_updates(fusion);
+  }
+  std::vector<fusion::Alias> possible_overwrites(const hlo::Instruction& fusion) override {
+    return fusion::possible_overwrites(fusion);
+  }
+  int64_t scratch_bytes(const hlo::Instruction& fusion) override { return emitter_.scratch_bytes(fusion); }
+  void append_launches(const hlo::Instruction& fusion, const emit::FusionMemory& memory,
+                       program::Sequence& thunks) override {
+    emitter_.append_launches(fusion, memory, thunks);
+  }
+  void finish(program::Program& program) { emitter_.finish(program); }
+
+ private:
+  emit::Emitter emitter_;
+};
+
+std::unique_ptr<hlo::Module> import_verified(std::string_view proto) {
+  std::unique_ptr<hlo::Module> module = hlo::import_module(proto);
+  hlo::verify(*module);
+  module->remove_dead();
+  return module;
+}
+
+std::string signature_of(const hlo::Module& module) {
+  std::vector<Shape> parameters;
+  for (const hlo::Instruction* parameter : module.entry()->parameters()) parameters.push_back(parameter->shape);
+  return concat(Shape::tuple(parameters).to_string(), " -> ", module.entry()->root()->shape.to_string());
+}
+
+void drop_schedules(const hlo::Module& module) {
+  for (hlo::Computation* computation : module.post_order()) computation->schedule.clear();
+}
+
+class Compilation {
+ public:
+  Compilation(std::string_view proto, const Options& options)
+      : options_(options),
+        module_(import_verified(proto)),
+        dump_(options.dump_dir, module_->name, proto),
+        backend_(options.target) {}
+
+  Compiled run() {
+    dump_.write("imported", *module_);
+    drop_schedules(*module_);
+    make_kernels(passes::Effort::kFull);
+    apply_transforms(Stage::kBeforeScheduling);
+    ModuleDataflow flows = order();
+    if (apply_transforms(Stage::kAfterScheduling)) flows = order();
+    program::Program program = lower(*module_, flows, backend_);
+    backend_.finish(program);
+    dump_.write(program);
+    return {std::move(program), hlo::export_module(*module_)};
+  }
+
+ private:
+  // Leaves every computing op inside a fusion that can be emitted.
+  void make_kernels(passes::Effort effort) {
+    passes::dissolve_fusions(*module_, [&](const hlo::Instruction& each) { return !fusion::is_emittable(each, options_.target); });
+    passes::prepare_for_fusion(*module_, options_.target, effort,
+                               [&](std::string_view pass, const hlo::Module& module) { dump_.write(pass, module); });
+    fusion::fuse(*module_, options_.target);
+    module_->remove_dead();
+    dump_.write("fuse", *module_);
+  }
+
+  ModuleDataflow order() {
+    ModuleDataflow flows = analyze_dataflow(*module_, backend_);
+    schedule(*module_, flows);
+    dump_.write("schedule", *module_);
+    return flows;
+  }
+
+  // Returns whether the module has changed.
+  bool apply_transforms(Stage stage) {
+    std::string proto;
+    std::vector<std::string> authors;
+    for (const Transform& transform : options_.transforms) {
+      if (transform.stage != stage) continue;
+      if (proto.empty()) proto = hlo::export_module(*module_);
+      blame({transform.name}, [&] {
+        std::optional<std::string> changed = transform.apply(proto);
+        if (!changed || *changed == proto) return;
+        proto = std::move(*changed);
+        adopt(import_verified(proto));
+        dump_.write(transform.name, *module_);
+        authors.push_back(transform.name);
+      });
+    }
+    if (authors.empty()) return false;
+    if (stage == Stage::kBeforeScheduling) drop_schedules(*module_);
+    blame(authors, [&] { make_kernels(passes::Effort::kLeast); });
+    return true;
+  }
+
+  void adopt(std::unique_ptr<hlo::Module> module) {
+    const std::string before = signature_of(*module_);
+    const std::string after = signature_of(*module);
+    if (before != after) invalid("it changed the program's signature from ", before, " to ", after);
+    module_ = std::move(module);
+  }
+
+  static void blame(const std::vector<std::string>& transforms, const std::function<void()>& action) {
+    try {
+      action();
+    } catch (const Error& error) {
+      fail(error.code(), "the HLO transformation \"", join(transforms, "\" or \""), "\" failed: ", error.what());
+    }
+  }
+
+  const Options& options_;
+  std::unique_ptr<hlo::Module> module_;
+  Dump dump_;
+  EmitterBackend backend_;
+};
+
+}  // namespace
+
+Compiled compile(std::string_view module_proto, const Options& options) {
+  return Compilation(module_proto, options).run();
+}
+
+}  // namespace jaxe::compiler

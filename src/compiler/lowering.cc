@@ -1,0 +1,178 @@
+#include "compiler/lowering.h"
+
+#include "base/error.h"
+#include "compiler/call_attributes.h"
+#include "compiler/memory_plan.h"
+#include "hlo/trip_count.h"
+#include "passes/passes.h"
+
+namespace jaxe::compiler {
+namespace {
+
+using hlo::Instruction;
+using program::Sequence;
+using program::Slice;
+using program::Slot;
+using Slices = std::vector<Slice>;
+
+// The memory that one run of a computation is given.
+struct Frame {
+  Slices parameters;
+  Slices results;
+  Slice arena;
+};
+
+std::vector<Shape> leaves_of(const std::vector<Instruction*>& instructions) {
+  std::vector<Shape> all;
+  for (const Instruction* each : instructions) {
+    for (Shape& leaf : each->shape.leaves()) all.push_back(std::move(leaf));
+  }
+  return all;
+}
+
+std::vector<program::Buffer> buffers_of(const std::vector<Shape>& shapes, const Slices& slices) {
+  std::vector<program::Buffer> buffers;
+  for (size_t i = 0; i < shapes.size(); ++i) buffers.push_back({shapes[i], slices[i]});
+  return buffers;
+}
+
+class Lowering {
+ public:
+  explicit Lowering(Backend& backend) : backend_(backend) {}
+
+  program::Program run(const hlo::Module& module, const Dataflow& flow, const MemoryPlan& plan) {
+    program_.name = module.name;
+    Frame frame;
+    for (const Shape& shape : leaves_of(module.entry()->parameters())) {
+      const auto number = static_cast<int32_t>(frame.parameters.size());
+      frame.parameters.push_back(add_slot({Slot::Kind::kParameter, shape.byte_size(), number}));
+      program_.parameters.push_back({shape, frame.parameters.back().slot});
+    }
+    for (const Shape& shape : module.entry()->root()->shape.leaves()) {
+      const ArrayId donor = flow.donors[frame.results.size()];
+      frame.results.push_back(donor == kNone ? add_slot({Slot::Kind::kOutput, shape.byte_size()})
+                                             : frame.parameters[donor]);
+      if (donor != kNone) program_.slots[frame.results.back().slot].kind = Slot::Kind::kDonated;
+      program_.results.push_back({shape, frame.results.back().slot});
+    }
+    if (plan.arena_bytes > 0) frame.arena = add_slot({Slot::Kind::kTemporary, plan.arena_bytes});
+    program_.thunks = lower(plan, frame);
+    return std::move(program_);
+  }
+
+ private:
+  Slice add_slot(Slot slot) {
+    program_.slots.push_back(slot);
+    return {static_cast<int32_t>(program_.slots.size() - 1), 0, slot.size};
+  }
+
+  Slice constant_slice(const std::string& literal) {
+    if (constants_.empty()) constant_slot_ = add_slot({Slot::Kind::kConstant}).slot;
+    const auto [entry, is_new] = constants_.try_emplace(literal);
+    if (is_new) {
+      std::string& pool = program_.constants;
+      entry->second = round_up(std::ssize(pool), program::kAlignment);
+      pool.resize(entry->second);
+      pool += literal;
+      program_.slots[constant_slot_].size = std::ssize(pool);
+    }
+    return {constant_slot_, entry->second, std::ssize(literal)};
+  }
+
+  Slice slice_of(const Place& place, const Frame& frame) {
+    switch (place.kind) {
+      case Place::Kind::kParameter:
+        return frame.parameters[place.position];
+      case Place::Kind::kResult:
+        return frame.results[place.position];
+      case Place::Kind::kConstant:
+        return constant_slice(place.constant->attributes.literal);
+      case Place::Kind::kArena:
+        return {frame.arena.slot, frame.arena.offset + place.position, place.bytes};
+      case Place::Kind::kNowhere:
+        break;
+    }
+    return {};
+  }
+
+  Sequence lower(const MemoryPlan& plan, const Frame& frame) {
+    const auto slices_of = [&](const std::vector<ArrayId>& arrays) {
+      Slices slices;
+      for (const ArrayId array : arrays) slices.push_back(slice_of(plan.places[array], frame));
+      return slices;
+    };
+    Sequence thunks;
+    for (const Step& step : plan.steps) {
+      const Slice scratch = step.is_copy ? Slice() : slice_of(plan.places[step.scratch], frame);
+      append(step, {slices_of(step.inputs), slices_of(step.outputs), scratch}, thunks);
+    }
+    return thunks;
+  }
+
+  void append(const Step& step, const emit::FusionMemory& memory, Sequence& thunks) {
+    const Instruction& instruction = *step.instruction;
+    const std::string& label = instruction.metadata.op_name.empty() ? instruction.name : instruction.metadata.op_name;
+    if (step.is_copy) {
+      thunks.push_back({program::CopyThunk{memory.operands[0], memory.outputs[0]}, label});
+    } else if (instruction.opcode == hlo::Opcode::kFusion) {
+      backend_.append_launches(instruction, memory, thunks);
+    } else if (instruction.opcode == hlo::Opcode::kWhile) {
+      thunks.push_back({lower_loop(step, memory), label});
+    } else if (instruction.opcode == hlo::Opcode::kConditional) {
+      thunks.push_back({lower_conditional(step, memory), label});
+    } else if (instruction.attributes.custom_call.target != passes::kUninitializedTarget) {
+      thunks.push_back({lower_custom_call(instruction, memory), label});
+    }
+  }
+
+  program::WhileThunk lower_loop(const Step& step, const emit::FusionMemory& memory) {
+    const Slice& scratch = memory.scratch;
+    const Slice arena = {scratch.slot, scratch.offset + program::kAlignment, scratch.size - program::kAlignment};
+    program::WhileThunk loop;
+    loop.predicate = {scratch.slot, scratch.offset, 1};
+    loop.body = lower(step.callees[0], {memory.operands, memory.operands, arena});
+    const std::optional<hlo::Counter> counter = hlo::find_counter(*step.instruction);
+    if (counter && !step.instruction->called[1]->has_side_effect()) {
+      loop.trip_count = counter->trip_count;
+    } else {
+      loop.condition = lower(step.callees[1], {memory.operands, {loop.predicate}, arena});
+    }
+    return loop;
+  }
+
+  program::ConditionalThunk lower_conditional(const Step& step, const emit::FusionMemory& memory) {
+    const std::vector<int> offsets = branch_input_offsets(*step.instruction);
+    program::ConditionalThunk conditional = {memory.operands[0]};
+    for (size_t i = 0; i < step.callees.size(); ++i) {
+      const Slices parameters(memory.operands.begin() + offsets[i], memory.operands.begin() + offsets[i + 1]);
+      conditional.branches.push_back(lower(step.callees[i], {parameters, memory.outputs, memory.scratch}));
+    }
+    return conditional;
+  }
+
+  static program::CustomCallThunk lower_custom_call(const Instruction& call, const emit::FusionMemory& memory) {
+    program::CustomCallThunk thunk = {call.attributes.custom_call.target,
+                                      buffers_of(leaves_of(call.operands()), memory.operands),
+                                      buffers_of(call.shape.leaves(), memory.outputs)};
+    thunk.origin = describe(call);
+    try {
+      thunk.attributes = parse_call_attributes(call.attributes.backend_config);
+    } catch (const Error& error) {
+      fail(error.code(), "cannot read the attributes of ", thunk.origin, ": ", error.what());
+    }
+    return thunk;
+  }
+
+  Backend& backend_;
+  program::Program program_;
+  int32_t constant_slot_ = 0;
+  std::unordered_map<std::string_view, int64_t> constants_;
+};
+
+}  // namespace
+
+program::Program lower(const hlo::Module& module, const ModuleDataflow& flows, Backend& backend) {
+  return Lowering(backend).run(module, flows.at(module.entry()), plan_memory(module, flows, backend));
+}
+
+}  // namespace jaxe::compiler

@@ -1,0 +1,12 @@
+// Turns a fused and scheduled module into slots and thunks.
+#pragma once
+
+#include "compiler/dataflow.h"
+#include "program/program.h"
+
+namespace jaxe::compiler {
+
+// Everything but the program's kernels, which the backend has collected.
+program::Program lower(const hlo::Module& module, const ModuleDataflow& flows, Backend& backend);
+
+}  // namespace jaxe::compiler

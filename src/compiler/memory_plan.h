@@ -1,0 +1,46 @@
+// Gives each array of a scheduled computation a place, and adds the copies that this makes
+// necessary.
+//
+// Each computation is planned on its own terms. It leaves its results in memory that its caller
+// names, writes no parameter except those that share memory with a result, and keeps the rest in
+// an arena. The arena of a loop or a conditional is the scratch memory of its step in the caller.
+#pragma once
+
+#include <vector>
+
+#include "compiler/dataflow.h"
+
+namespace jaxe::compiler {
+
+struct Place {
+  enum class Kind : uint8_t { kNowhere, kParameter, kResult, kConstant, kArena };
+
+  Kind kind = Kind::kNowhere;  // for an array of no bytes
+  int64_t position = 0;        // the number of a parameter or a result, or an offset in the arena
+  int64_t bytes = 0;
+  const hlo::Instruction* constant = nullptr;
+};
+
+struct MemoryPlan;
+
+struct Step {
+  const hlo::Instruction* instruction = nullptr;  // for a copy, the one that it serves
+  bool is_copy = false;
+  std::vector<ArrayId> inputs;
+  std::vector<ArrayId> outputs;
+  ArrayId scratch = kNone;
+  // For each computation that it calls. A loop's scratch starts with the predicate, and the arenas
+  // follow after program::kAlignment bytes.
+  std::vector<MemoryPlan> callees;
+};
+
+struct MemoryPlan {
+  std::vector<Step> steps;
+  std::vector<Place> places;  // by array: those of the dataflow, then copies and scratch memory
+  int64_t arena_bytes = 0;
+};
+
+// The plan of the entry, in which each result shares memory with its donor.
+MemoryPlan plan_memory(const hlo::Module& module, const ModuleDataflow& flows, Backend& backend);
+
+}  // namespace jaxe::compiler
