@@ -47,7 +47,8 @@ uint64_t bits_from(std::string_view word, DType dtype) {
 
 Attribute from_words(Kind kind, DType dtype, const std::vector<std::string_view>& words) {
   Attribute attribute = {.kind = kind, .dtype = dtype};
-  for (const std::string_view word : words) hlo::append_bits(attribute.bytes, dtype, bits_from(word, dtype));
+  for (const std::string_view word : words)
+    hlo::append_bits(attribute.bytes, dtype, bits_from(word, dtype));
   return attribute;
 }
 
@@ -114,7 +115,8 @@ class Parser {
     for (char letter = take(1)[0]; letter != '"'; letter = take(1)[0]) {
       if (letter != '\\') {
         text += letter;
-      } else if (const size_t escape = std::string_view("nt\"\\").find(rest_.substr(0, 1)); escape != std::string::npos) {
+      } else if (const size_t escape = std::string_view("nt\"\\").find(rest_.substr(0, 1));
+                 escape != std::string::npos) {
         take(1);
         text += "\n\t\"\\"[escape];
       } else {
@@ -155,7 +157,8 @@ class Parser {
     const auto [dtype, count] = type_and_count();
     Attribute array = from_words(Kind::kArray, dtype, words);
     for (size_t i = 2; i < hex.size(); i += 2) {
-      array.bytes += static_cast<char>(number_from<uint8_t>(std::string_view(hex).substr(i, 2), 16));
+      array.bytes +=
+          static_cast<char>(number_from<uint8_t>(std::string_view(hex).substr(i, 2), 16));
     }
     if (dtype == DType::kPred && !hex.empty() && std::ssize(array.bytes) == ceil_div(count, 8)) {
       array.bytes = unpack_bits(array.bytes, count);
@@ -163,7 +166,8 @@ class Parser {
     if (std::ssize(array.bytes) == byte_width(dtype)) {
       array.bytes = hlo::strided_literal(array.bytes, Shape::array(dtype, {count}), 0, {0});
     }
-    if (std::ssize(array.bytes) != count * byte_width(dtype)) invalid("an array has the wrong length");
+    if (std::ssize(array.bytes) != count * byte_width(dtype))
+      invalid("an array has the wrong length");
     return array;
   }
 

@@ -22,7 +22,9 @@ class EmitterBackend : public Backend {
   std::vector<fusion::Alias> possible_overwrites(const hlo::Instruction& fusion) override {
     return fusion::possible_overwrites(fusion);
   }
-  int64_t scratch_bytes(const hlo::Instruction& fusion) override { return emitter_.scratch_bytes(fusion); }
+  int64_t scratch_bytes(const hlo::Instruction& fusion) override {
+    return emitter_.scratch_bytes(fusion);
+  }
   void append_launches(const hlo::Instruction& fusion, const emit::FusionMemory& memory,
                        program::Sequence& thunks) override {
     emitter_.append_launches(fusion, memory, thunks);
@@ -42,8 +44,10 @@ std::unique_ptr<hlo::Module> import_verified(std::string_view proto) {
 
 std::string signature_of(const hlo::Module& module) {
   std::vector<Shape> parameters;
-  for (const hlo::Instruction* parameter : module.entry()->parameters()) parameters.push_back(parameter->shape);
-  return concat(Shape::tuple(parameters).to_string(), " -> ", module.entry()->root()->shape.to_string());
+  for (const hlo::Instruction* parameter : module.entry()->parameters())
+    parameters.push_back(parameter->shape);
+  return concat(Shape::tuple(parameters).to_string(), " -> ",
+                module.entry()->root()->shape.to_string());
 }
 
 void drop_schedules(const hlo::Module& module) {
@@ -74,9 +78,12 @@ class Compilation {
  private:
   // Leaves every computing op inside a fusion that can be emitted.
   void make_kernels(passes::Effort effort) {
-    passes::dissolve_fusions(*module_, [&](const hlo::Instruction& each) { return !fusion::is_emittable(each, options_.target); });
-    passes::prepare_for_fusion(*module_, options_.target, effort,
-                               [&](std::string_view pass, const hlo::Module& module) { dump_.write(pass, module); });
+    passes::dissolve_fusions(*module_, [&](const hlo::Instruction& each) {
+      return !fusion::is_emittable(each, options_.target);
+    });
+    passes::prepare_for_fusion(
+        *module_, options_.target, effort,
+        [&](std::string_view pass, const hlo::Module& module) { dump_.write(pass, module); });
     fusion::fuse(*module_, options_.target);
     module_->remove_dead();
     dump_.write("fuse", *module_);
@@ -118,11 +125,13 @@ class Compilation {
     module_ = std::move(module);
   }
 
-  static void blame(const std::vector<std::string>& transforms, const std::function<void()>& action) {
+  static void blame(const std::vector<std::string>& transforms,
+                    const std::function<void()>& action) {
     try {
       action();
     } catch (const Error& error) {
-      fail(error.code(), "the HLO transformation \"", join(transforms, "\" or \""), "\" failed: ", error.what());
+      fail(error.code(), "the HLO transformation \"", join(transforms, "\" or \""),
+           "\" failed: ", error.what());
     }
   }
 

@@ -25,7 +25,7 @@ struct Transform {
 
 struct Options {
   Target target;
-  std::string dump_dir;  // empty for no dumps
+  std::string dump_dir;               // empty for no dumps
   std::vector<Transform> transforms;  // those of one stage run in this order
 };
 

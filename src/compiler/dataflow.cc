@@ -23,7 +23,8 @@ std::vector<int> leaf_offsets(const std::vector<Part>& parts, const ShapeOf& sha
 }
 
 std::vector<int> leaf_offsets(const std::vector<Instruction*>& instructions) {
-  return leaf_offsets(instructions, [](const Instruction* each) -> const Shape& { return each->shape; });
+  return leaf_offsets(instructions,
+                      [](const Instruction* each) -> const Shape& { return each->shape; });
 }
 
 // Turns the paths of aliases into positions among leaves.
@@ -36,7 +37,8 @@ class LeafIndex {
     return offsets_[input] + static_cast<int>(hlo::first_leaf(inputs_[input]->shape, path));
   }
   Tie of(const hlo::OutputAlias& alias, const Shape& output) const {
-    return {static_cast<int>(hlo::first_leaf(output, alias.output_path)), of(alias.input, alias.input_path)};
+    return {static_cast<int>(hlo::first_leaf(output, alias.output_path)),
+            of(alias.input, alias.input_path)};
   }
 
  private:
@@ -150,7 +152,8 @@ class Analysis {
       for (size_t i = 0; i < conditional.called.size(); ++i) {
         const Dataflow& branch = others_.at(conditional.called[i]);
         const ArrayId source = branch.first_version(branch.results[output]);
-        if (branch.is_parameter(source) && output_of.emplace(operation.inputs[offsets[i] + source], output).second) {
+        if (branch.is_parameter(source) &&
+            output_of.emplace(operation.inputs[offsets[i] + source], output).second) {
           operation.ties.push_back({output, offsets[i] + source});
           break;
         }
@@ -177,7 +180,8 @@ class Analysis {
 void match_donors(const hlo::Module& module, Dataflow& entry) {
   const LeafIndex index(module.entry()->parameters());
   std::vector<bool> is_free(entry.parameters.size(), false);
-  for (const hlo::Donor& donor : module.donors) is_free[index.of(donor.parameter, donor.path)] = true;
+  for (const hlo::Donor& donor : module.donors)
+    is_free[index.of(donor.parameter, donor.path)] = true;
   const auto give = [&](ArrayId parameter, size_t result) {
     entry.donors[result] = parameter;
     is_free[parameter] = false;

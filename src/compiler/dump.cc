@@ -15,7 +15,9 @@ namespace {
 std::string file_name_from(std::string_view text) {
   constexpr size_t kLongest = 100;
   std::string name(text.substr(0, kLongest));
-  std::replace_if(name.begin(), name.end(), [](unsigned char letter) { return std::isalnum(letter) == 0; }, '_');
+  std::replace_if(
+      name.begin(), name.end(), [](unsigned char letter) { return std::isalnum(letter) == 0; },
+      '_');
   return name;
 }
 
@@ -41,7 +43,8 @@ class PlanPrinter {
     std::string text = "{\n";
     indent_ += "  ";
     for (const program::Thunk& thunk : thunks) {
-      const std::string action = std::visit([&](const auto& each) { return line(each); }, thunk.action);
+      const std::string action =
+          std::visit([&](const auto& each) { return line(each); }, thunk.action);
       text += concat(indent_, action, "  # ", thunk.label, '\n');
     }
     indent_.resize(indent_.size() - 2);
@@ -50,8 +53,8 @@ class PlanPrinter {
 
  private:
   std::string line(const program::KernelThunk& launch) const {
-    return concat(program_.kernels[launch.kernel].name, " <", launch.group_count, " x ", launch.group_size, "> (",
-                  text_of(launch.arguments), ')');
+    return concat(program_.kernels[launch.kernel].name, " <", launch.group_count, " x ",
+                  launch.group_size, "> (", text_of(launch.arguments), ')');
   }
 
   static std::string line(const program::CopyThunk& copy) {
@@ -59,12 +62,14 @@ class PlanPrinter {
   }
 
   static std::string line(const program::CustomCallThunk& call) {
-    return concat("call ", call.target, " (", text_of(call.operands), ") to (", text_of(call.results), ')');
+    return concat("call ", call.target, " (", text_of(call.operands), ") to (",
+                  text_of(call.results), ')');
   }
 
   std::string line(const program::WhileThunk& loop) {
     if (loop.trip_count) return concat("repeat ", *loop.trip_count, ' ', block(loop.body));
-    return concat("while ", text_of(loop.predicate), " of ", block(loop.condition), " do ", block(loop.body));
+    return concat("while ", text_of(loop.predicate), " of ", block(loop.condition), " do ",
+                  block(loop.body));
   }
 
   std::string line(const program::ConditionalThunk& conditional) {
@@ -81,7 +86,8 @@ class PlanPrinter {
 
 Dump::Dump(const std::string& root, const std::string& module_name, std::string_view module_proto) {
   if (root.empty()) return;
-  folder_ = concat(root, '/', file_name_from(module_name), '.', digest_of(module_proto).hex().substr(0, 8));
+  folder_ = concat(root, '/', file_name_from(module_name), '.',
+                   digest_of(module_proto).hex().substr(0, 8));
   std::error_code error;
   std::filesystem::create_directories(folder_, error);
   if (error) invalid("cannot make the dump folder ", folder_, ": ", error.message());
@@ -90,18 +96,21 @@ Dump::Dump(const std::string& root, const std::string& module_name, std::string_
 void Dump::write(std::string_view stage, const hlo::Module& module) {
   if (folder_.empty()) return;
   const int number = stage_count_++;
-  write_file(concat(number < 10 ? "0" : "", number, '_', file_name_from(stage), ".hlo"), to_string(module));
+  write_file(concat(number < 10 ? "0" : "", number, '_', file_name_from(stage), ".hlo"),
+             to_string(module));
 }
 
 void Dump::write(const program::Program& program) const {
   if (folder_.empty()) return;
   write_file("plan.txt", launch_plan(program));
-  for (const program::Kernel& kernel : program.kernels) write_file(kernel.name + ".cl", kernel.source);
+  for (const program::Kernel& kernel : program.kernels)
+    write_file(kernel.name + ".cl", kernel.source);
 }
 
 void Dump::write_file(const std::string& name, const std::string& text) const {
   std::ofstream file(concat(folder_, '/', name));
-  if (!(file << text << std::flush)) invalid("cannot write ", name, " in the dump folder ", folder_);
+  if (!(file << text << std::flush))
+    invalid("cannot write ", name, " in the dump folder ", folder_);
 }
 
 std::string launch_plan(const program::Program& program) {
@@ -109,7 +118,8 @@ std::string launch_plan(const program::Program& program) {
   std::string text;
   for (size_t i = 0; i < program.slots.size(); ++i) {
     const program::Slot& slot = program.slots[i];
-    text += concat('s', i, ": ", kKinds[static_cast<size_t>(slot.kind)], ", ", slot.size, " bytes\n");
+    text +=
+        concat('s', i, ": ", kKinds[static_cast<size_t>(slot.kind)], ", ", slot.size, " bytes\n");
   }
   return concat(text, program.name, ' ', PlanPrinter(program).block(program.thunks), '\n');
 }

@@ -111,7 +111,8 @@ class Lowering {
 
   void append(const Step& step, const emit::FusionMemory& memory, Sequence& thunks) {
     const Instruction& instruction = *step.instruction;
-    const std::string& label = instruction.metadata.op_name.empty() ? instruction.name : instruction.metadata.op_name;
+    const std::string& label =
+        instruction.metadata.op_name.empty() ? instruction.name : instruction.metadata.op_name;
     if (step.is_copy) {
       thunks.push_back({program::CopyThunk{memory.operands[0], memory.outputs[0]}, label});
     } else if (instruction.opcode == hlo::Opcode::kFusion) {
@@ -127,7 +128,8 @@ class Lowering {
 
   program::WhileThunk lower_loop(const Step& step, const emit::FusionMemory& memory) {
     const Slice& scratch = memory.scratch;
-    const Slice arena = {scratch.slot, scratch.offset + program::kAlignment, scratch.size - program::kAlignment};
+    const Slice arena = {scratch.slot, scratch.offset + program::kAlignment,
+                         scratch.size - program::kAlignment};
     program::WhileThunk loop;
     loop.predicate = {scratch.slot, scratch.offset, 1};
     loop.body = lower(step.callees[0], {memory.operands, memory.operands, arena});
@@ -144,13 +146,16 @@ class Lowering {
     const std::vector<int> offsets = branch_input_offsets(*step.instruction);
     program::ConditionalThunk conditional = {memory.operands[0]};
     for (size_t i = 0; i < step.callees.size(); ++i) {
-      const Slices parameters(memory.operands.begin() + offsets[i], memory.operands.begin() + offsets[i + 1]);
-      conditional.branches.push_back(lower(step.callees[i], {parameters, memory.outputs, memory.scratch}));
+      const Slices parameters(memory.operands.begin() + offsets[i],
+                              memory.operands.begin() + offsets[i + 1]);
+      conditional.branches.push_back(
+          lower(step.callees[i], {parameters, memory.outputs, memory.scratch}));
     }
     return conditional;
   }
 
-  static program::CustomCallThunk lower_custom_call(const Instruction& call, const emit::FusionMemory& memory) {
+  static program::CustomCallThunk lower_custom_call(const Instruction& call,
+                                                    const emit::FusionMemory& memory) {
     program::CustomCallThunk thunk = {call.attributes.custom_call.target,
                                       buffers_of(leaves_of(call.operands()), memory.operands),
                                       buffers_of(call.shape.leaves(), memory.outputs)};
@@ -172,7 +177,8 @@ class Lowering {
 }  // namespace
 
 program::Program lower(const hlo::Module& module, const ModuleDataflow& flows, Backend& backend) {
-  return Lowering(backend).run(module, flows.at(module.entry()), plan_memory(module, flows, backend));
+  return Lowering(backend).run(module, flows.at(module.entry()),
+                               plan_memory(module, flows, backend));
 }
 
 }  // namespace jaxe::compiler

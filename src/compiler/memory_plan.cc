@@ -19,7 +19,7 @@ struct Chain {
   Place place;
   ArrayId head = kNone;
   ArrayId tail = kNone;
-  int first = 0;        // the time at which the head is written
+  int first = 0;         // the time at which the head is written
   int taken_until = -1;  // the last time at which an earlier chain needs the same place
   int merged_into = kNone;
 };
@@ -32,8 +32,8 @@ struct Life {
 
 class Planner {
  public:
-  Planner(const hlo::Computation& computation, std::vector<ArrayId> donors, const ModuleDataflow& flows,
-          Backend& backend)
+  Planner(const hlo::Computation& computation, std::vector<ArrayId> donors,
+          const ModuleDataflow& flows, Backend& backend)
       : computation_(computation),
         flows_(flows),
         flow_(flows.at(&computation)),
@@ -51,7 +51,8 @@ class Planner {
       if (flow_.operations.contains(instruction)) add_step(*instruction, time);
     }
     const std::vector<int> misplaced = place_results();
-    for (auto step = plan_.steps.rbegin(); step != plan_.steps.rend(); ++step) overwrite_operands(*step);
+    for (auto step = plan_.steps.rbegin(); step != plan_.steps.rend(); ++step)
+      overwrite_operands(*step);
     copy_into_results(misplaced);
     assign_places();
     return std::move(plan_);
@@ -128,7 +129,8 @@ class Planner {
     for (const ArrayId input : step.inputs) ++roles[input];
     for (const Tie tie : ties) {
       ArrayId& input = step.inputs[tie.input];
-      if (temporary_like(input).bytes == 0 || (roles[input] == 1 && may_be_destroyed(input, time))) continue;
+      if (temporary_like(input).bytes == 0 || (roles[input] == 1 && may_be_destroyed(input, time)))
+        continue;
       --roles[input];
       input = add_copy(*step.instruction, input, temporary_like(input), time);
     }
@@ -145,7 +147,8 @@ class Planner {
       }
     }
     std::erase_if(ties, [&](Tie tie) {
-      return passed_twice.contains(step.inputs[tie.input]) || !may_be_destroyed(step.inputs[tie.input], time);
+      return passed_twice.contains(step.inputs[tie.input]) ||
+             !may_be_destroyed(step.inputs[tie.input], time);
     });
     int64_t bytes = 0;
     for (const hlo::Computation* branch : step.instruction->called) {
@@ -223,8 +226,10 @@ class Planner {
     if (donors_[result] != kNone) {
       const ArrayId old = chain_of(donors_[result]).tail;
       const int last = lives_[old].last;
-      const bool is_written_then = lives_[old].step == lives_[chain.head].step && lives_[old].step != kNone;
-      if (last > chain.first || (last == chain.first && (is_written_then || !may_overwrite(chain.head, old)))) {
+      const bool is_written_then =
+          lives_[old].step == lives_[chain.head].step && lives_[old].step != kNone;
+      if (last > chain.first ||
+          (last == chain.first && (is_written_then || !may_overwrite(chain.head, old)))) {
         return false;
       }
       chain.taken_until = last;
@@ -281,7 +286,8 @@ class Planner {
     const auto copy_from = [&](int result) {
       while (result != kNone && is_pending[result] && readers_left[result] == 0) {
         const Instruction& definer = *flow_.arrays[flow_.results[result]].definer;
-        add_copy(definer, sources[result], {Kind::kResult, result, temporary_like(sources[result]).bytes}, end_);
+        add_copy(definer, sources[result],
+                 {Kind::kResult, result, temporary_like(sources[result]).bytes}, end_);
         is_pending[result] = false;
         result = holder_of(result);
         if (result != kNone) --readers_left[result];
@@ -311,7 +317,8 @@ class Planner {
     const Packing packing = pack(std::move(blocks));
     for (size_t i = 0; i < packed.size(); ++i) packed[i]->place.position = packing.offsets[i];
     plan_.arena_bytes = packing.bytes;
-    for (ArrayId array = 0; array < std::ssize(lives_); ++array) plan_.places.push_back(chain_of(array).place);
+    for (ArrayId array = 0; array < std::ssize(lives_); ++array)
+      plan_.places.push_back(chain_of(array).place);
   }
 
   const hlo::Computation& computation_;

@@ -19,7 +19,8 @@ template <typename Key>
 std::vector<int> sorted_by(const std::vector<Block>& blocks, const Key& key) {
   std::vector<int> order(blocks.size());
   std::iota(order.begin(), order.end(), 0);
-  std::stable_sort(order.begin(), order.end(), [&](int a, int b) { return key(blocks[a]) < key(blocks[b]); });
+  std::stable_sort(order.begin(), order.end(),
+                   [&](int a, int b) { return key(blocks[a]) < key(blocks[b]); });
   return order;
 }
 
@@ -50,7 +51,8 @@ class Heap {
 
   int64_t allocate(int64_t bytes) {
     const auto best = by_size_.lower_bound({bytes, 0});
-    if (best == by_size_.end()) fail(ErrorCode::kResourceExhausted, "the program needs too much memory");
+    if (best == by_size_.end())
+      fail(ErrorCode::kResourceExhausted, "the program needs too much memory");
     const auto [size, offset] = *best;
     remove_gap(by_offset_.find(offset));
     if (size > bytes) add_gap(offset + bytes, size - bytes);
@@ -92,7 +94,8 @@ Packing pack_by_time(const std::vector<Block>& blocks) {
   const std::vector<int> deaths = sorted_by(blocks, [](const Block& block) { return block.last; });
   auto death = deaths.begin();
   Heap heap;
-  for (const int index : sorted_by(blocks, [](const Block& block) { return std::pair(block.first, -block.bytes); })) {
+  for (const int index :
+       sorted_by(blocks, [](const Block& block) { return std::pair(block.first, -block.bytes); })) {
     for (; blocks[*death].last < blocks[index].first; ++death) {
       heap.release(packing.offsets[*death], blocks[*death].bytes);
     }
@@ -105,7 +108,8 @@ Packing pack_by_time(const std::vector<Block>& blocks) {
 }  // namespace
 
 Packing pack(std::vector<Block> blocks) {
-  for (Block& block : blocks) block.bytes = round_up(std::max<int64_t>(block.bytes, 1), program::kAlignment);
+  for (Block& block : blocks)
+    block.bytes = round_up(std::max<int64_t>(block.bytes, 1), program::kAlignment);
   Packing by_time = pack_by_time(blocks);
   if (blocks.size() > kMostBlocksToPackBySize) return by_time;
   Packing by_size = pack_by_size(blocks);

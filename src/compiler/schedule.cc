@@ -103,7 +103,8 @@ class Scheduler {
     }
     for (const ArrayId output : operation.outputs) {
       const Array& array = flow_.arrays[output];
-      if (array.definer == nodes_[node].instruction && is_temporary(output)) nodes_[node].growth += array.bytes;
+      if (array.definer == nodes_[node].instruction && is_temporary(output))
+        nodes_[node].growth += array.bytes;
     }
   }
 
@@ -134,7 +135,8 @@ class Scheduler {
 
   void add_wishes() {
     std::vector<bool> is_writable(flow_.arrays.size());
-    for (ArrayId array = 0; array < std::ssize(is_writable); ++array) is_writable[array] = is_temporary(array);
+    for (ArrayId array = 0; array < std::ssize(is_writable); ++array)
+      is_writable[array] = is_temporary(array);
     for (const ArrayId donor : flow_.donors) {
       if (donor != kNone && !is_result_[donor]) is_writable[donor] = true;
     }

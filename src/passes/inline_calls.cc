@@ -95,11 +95,15 @@ bool is_fusible(const Computation& computation) {
   const std::vector<Instruction*> all = computation.post_order();
   return std::all_of(all.begin(), all.end(), [](const Instruction* each) {
     const auto is_empty = [](const Instruction* value) { return is_empty_array(value->shape); };
-    const auto is_whole = [&](const Instruction* value) { return value->shape.dims == each->shape.dims; };
+    const auto is_whole = [&](const Instruction* value) {
+      return value->shape.dims == each->shape.dims;
+    };
     const auto& operands = each->operands();
     return !has_flag(each->opcode, hlo::kHasNoKernel) && !is_empty(each) &&
-           (!hlo::is_elementwise(each->opcode) || std::all_of(operands.begin(), operands.end(), is_whole)) &&
-           std::all_of(each->called.begin(), each->called.end(), [](const Computation* callee) { return is_fusible(*callee); });
+           (!hlo::is_elementwise(each->opcode) ||
+            std::all_of(operands.begin(), operands.end(), is_whole)) &&
+           std::all_of(each->called.begin(), each->called.end(),
+                       [](const Computation* callee) { return is_fusible(*callee); });
   });
 }
 
@@ -115,7 +119,8 @@ void turn_into_call(Instruction& fusion) {
 void dissolve_fusions(Module& module, const std::function<bool(const Instruction&)>& is_unfit) {
   for (const Computation* computation : unfused_computations(module)) {
     for (Instruction* each : computation->post_order()) {
-      if (each->opcode == Opcode::kFusion && (!is_fusible(*each->called[0]) || is_unfit(*each))) turn_into_call(*each);
+      if (each->opcode == Opcode::kFusion && (!is_fusible(*each->called[0]) || is_unfit(*each)))
+        turn_into_call(*each);
     }
   }
 }

@@ -18,10 +18,12 @@ using Observer = std::function<void(std::string_view pass, const hlo::Module&)>;
 
 // Runs the passes below in their proper order, and shows `observe` the module after each. With the
 // least effort, nothing moves into or out of a loop.
-void prepare_for_fusion(hlo::Module& module, const Target& target, Effort effort, const Observer& observe);
+void prepare_for_fusion(hlo::Module& module, const Target& target, Effort effort,
+                        const Observer& observe);
 
 // Turns into calls the fusions that `is_unfit` picks, and those that hold an op without a kernel.
-void dissolve_fusions(hlo::Module& module, const std::function<bool(const hlo::Instruction&)>& is_unfit);
+void dissolve_fusions(hlo::Module& module,
+                      const std::function<bool(const hlo::Instruction&)>& is_unfit);
 
 // Removes every call, and gives each loop, conditional and fusion computations of its own. Drops
 // annotations, and the layouts that do not bind. A schedule is kept.

@@ -8,7 +8,8 @@ constexpr int kMostLoopRounds = 8;
 
 }  // namespace
 
-void prepare_for_fusion(hlo::Module& module, const Target& target, Effort effort, const Observer& observe) {
+void prepare_for_fusion(hlo::Module& module, const Target& target, Effort effort,
+                        const Observer& observe) {
   const auto run = [&](std::string_view name, void (*pass)(hlo::Module&)) {
     pass(module);
     observe(name, module);
@@ -16,7 +17,8 @@ void prepare_for_fusion(hlo::Module& module, const Target& target, Effort effort
   run("inline", inline_calls);
   run("expand", expand);
   run("simplify", simplify);
-  for (int round = 0; effort == Effort::kFull && round < kMostLoopRounds && simplify_loops(module); ++round) {
+  for (int round = 0; effort == Effort::kFull && round < kMostLoopRounds && simplify_loops(module);
+       ++round) {
     observe("loops", module);
     run("simplify", simplify);
   }
