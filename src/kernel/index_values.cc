@@ -116,8 +116,8 @@ Condition within(Builder& builder, const Index& index, Range range) {
 }
 
 Index min(Builder& builder, const Index& a, const Index& b) {
-  const Index x = resolve(a);
-  const Index y = resolve(b);
+  Index x = resolve(a);
+  Index y = resolve(b);
   const Range difference = (x - y).range();
   if (difference.hi <= 0) return x;
   if (difference.lo >= 0) return y;
