@@ -7,17 +7,23 @@ namespace {
 
 struct Gpu {
   const char* name;
+  int compute_units;
+  int threads_per_unit;
   bool has_fp64;
   int smallest_sub_group;  // 0 for none; the others are its doubles up to 32
+  int matrix_sub_group;
   int max_work_group_size;
   int local_memory_kib;
   int max_argument_bytes;
 };
 
 constexpr Gpu kGpus[] = {
-    {"tgllp", false, 8, 512, 64, 2048}, {"dg2", false, 8, 1024, 64, 2048},
-    {"mtl", true, 8, 1024, 64, 2048},   {"bmg", true, 16, 1024, 128, 2048},
-    {"pvc", true, 16, 1024, 128, 2048}, {"generic", false, 0, 256, 32, 1024},
+    {"tgllp", 6, 112, false, 8, 0, 512, 64, 2048},   // Iris Xe
+    {"dg2", 32, 128, false, 8, 8, 1024, 64, 2048},   // Arc A770
+    {"mtl", 8, 128, true, 8, 0, 1024, 64, 2048},     // Core Ultra 7 155H
+    {"bmg", 20, 64, true, 16, 16, 1024, 128, 2048},  // Arc B580
+    {"pvc", 64, 64, true, 16, 16, 1024, 128, 2048},  // a tile of a Max 1550
+    {"generic", 16, 64, false, 0, 0, 256, 32, 1024},
 };
 
 }  // namespace
@@ -28,13 +34,22 @@ std::vector<std::string> gpu_names() {
   return names;
 }
 
-Target posing_as_gpu(Target device, const std::string& name) {
+Target gpu_target(const std::string& name) {
+  Target target;
+  target.name = name;
+  target.host_can_access_memory = false;
+  return target;
+}
+
+Target posing_as_gpu(const std::string& name) {
   for (const Gpu& gpu : kGpus) {
     if (name != gpu.name) continue;
-    device.name = name;
+    Target device = gpu_target(name);
     device.has_fp64 = gpu.has_fp64;
-    device.host_can_access_memory = false;
-    device.sub_group_sizes.clear();
+    device.compute_units = gpu.compute_units;
+    device.resident_work_items = kWorkItemsPerThread * gpu.compute_units * gpu.threads_per_unit;
+    device.matrix_sub_group = gpu.matrix_sub_group;
+    device.emulates_matrix_units = gpu.matrix_sub_group != 0;
     for (int size = gpu.smallest_sub_group; size > 0 && size <= 32; size *= 2) {
       device.sub_group_sizes.push_back(size);
     }

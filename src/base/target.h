@@ -14,7 +14,7 @@ struct Target {
   Schedule schedule = Schedule::kCpu;
   bool has_fp64 = true;
   bool host_can_access_memory = true;
-  int compute_units = 1;
+  int compute_units = 1;  // a CPU's cores, or those parts of a GPU that each have a local memory
 
   // For the CPU schedule.
   int vector_bytes = 32;
@@ -22,8 +22,16 @@ struct Target {
   int64_t l1_cache_bytes = int64_t{32} << 10;
   int64_t l2_cache_bytes = int64_t{512} << 10;
 
+  // For the GPU schedule.
+  int64_t resident_work_items = 0;  // about as many as fill the device
+  // The sub-group size at which the builtins of cl_intel_subgroup_matrix_multiply_accumulate use
+  // matrix units, or 0 without any.
+  int matrix_sub_group = 0;
+  bool emulates_matrix_units = false;  // the builtins are missing, so kernels must define them
+
   // Limits.
-  std::vector<int> sub_group_sizes;
+  std::vector<int> sub_group_sizes;                 // ascending; empty without cl_intel_subgroups
+  int64_t max_work_items = (int64_t{1} << 31) - 1;  // of one launch
   int64_t max_work_group_size = 256;
   int64_t local_memory_bytes = int64_t{32} << 10;
   int64_t max_argument_bytes = 1024;
@@ -31,9 +39,14 @@ struct Target {
   bool operator==(const Target&) const = default;
 };
 
+// Of a GPU's hardware thread, at the width that most kernels get.
+constexpr int64_t kWorkItemsPerThread = 16;
+
 // The GPUs whose description the CPU device can take on.
 std::vector<std::string> gpu_names();
-// `device` with the abilities and limits of the GPU called `name`.
-Target posing_as_gpu(Target device, const std::string& name);
+// The description of the GPU called `name`, for the CPU device.
+Target posing_as_gpu(const std::string& name);
+// What all GPUs have in common. A driver fills in the rest.
+Target gpu_target(const std::string& name);
 
 }  // namespace jaxe

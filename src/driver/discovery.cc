@@ -88,7 +88,7 @@ std::vector<std::shared_ptr<Device>> open_devices(const Settings& settings) {
   for (int index = 0; index < settings.cpu_devices; ++index) {
     auto device = cpu_platform()->open_device({.shareable_memory = settings.shareable_memory});
     if (!settings.target.empty()) {
-      device = hide_memory(device, posing_as_gpu(device->info().target, settings.target));
+      device = hide_memory(device, posing_as_gpu(settings.target));
     }
     devices.push_back(std::move(device));
   }

@@ -40,6 +40,10 @@ struct KernelSource {
 class Kernel {
  public:
   virtual ~Kernel() = default;
+
+  std::string name;
+  size_t argument_count = 0;
+  int64_t local_memory_bytes = 0;
 };
 
 class Module {

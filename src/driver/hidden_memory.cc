@@ -3,6 +3,7 @@
 #include <atomic>
 
 #include "base/error.h"
+#include "driver/limits.h"
 
 namespace jaxe::driver {
 namespace {
@@ -26,11 +27,15 @@ uintptr_t new_tag() {
 
 class HiddenQueue final : public Queue {
  public:
-  HiddenQueue(std::shared_ptr<Device> device, uintptr_t tag)
-      : device_(std::move(device)), queue_(device_->create_queue()), tag_(tag) {}
+  HiddenQueue(std::shared_ptr<Device> device, Target target, uintptr_t tag)
+      : device_(std::move(device)),
+        queue_(device_->create_queue()),
+        target_(std::move(target)),
+        tag_(tag) {}
 
   void launch(const Kernel& kernel, std::span<void* const> arguments, int64_t group_count,
               int64_t group_size) override {
+    check_launch(target_, kernel, arguments.size(), group_count, group_size);
     arguments_.clear();
     for (void* argument : arguments) {
       if (tag_of(argument) == 0) {
@@ -61,6 +66,7 @@ class HiddenQueue final : public Queue {
 
   std::shared_ptr<Device> device_;
   std::unique_ptr<Queue> queue_;
+  Target target_;
   uintptr_t tag_;
   std::vector<void*> arguments_;
 };
@@ -77,7 +83,7 @@ class HiddenDevice final : public Device {
   Builder& builder() override { return device_->builder(); }
 
   std::unique_ptr<Queue> create_queue() override {
-    return std::make_unique<HiddenQueue>(device_, tag_);
+    return std::make_unique<HiddenQueue>(device_, info_.target, tag_);
   }
 
   void* allocate(int64_t size, MemoryKind kind) override {

@@ -34,6 +34,7 @@ enum Query : uint32_t {
   kProgramBinaries = 0x1166,
   kProgramBuildLog = 0x1183,
   kKernelArgumentCount = 0x1191,
+  kKernelLocalMemorySize = 0x11b2,
   kKernelPrivateMemorySize = 0x11b4,
 };
 

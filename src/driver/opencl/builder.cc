@@ -45,6 +45,8 @@ class ClModule final : public Module, public std::enable_shared_from_this<ClModu
     kernel->argument_count =
         query<uint32_t>(api.get_kernel_info, handle.get(), kKernelArgumentCount);
     if (!direct_calls_ || !source.plain_function) {
+      kernel->local_memory_bytes = query<int64_t>(api.get_kernel_work_group_info, handle.get(),
+                                                  context_.device, kKernelLocalMemorySize);
       kernel->handle = std::move(handle);
       return kernel;
     }

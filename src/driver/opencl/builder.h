@@ -25,8 +25,6 @@ struct ClKernel final : Kernel {
   static constexpr size_t kLeadingArguments = 2;
 
   std::shared_ptr<const Module> module;
-  std::string name;
-  size_t argument_count = 0;  // as in the source
 
   // Either the code and the stack that it needs,
   Function function = nullptr;
