@@ -1,13 +1,23 @@
 #include "fusion/indexing.h"
 
+#include <algorithm>
+
 #include "base/error.h"
 #include "fusion/contraction.h"
+#include "hlo/literal.h"
 
 namespace jaxe::fusion {
 namespace {
 
 using hlo::Instruction;
 using hlo::Opcode;
+
+Index constant_start(const Instruction& start, int64_t limit) {
+  const DType dtype = start.shape.dtype;
+  const int64_t value =
+      hlo::decode_integer(dtype, hlo::read_bits(start.attributes.literal, dtype, 0));
+  return value < 0 && is_unsigned(dtype) ? limit : std::clamp<int64_t>(value, 0, limit);
+}
 
 // The index into a dynamic slice's operand, whose start indices are the last operands.
 Indices offset_by_starts(const Instruction& instruction, const Dims& sizes, Indices at,
@@ -16,7 +26,10 @@ Indices offset_by_starts(const Instruction& instruction, const Dims& sizes, Indi
   const size_t first_start = instruction.operands().size() - whole.size();
   for (size_t dim = 0; dim < whole.size(); ++dim) {
     const Instruction& start = *instruction.operand(first_start + dim);
-    at[dim] = at[dim] + read_start(start, Indices(start.shape.rank()), whole[dim] - sizes[dim]);
+    const int64_t limit = whole[dim] - sizes[dim];
+    at[dim] = at[dim] + (start.opcode == Opcode::kConstant
+                             ? constant_start(start, limit)
+                             : read_start(start, Indices(start.shape.rank()), limit));
   }
   return at;
 }

@@ -12,8 +12,10 @@ namespace {
 
 using hlo::Instruction;
 
-// A matrix product packs its other operand again for each part, which so many rows pay for.
-constexpr int64_t kLeastRowsInPart = 128;
+// Cutting a matrix into rows makes the product pack its other operand again for each part. That
+// pays only for matrices far larger than the caches, such as the scores of a long attention.
+constexpr int64_t kLeastCutMatrixBytes = 16 << 20;
+constexpr int64_t kLeastRowsInPart = 32;
 
 int64_t aligned_parts(const Dims& dims, const Index& position, const Dims& other_dims,
                       const Index& other_position) {
@@ -126,11 +128,15 @@ bool Stage::splits_into(int64_t parts) const {
   if (kind == Kind::kMatrixProduct) {
     const Contraction contraction(*hero);
     using enum Contraction::Role;
+    if (contraction.extent(kBatch, space) % parts == 0) return true;
+    int64_t largest = hero->shape.byte_size();
+    for (const Instruction* factor : hero->operands())
+      largest = std::max(largest, factor->shape.byte_size());
     const auto keeps_enough = [&](Contraction::Role role) {
       return contraction.extent(role, box) >=
              std::min(contraction.extent(role, space), kLeastRowsInPart);
     };
-    return keeps_enough(kLeft) && keeps_enough(kRight);
+    return largest >= kLeastCutMatrixBytes && keeps_enough(kLeft) && keeps_enough(kRight);
   }
   return true;
 }

@@ -151,9 +151,14 @@ void Tracer::trace(const Instruction& instruction, const Access& access, const V
         need(*operand, index, count_of(dims) / access.evaluations);
       return;
     }
-    case Opcode::kDynamicUpdateSlice:
-      update_destination(instruction, at, read_start);
-      return need(*operands[1], at);
+    case Opcode::kDynamicSlice:
+    case Opcode::kDynamicUpdateSlice: {
+      const bool is_update = instruction.opcode == Opcode::kDynamicUpdateSlice;
+      for (size_t i = is_update ? 2 : 1; i < operands.size(); ++i)
+        need(*operands[i], Indices(operands[i]->shape.rank()));
+      return is_update ? need(*operands[1], at)
+                       : need(*operands[0], source_index(instruction, at, read_start));
+    }
     case Opcode::kScatter: {
       update_destination(instruction, at, read_start);
       // Only the windows are vectors.

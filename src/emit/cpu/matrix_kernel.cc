@@ -144,9 +144,9 @@ class MatrixEmitter {
     const bool is_packed_already = problem_.columns == tile_.columns() &&
                                    spacing(columns_, true, problem_.depth) == problem_.columns;
     packs_columns_ = !is_contiguous || (row_tiles_ > 2 && !is_packed_already);
-    const bool streams =
-        !packs_columns_ && !packs_rows_ && column_tiles_ > 2 &&
+    const bool is_large =
         problem_.columns * problem_.depth * problem_.element_bytes > target.l2_cache_bytes / 8;
+    const bool streams = !packs_columns_ && !packs_rows_ && column_tiles_ > 2 && is_large;
 
     std::vector<int> unpacked;
     if (!packs_rows_) unpacked.push_back(rows_);
@@ -156,7 +156,7 @@ class MatrixEmitter {
         streams ? kStreamedDepthBlock : kDepthBlockBytes / problem_.element_bytes);
 
     // The rows' factors and the partial sums each get a share of the second cache.
-    const int64_t budget = target.l2_cache_bytes / 3 / problem_.element_bytes;
+    const int64_t budget = target.l2_cache_bytes / 2 / problem_.element_bytes;
     const int64_t most_rows =
         std::min(problem_.rows, std::max<int64_t>(budget / depth_.length(), tile_.rows));
     const int64_t most_columns = streams            ? kStreamedColumns
@@ -176,33 +176,25 @@ class MatrixEmitter {
     builder_.loop(0, min(builder_, count, limit - first), count, body);
   }
 
-  // Which way round the rows' factors are packed makes no difference to reading them as scalars.
+  void pack_cheapest(const PackedTile& tile, const TileSource& source) const {
+    context_.emit_cheapest(
+        2, [&](size_t option) { (option == 0 ? pack : pack_transposed)(builder_, tile, source); });
+  }
+
   void pack_rows(const Index& first_row, const Index& first_step) {
-    const int64_t rows = block_.row_tiles * tile_.rows;
-    const auto pack_with = [&](bool along_depth) {
-      const int64_t length = along_depth ? depth_.length() : rows;
-      const PackedTile tile =
-          PackedTile::allocate(builder_, scalar_, along_depth ? rows : depth_.length(), length,
-                               lanes_for(length, context_.target));
-      pack(builder_, tile, [&](const Index& line, const Index& position) {
-        return factor(rows_, first_row + (along_depth ? line : position),
-                      first_step + (along_depth ? position : line));
-      });
-      packed_row_ = [this, tile, along_depth](const Index& row, const Index& step) {
-        return along_depth ? tile.load(builder_, row, step) : tile.load(builder_, step, row);
-      };
-    };
-    context_.emit_cheapest(2, [&](size_t option) { pack_with(option == 0); });
+    packed_rows_ =
+        PackedTile::allocate(builder_, scalar_, block_.row_tiles * tile_.rows, depth_.length(),
+                             lanes_for(depth_.length(), context_.target));
+    pack_cheapest(packed_rows_, [&](const Index& row, const Index& step) {
+      return factor(rows_, first_row + row, first_step + step);
+    });
   }
 
   void pack_columns(const Index& first_column, const Index& first_step) {
     packed_columns_ =
         PackedTile::allocate(builder_, scalar_, depth_.length(), tile_.columns(), tile_.lanes);
-    const TileSource source = [&](const Index& step, const Index& column) {
+    pack_cheapest(packed_columns_, [&](const Index& step, const Index& column) {
       return factor(columns_, first_column + column, first_step + step);
-    };
-    context_.emit_cheapest(2, [&](size_t option) {
-      (option == 0 ? pack : pack_transposed)(builder_, packed_columns_, source);
     });
   }
 
@@ -290,8 +282,9 @@ class MatrixEmitter {
         }
         for (int i = 0; i < count; i += tile_.vectors) {
           const int row = i / tile_.vectors;
-          const Value scalar = packs_rows_ ? packed_row_(tile.row_in_block + row, packed_step)
-                                           : factor(rows_, tile.first_row + row, depth);
+          const Value scalar =
+              packs_rows_ ? packed_rows_.load(builder_, tile.row_in_block + row, packed_step)
+                          : factor(rows_, tile.first_row + row, depth);
           for (int vector = 0; vector < tile_.vectors; ++vector) {
             sums[i + vector].set(multiply_add(scalar, vectors[vector], sums[i + vector].get()));
           }
@@ -340,7 +333,7 @@ class MatrixEmitter {
 
   // Of the block being emitted.
   Index batch_;
-  TileSource packed_row_;
+  PackedTile packed_rows_;
   PackedTile packed_columns_;
 };
 

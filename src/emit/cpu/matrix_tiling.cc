@@ -32,8 +32,9 @@ RegisterTile choose_register_tile(const MatrixProblem& problem, const Target& ta
   for (int vectors = 1; vectors <= kMostVectors; ++vectors) {
     for (int rows = 1; rows <= std::min<int64_t>(kMostRows, problem.rows); ++rows) {
       const bool is_even = problem.row_group == problem.rows || problem.row_group % rows == 0;
-      if ((rows + 1) * vectors + 1 > target.vector_registers ||
-          (!is_even && rows > kMostUnevenRows))
+      // With fewer spare registers the OpenCL compiler spills.
+      if (4 * rows * vectors > 3 * target.vector_registers ||
+          (rows + 1) * vectors >= target.vector_registers || (!is_even && rows > kMostUnevenRows))
         continue;
       const int64_t tiles =
           ceil_div(problem.rows, rows) * ceil_div(problem.columns, int64_t{vectors} * lanes);
