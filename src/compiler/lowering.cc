@@ -38,17 +38,17 @@ std::vector<program::Buffer> buffers_of(const std::vector<Shape>& shapes, const 
 
 class Lowering {
  public:
-  explicit Lowering(Backend& backend) : backend_(backend) {}
+  Lowering(const hlo::Module& module, Backend& backend) : module_(module), backend_(backend) {}
 
-  program::Program run(const hlo::Module& module, const Dataflow& flow, const MemoryPlan& plan) {
-    program_.name = module.name;
+  program::Program run(const Dataflow& flow, const MemoryPlan& plan) {
+    program_.name = module_.name;
     Frame frame;
-    for (const Shape& shape : leaves_of(module.entry()->parameters())) {
+    for (const Shape& shape : leaves_of(module_.entry()->parameters())) {
       const auto number = static_cast<int32_t>(frame.parameters.size());
       frame.parameters.push_back(add_slot({Slot::Kind::kParameter, shape.byte_size(), number}));
       program_.parameters.push_back({shape, frame.parameters.back().slot});
     }
-    for (const Shape& shape : module.entry()->root()->shape.leaves()) {
+    for (const Shape& shape : module_.entry()->root()->shape.leaves()) {
       const ArrayId donor = flow.donors[frame.results.size()];
       frame.results.push_back(donor == kNone ? add_slot({Slot::Kind::kOutput, shape.byte_size()})
                                              : frame.parameters[donor]);
@@ -104,7 +104,11 @@ class Lowering {
     Sequence thunks;
     for (const Step& step : plan.steps) {
       const Slice scratch = step.is_copy ? Slice() : slice_of(plan.places[step.scratch], frame);
+      const size_t first = thunks.size();
       append(step, {slices_of(step.inputs), slices_of(step.outputs), scratch}, thunks);
+      for (size_t i = first; i < thunks.size(); ++i) {
+        thunks[i].source = hlo::source_line_of(module_, step.instruction->metadata);
+      }
     }
     return thunks;
   }
@@ -168,6 +172,7 @@ class Lowering {
     return thunk;
   }
 
+  const hlo::Module& module_;
   Backend& backend_;
   program::Program program_;
   int32_t constant_slot_ = 0;
@@ -177,8 +182,8 @@ class Lowering {
 }  // namespace
 
 program::Program lower(const hlo::Module& module, const ModuleDataflow& flows, Backend& backend) {
-  return Lowering(backend).run(module, flows.at(module.entry()),
-                               plan_memory(module, flows, backend));
+  return Lowering(module, backend)
+      .run(flows.at(module.entry()), plan_memory(module, flows, backend));
 }
 
 }  // namespace jaxe::compiler

@@ -294,14 +294,19 @@ std::string describe(const Instruction& instruction) {
   return concat(text, ' ', describe_origin(*module, instruction.metadata, instruction.name));
 }
 
-std::string describe_origin(const Module& module, const Metadata& metadata,
-                            const std::string& name) {
-  const std::string text = concat('(', metadata.op_name.empty() ? name : metadata.op_name, ')');
+std::string source_line_of(const Module& module, const Metadata& metadata) {
   const bool has_frame =
       metadata.stack_frame > 0 && metadata.stack_frame <= std::ssize(module.stack_frames);
   const SourceLine source = has_frame ? module.stack_frames[metadata.stack_frame - 1]
                                       : SourceLine{metadata.source_file, metadata.source_line};
-  return source.file.empty() ? text : concat(text, " at ", source.file, ':', source.line);
+  return source.file.empty() ? "" : concat(source.file, ':', source.line);
+}
+
+std::string describe_origin(const Module& module, const Metadata& metadata,
+                            const std::string& name) {
+  const std::string source = source_line_of(module, metadata);
+  return concat('(', metadata.op_name.empty() ? name : metadata.op_name, ')',
+                source.empty() ? "" : " at ", source);
 }
 
 }  // namespace jaxe::hlo

@@ -174,5 +174,7 @@ std::string describe(const Instruction& instruction);
 // The last two of those. `name` stands in where the user has given none.
 std::string describe_origin(const Module& module, const Metadata& metadata,
                             const std::string& name);
+// "file:line", or nothing.
+std::string source_line_of(const Module& module, const Metadata& metadata);
 
 }  // namespace jaxe::hlo

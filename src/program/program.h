@@ -115,7 +115,8 @@ constexpr std::string_view kFreshSeedTarget = "jaxe.fresh_seed";
 
 struct Thunk {
   std::variant<KernelThunk, CopyThunk, WhileThunk, ConditionalThunk, CustomCallThunk> action;
-  std::string label;  // the user's name for the op, for errors, dumps and profiles
+  std::string label;   // the user's name for the op, for errors, dumps and profiles
+  std::string source;  // the user's "file:line", or empty
 };
 
 // An argument or result of the program: an array or a token.

@@ -3,6 +3,8 @@
 #include <chrono>
 #include <cstring>
 
+#include "runtime/recorder.h"
+
 namespace jaxe::runtime {
 namespace {
 
@@ -40,13 +42,17 @@ void Execution::take_over_donations() {
 }
 
 void Execution::run() {
-  const auto start = std::chrono::steady_clock::now();
+  const Clock::time_point start = Clock::now();
+  is_recorded_ = Recorder::any_is_live();
   executable_->device().with_queue([&](driver::Queue& queue) {
     queue_ = &queue;
     bind_slots();
     run(program_.thunks);
   });
-  const bool brief = std::chrono::steady_clock::now() - start < kBrief;
+  const Clock::time_point end = Clock::now();
+  if (is_recorded_)
+    Recorder::report(executable_->device(), executable_->program_, nullptr, {start, end});
+  const bool brief = end - start < kBrief;
   executable_->was_brief_.store(brief && executable_->has_steady_duration_,
                                 std::memory_order_relaxed);
 }
@@ -89,8 +95,24 @@ int32_t Execution::read(const program::Slice& slice) {
 void Execution::run(const program::Sequence& thunks) {
   for (const program::Thunk& thunk : thunks) {
     Stream::check_not_exiting();
-    std::visit([this](const auto& action) { this->run(action); }, thunk.action);
+    is_recorded_ ? run_and_record(thunk) : run(thunk);
   }
+}
+
+void Execution::run(const program::Thunk& thunk) {
+  std::visit([this](const auto& action) { this->run(action); }, thunk.action);
+}
+
+void Execution::run_and_record(const program::Thunk& thunk) {
+  if (std::holds_alternative<program::WhileThunk>(thunk.action) ||
+      std::holds_alternative<program::ConditionalThunk>(thunk.action)) {
+    return run(thunk);
+  }
+  queue_->finish();
+  const Clock::time_point start = Clock::now();
+  run(thunk);
+  queue_->finish();
+  Recorder::report(executable_->device(), executable_->program_, &thunk, {start, Clock::now()});
 }
 
 void Execution::run(const program::KernelThunk& thunk) {

@@ -32,6 +32,8 @@ class Execution final : public Task {
   int32_t read(const program::Slice& slice);
 
   void run(const program::Sequence& thunks);
+  void run(const program::Thunk& thunk);
+  void run_and_record(const program::Thunk& thunk);
   void run(const program::KernelThunk& thunk);
   void run(const program::CopyThunk& thunk);
   void run(const program::WhileThunk& thunk);
@@ -46,6 +48,7 @@ class Execution final : public Task {
   std::vector<Binding> slots_;
   std::vector<void*> addresses_;
   driver::Queue* queue_ = nullptr;
+  bool is_recorded_ = false;
 };
 
 }  // namespace jaxe::runtime
