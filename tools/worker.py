@@ -20,6 +20,7 @@ T = TypeVar("T")
 ROOT = Path(__file__).resolve().parent.parent
 LAST_WORDS_BYTES = 3000
 EXIT_SECONDS = 10
+CALLS_PER_PROCESS = 400  # JAX keeps its executables, and thousands would fill the memory
 
 
 class WorkerError(Exception):
@@ -43,6 +44,7 @@ class Worker:
         self._environment = {**os.environ, **environment}
         self._timeout = timeout
         self._child: _Child | None = None
+        self._calls = 0
 
     def __enter__(self) -> Self:
         return self
@@ -52,6 +54,9 @@ class Worker:
 
     def call(self, function: Callable[..., T], *args: Any) -> T:
         """The result of an importable function. Its arguments and result travel by pickle."""
+        self._calls += 1
+        if self._calls % CALLS_PER_PROCESS == 0:
+            self.stop()
         child = self._child = self._child or self._start()
         start_of_output = os.fstat(child.output.fileno()).st_size
         try:

@@ -21,7 +21,7 @@ def choose(groups: dict[str, str], size: int | None, seed: int) -> list[str]:
     for name in random.Random(seed).sample(sorted(groups), len(groups)):
         members[groups[name]].append(name)
     in_turn = [name for name in chain.from_iterable(zip_longest(*members.values())) if name]
-    return sorted(in_turn if size is None else in_turn[: max(size, len(members))])
+    return in_turn if size is None else in_turn[: max(size, len(members))]
 
 
 def run(x64: str, options: argparse.Namespace) -> dict[str, Outcome]:

@@ -52,7 +52,4 @@ def _path(folder: Path, name: str) -> Path:
 
 
 def _run(harness: Any, args: list[Any]) -> Any:
-    try:
-        return to_host(jax.jit(harness.dyn_fun)(*args))
-    finally:
-        jax.clear_caches()  # thousands of live executables would fill the memory
+    return to_host(jax.jit(harness.dyn_fun)(*args))

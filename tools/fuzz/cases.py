@@ -10,7 +10,6 @@ from tools.outcome import PASSED, Outcome, Status, describe_exception
 
 
 def check(source: str) -> Outcome:
-    jax.clear_caches()  # thousands of live executables would fill the memory
     script: dict[str, Any] = {"__name__": "generated"}
     exec(source, script)
     try:
