@@ -64,3 +64,8 @@ if(TARGET jaxe_compiler)
     set_target_properties(jaxe PROPERTIES LIBRARY_OUTPUT_DIRECTORY ${PROJECT_SOURCE_DIR}/python/jaxe)
   endif()
 endif()
+
+if(JAXE_TESTS)
+  add_executable(hlo_tool tests/cpp/hlo_tool/main.cc)
+  target_link_libraries(hlo_tool PRIVATE jaxe_compiler)
+endif()
