@@ -197,6 +197,13 @@ Value reduce(Value x, Opcode combiner, Value initial, const Dims& dims) {
                {make_combiner(x, combiner)});
 }
 
+Value cumulative(Value x, Opcode combiner, Value identity, int64_t dim, bool is_reverse) {
+  std::vector<WindowDim> window(x.rank());
+  window[dim].size = x.size(dim);
+  (is_reverse ? window[dim].padding_high : window[dim].padding_low) = x.size(dim) - 1;
+  return build(x, Opcode::kReduceWindow, {x, identity}, {.window = window}, {}, {make_combiner(x, combiner)});
+}
+
 Value sum(Value x, const Dims& dims) {
   return reduce(x, Opcode::kAdd, scalar(x, x.dtype(), 0), dims);
 }

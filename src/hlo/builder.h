@@ -97,6 +97,8 @@ Value dynamic_update_in_dim(Value x, Value update, int64_t dim, Value start);
 Value dot(Value lhs, Value rhs, DotDims dims);
 // `combiner` is a binary op.
 Value reduce(Value x, Opcode combiner, Value initial, const Dims& dims);
+// Each element combined with all before it, or all after it.
+Value cumulative(Value x, Opcode combiner, Value identity, int64_t dim, bool is_reverse);
 Value sum(Value x, const Dims& dims);
 
 Value tuple(Value beside, const Values& elements);

@@ -35,6 +35,22 @@ Value expand_by_opcode(Instruction& instruction) {
     case kAddDependency:
       // Only side effects could tell, and they keep their order anyway.
       return instruction.operand(0);
+    case kBatchNormGrad:
+    case kBatchNormInference:
+    case kBatchNormTraining:
+      return expand_batch_norm(instruction);
+    case kCholesky:
+      return expand_cholesky(instruction);
+    case kDot:
+      return expand_dot_algorithm(instruction);
+    case kFft:
+      return expand_fft(instruction);
+    case kRaggedDot:
+      return expand_ragged_dot(instruction);
+    case kStochasticConvert:
+      return expand_stochastic_convert(instruction);
+    case kTriangularSolve:
+      return expand_triangular_solve(instruction);
     case kClamp:
     case kSelect:
       return broadcast_scalar_operands(instruction);

@@ -56,6 +56,9 @@ constexpr std::array kBuiltIns = {
     BuiltIn{"SPMDFullToShardShape", pass_through},
     BuiltIn{"SPMDShardToFullShape", pass_through},
     BuiltIn{kUninitializedTarget, allocate},
+    BuiltIn{"Eigh", expand_eigh},
+    BuiltIn{"ProductOfElementaryHouseholderReflectors", expand_householder_product},
+    BuiltIn{"Qr", expand_qr},
     BuiltIn{"TopK", top_k},
 };
 

@@ -4,6 +4,7 @@
 #include <cmath>
 #include <numbers>
 
+#include "base/error.h"
 #include "passes/expanders.h"
 #include "program/program.h"
 
@@ -150,6 +151,19 @@ Value expand_rng_bit_generator(Instruction& instruction) {
                              : generate_philox(state, shape.dims, width == 64);
   const Value bits = bitcast_convert(convert(made.bits, integer_type(width, false)), shape.dtype);
   return hlo::tuple(state, {made.state, bits});
+}
+
+// Rounds away from zero when the random bits, read as a fraction, are below what would be cut off.
+Value expand_stochastic_convert(Instruction& instruction) {
+  if (!is_integer(instruction.shape.dtype)) unimplemented("jaxe does not support ", describe(instruction));
+  const Value given = operand_of(instruction, 0);
+  const Value random = operand_of(instruction, 1);
+  const Value x = convert(given, given.dtype() == DType::kF64 ? DType::kF64 : DType::kF32);
+  const Value size = hlo::elementwise(Opcode::kAbs, {x});
+  const Value whole = hlo::elementwise(Opcode::kFloor, {size});
+  const Value cut_off = convert((size - whole) * std::ldexp(1.0, bit_width(random.dtype())), random.dtype());
+  const Value rounded = whole + convert(compare(Direction::kLt, random, cut_off), x.dtype());
+  return convert(select(compare(Direction::kLt, x, 0), -rounded, rounded), instruction.shape.dtype);
 }
 
 Value expand_rng(Instruction& instruction) {

@@ -31,12 +31,7 @@ Value as_cumulative_window(Instruction& scan, Opcode op, std::string identity) {
   const int64_t dim = scan.attributes.dimensions[0];
   const int64_t length = x.size(dim);
   const bool is_reverse = scan.attributes.is_reverse;
-  std::vector<hlo::WindowDim> window(x.rank());
-  window[dim].size = length;
-  (is_reverse ? window[dim].padding_high : window[dim].padding_low) = length - 1;
-  const Value initial = constant(x, Shape::array(x.dtype()), std::move(identity));
-  Value sums = build(x, Opcode::kReduceWindow, {x, initial}, {.window = window}, {},
-                     {make_combiner(initial, op)});
+  Value sums = cumulative(x, op, constant(x, Shape::array(x.dtype()), std::move(identity)), dim, is_reverse);
   if (!is_identity(op, carry.get())) {
     sums =
         hlo::elementwise(op, {broadcast(carry, x.dims(), other_dims(x.rank(), Dims{dim})), sums});
