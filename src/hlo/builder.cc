@@ -201,7 +201,8 @@ Value cumulative(Value x, Opcode combiner, Value identity, int64_t dim, bool is_
   std::vector<WindowDim> window(x.rank());
   window[dim].size = x.size(dim);
   (is_reverse ? window[dim].padding_high : window[dim].padding_low) = x.size(dim) - 1;
-  return build(x, Opcode::kReduceWindow, {x, identity}, {.window = window}, {}, {make_combiner(x, combiner)});
+  return build(x, Opcode::kReduceWindow, {x, identity}, {.window = window}, {},
+               {make_combiner(x, combiner)});
 }
 
 Value sum(Value x, const Dims& dims) {

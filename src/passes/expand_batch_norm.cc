@@ -27,7 +27,8 @@ class BatchNorm {
     const Value given = operand(4);
     const Value along = given * standard;
     const Value residual = given - spread(mean_of(given)) - standard * spread(mean_of(along));
-    return {residual * spread(operand(1) * inverse), sum(along, other_dims_), sum(given, other_dims_)};
+    return {residual * spread(operand(1) * inverse), sum(along, other_dims_),
+            sum(given, other_dims_)};
   }
 
  private:
@@ -36,12 +37,15 @@ class BatchNorm {
     return bit_width(given.dtype()) < 32 ? convert(given, DType::kF32) : given;
   }
   Value spread(Value per_feature) const { return broadcast(per_feature, x_.dims(), {feature_}); }
-  Value mean_of(Value x) const { return sum(x, other_dims_) / static_cast<double>(product(pick(x.dims(), other_dims_))); }
+  Value mean_of(Value x) const {
+    return sum(x, other_dims_) / static_cast<double>(product(pick(x.dims(), other_dims_)));
+  }
   Value inverse_deviation(Value variance) const {
     return hlo::elementwise(Opcode::kRsqrt, {variance + instruction_.attributes.epsilon});
   }
   Value normalize(Value mean, Value variance) const {
-    return (x_ - spread(mean)) * spread(operand(1) * inverse_deviation(variance)) + spread(operand(2));
+    return (x_ - spread(mean)) * spread(operand(1) * inverse_deviation(variance)) +
+           spread(operand(2));
   }
 
   const Instruction& instruction_;

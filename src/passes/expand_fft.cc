@@ -42,8 +42,9 @@ class Planes {
   // A frequency and its missing mirror image add up to twice the real part of one.
   void count_mirror_images(int64_t length) {
     const Value frequency = iota(planes_, DType::kS64, {planes_.size(1)}, 0);
-    const Value has_mirror = compare(Direction::kGt, frequency, 0) &
-                             compare(Direction::kLt, frequency, static_cast<double>(ceil_div(length, 2)));
+    const Value has_mirror =
+        compare(Direction::kGt, frequency, 0) &
+        compare(Direction::kLt, frequency, static_cast<double>(ceil_div(length, 2)));
     planes_ = planes_ * broadcast(convert(has_mirror, planes_.dtype()) + 1, planes_.dims(), {1});
   }
 
@@ -68,7 +69,8 @@ Value expand_fft(Instruction& instruction) {
     const bool ends_real = type == kRealInverse && dim == last;
     const int64_t length = ends_real ? result[dim] : input.size(dim);
     const double factor = is_inverse ? 1 / static_cast<double>(length) : 1;
-    planes.transform_along(dim, {length, is_inverse ? 1 : -1, factor, result[dim], ends_real ? 1 : 2}, ends_real);
+    planes.transform_along(
+        dim, {length, is_inverse ? 1 : -1, factor, result[dim], ends_real ? 1 : 2}, ends_real);
   }
   return planes.to_array();
 }

@@ -21,7 +21,8 @@ Value split_into_groups(const Instruction& instruction, Dims outer) {
   if (joined(pick(lhs.dims(), outer), Dims{groups}) != sizes.dims()) {
     invalid("malformed HLO: the group sizes of ", describe(instruction), " have the wrong shape");
   }
-  const Value ends = cumulative(sizes, Opcode::kAdd, scalar(sizes, DType::kS64, 0), sizes.rank() - 1, false);
+  const Value ends =
+      cumulative(sizes, Opcode::kAdd, scalar(sizes, DType::kS64, 0), sizes.rank() - 1, false);
   const Dims dims = joined({groups}, lhs.dims());
   for (int64_t& dim : outer) ++dim;
   outer.push_back(0);
@@ -56,21 +57,25 @@ Arithmetic arithmetic_of(int64_t algorithm) {
   }
 }
 
-Value dot_with_algorithm(const Instruction& original, Value lhs, Value rhs, const hlo::DotDims& dims) {
+Value dot_with_algorithm(const Instruction& original, Value lhs, Value rhs,
+                         const hlo::DotDims& dims) {
   hlo::Attributes attributes = {.dot = dims, .precision = original.attributes.precision};
   const int64_t algorithm = std::exchange(attributes.precision.algorithm, 0);
   const DType result = original.shape.dtype;
-  if (algorithm == 0 || is_complex(result)) return build(lhs, Opcode::kDot, {lhs, rhs}, attributes, original.shape);
+  if (algorithm == 0 || is_complex(result))
+    return build(lhs, Opcode::kDot, {lhs, rhs}, attributes, original.shape);
   const Arithmetic arithmetic = arithmetic_of(algorithm);
   const Values operands = {convert(lhs, arithmetic.operands), convert(rhs, arithmetic.operands)};
-  return convert(build(lhs, Opcode::kDot, operands, attributes, Shape::array(arithmetic.sum)), result);
+  return convert(build(lhs, Opcode::kDot, operands, attributes, Shape::array(arithmetic.sum)),
+                 result);
 }
 
 }  // namespace
 
 Value expand_dot_algorithm(Instruction& instruction) {
   if (instruction.attributes.precision.algorithm == 0) return {};
-  return dot_with_algorithm(instruction, operand_of(instruction, 0), operand_of(instruction, 1), instruction.attributes.dot);
+  return dot_with_algorithm(instruction, operand_of(instruction, 0), operand_of(instruction, 1),
+                            instruction.attributes.dot);
 }
 
 Value expand_ragged_dot(Instruction& instruction) {
@@ -78,11 +83,13 @@ Value expand_ragged_dot(Instruction& instruction) {
   hlo::DotDims dims = attributes.dot;
   const Value rhs = operand_of(instruction, 1);
   const int64_t ragged = attributes.lhs_ragged[0];
-  if (contains(dims.lhs_batch, ragged)) return dot_with_algorithm(instruction, operand_of(instruction, 0), rhs, dims);
+  if (contains(dims.lhs_batch, ragged))
+    return dot_with_algorithm(instruction, operand_of(instruction, 0), rhs, dims);
 
   const bool is_contracted = contains(dims.lhs_contracting, ragged);
   Dims peers = is_contracted ? dims.lhs_contracting
-                             : hlo::free_dims(instruction.operand(0)->shape, dims.lhs_contracting, dims.lhs_batch);
+                             : hlo::free_dims(instruction.operand(0)->shape, dims.lhs_contracting,
+                                              dims.lhs_batch);
   peers.erase(std::find(peers.begin(), peers.end(), ragged), peers.end());
   const Value grouped = split_into_groups(instruction, joined(dims.lhs_batch, peers));
   for (int64_t& dim : dims.lhs_batch) ++dim;

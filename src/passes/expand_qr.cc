@@ -36,9 +36,11 @@ Reflector reflector_for(Value column, Value pivot, const Axes& axes) {
   const Value norm = unit * hlo::elementwise(Opcode::kSqrt, {squares});
   const Value beta = select(compare(Direction::kLt, real_part(alpha), 0), norm, -norm);
   const Value gap = convert(beta, column.dtype()) - alpha;
-  const Value is_needed = compare(Direction::kNe, tail_size, 0) | compare(Direction::kNe, alpha, conjugate(alpha));
+  const Value is_needed =
+      compare(Direction::kNe, tail_size, 0) | compare(Direction::kNe, alpha, conjugate(alpha));
   const Value is_pivot = compare(Direction::kEq, axes.rows(column), pivot);
-  const Value below = zero_unless(is_below & stretch(is_needed, column), -column / stretch(gap, column));
+  const Value below =
+      zero_unless(is_below & stretch(is_needed, column), -column / stretch(gap, column));
   return {select(is_pivot, scalar(column, column.dtype(), 1), below),
           zero_unless(is_needed, scale(gap, Opcode::kDivide, beta)),
           select(is_needed, convert(beta, column.dtype()), alpha)};
@@ -54,15 +56,19 @@ Reflectors factor_panel(Value panel, Value first, int64_t count) {
     const Reflector reflector = reflector_for(column, pivot, axes);
     const Value v = stretch(reflector.vector, x);
     const Value overlaps = sum_along(conjugate(v) * x, axes.row);
-    const Value reflected = x - v * stretch(stretch(conjugate(reflector.tau), overlaps) * overlaps, x);
-    const Value upper = select(compare(Direction::kEq, axes.rows(column), pivot), stretch(reflector.diagonal, column), column);
-    const Value packed = select(compare(Direction::kGt, axes.rows(column), pivot), reflector.vector, upper);
+    const Value reflected =
+        x - v * stretch(stretch(conjugate(reflector.tau), overlaps) * overlaps, x);
+    const Value upper = select(compare(Direction::kEq, axes.rows(column), pivot),
+                               stretch(reflector.diagonal, column), column);
+    const Value packed =
+        select(compare(Direction::kGt, axes.rows(column), pivot), reflector.vector, upper);
     const Value rest = select(compare(Direction::kGt, axes.columns(x), k), reflected, x);
     return {select(compare(Direction::kEq, axes.columns(x), k), stretch(packed, x), rest),
             dynamic_update_in_dim(state[1], reflector.tau, axes.column, k), state[2]};
   };
   const Value taus = filled(panel, Shape::array(panel.dtype(), {panel.size(0), 1, count}), 0);
-  const Values last = for_loop(count, {axes.from_batch_first(panel), axes.from_batch_first(taus), first}, step);
+  const Values last =
+      for_loop(count, {axes.from_batch_first(panel), axes.from_batch_first(taus), first}, step);
   return {axes.to_batch_first(last[0]), axes.to_batch_first(last[1])};
 }
 
@@ -75,7 +81,8 @@ Value apply_panel(const Reflectors& panel, Value first, Value x, bool is_adjoint
                          convert(compare(Direction::kEq, depth, 0), x.dtype()));
   const Value gram = matmul(adjoint(v), v);
   const Value taus = stretch(axes.transposed(panel.taus), gram);
-  const Value t = solve_triangular(taus * gram, taus * identity_like(gram), {.is_lower = false, .has_unit_diagonal = true});
+  const Value t = solve_triangular(taus * gram, taus * identity_like(gram),
+                                   {.is_lower = false, .has_unit_diagonal = true});
   return x - matmul(v, matmul(is_adjoint ? adjoint(t) : t, matmul(adjoint(v), x)));
 }
 
@@ -93,8 +100,10 @@ Reflectors factor(Value a) {
     const Value first = index * kBlock;
     const Value x = state[0];
     const Reflectors panel = factor_panel(dynamic_slice_in_dim(x, 2, first, kBlock), first, kBlock);
-    const Value rest = select(compare(Direction::kGe, Axes().columns(x), first), apply_panel(panel, first, x, true), x);
-    return {dynamic_update_in_dim(rest, panel.packed, 2, first), dynamic_update_in_dim(state[1], panel.taus, 2, first)};
+    const Value rest = select(compare(Direction::kGe, Axes().columns(x), first),
+                              apply_panel(panel, first, x, true), x);
+    return {dynamic_update_in_dim(rest, panel.packed, 2, first),
+            dynamic_update_in_dim(state[1], panel.taus, 2, first)};
   };
   const Value taus = filled(a, Shape::array(a.dtype(), {a.size(0), 1, whole}), 0);
   const Values last = for_loop(whole / kBlock, {pad_to_at_least(a, whole, whole), taus}, step);
@@ -110,7 +119,8 @@ Value multiply_out(const Reflectors& all) {
   const int64_t whole = round_up(count, width);
   const auto step = [&](Value index, const Values& state) -> Values {
     const Value first = static_cast<double>(whole - width) - index * static_cast<double>(width);
-    const Reflectors panel = {dynamic_slice_in_dim(state[1], 2, first, width), dynamic_slice_in_dim(state[2], 2, first, width)};
+    const Reflectors panel = {dynamic_slice_in_dim(state[1], 2, first, width),
+                              dynamic_slice_in_dim(state[2], 2, first, width)};
     return {apply_panel(panel, first, state[0], false), state[1], state[2]};
   };
   const Value vectors = pad_to_at_least(slice_in_dim(all.packed, 2, 0, count), 0, whole);
@@ -129,13 +139,14 @@ Value expand_qr(Instruction& instruction) {
   const Value a = matrix_operand(instruction, 1);
   const Reflectors result = factor(as_matrices(a));
   return hlo::tuple(a, {from_matrices(result.packed, a->shape),
-                   from_matrices(result.taus, taus_shape(a->shape, result.taus.size(2)))});
+                        from_matrices(result.taus, taus_shape(a->shape, result.taus.size(2)))});
 }
 
 Value expand_householder_product(Instruction& instruction) {
   const Value a = matrix_operand(instruction, 2);
   const Value taus = operand_of(instruction, 1);
-  if (taus.rank() == 0 || taus->shape != taus_shape(a->shape, taus.size(-1)) || taus.size(-1) > a.size(-1)) {
+  if (taus.rank() == 0 || taus->shape != taus_shape(a->shape, taus.size(-1)) ||
+      taus.size(-1) > a.size(-1)) {
     invalid("malformed HLO: the scales of ", describe(instruction), " do not match its vectors");
   }
   const Value packed = as_matrices(a);

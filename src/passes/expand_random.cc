@@ -155,13 +155,15 @@ Value expand_rng_bit_generator(Instruction& instruction) {
 
 // Rounds away from zero when the random bits, read as a fraction, are below what would be cut off.
 Value expand_stochastic_convert(Instruction& instruction) {
-  if (!is_integer(instruction.shape.dtype)) unimplemented("jaxe does not support ", describe(instruction));
+  if (!is_integer(instruction.shape.dtype))
+    unimplemented("jaxe does not support ", describe(instruction));
   const Value given = operand_of(instruction, 0);
   const Value random = operand_of(instruction, 1);
   const Value x = convert(given, given.dtype() == DType::kF64 ? DType::kF64 : DType::kF32);
   const Value size = hlo::elementwise(Opcode::kAbs, {x});
   const Value whole = hlo::elementwise(Opcode::kFloor, {size});
-  const Value cut_off = convert((size - whole) * std::ldexp(1.0, bit_width(random.dtype())), random.dtype());
+  const Value cut_off =
+      convert((size - whole) * std::ldexp(1.0, bit_width(random.dtype())), random.dtype());
   const Value rounded = whole + convert(compare(Direction::kLt, random, cut_off), x.dtype());
   return convert(select(compare(Direction::kLt, x, 0), -rounded, rounded), instruction.shape.dtype);
 }

@@ -31,7 +31,8 @@ Value as_cumulative_window(Instruction& scan, Opcode op, std::string identity) {
   const int64_t dim = scan.attributes.dimensions[0];
   const int64_t length = x.size(dim);
   const bool is_reverse = scan.attributes.is_reverse;
-  Value sums = cumulative(x, op, constant(x, Shape::array(x.dtype()), std::move(identity)), dim, is_reverse);
+  Value sums =
+      cumulative(x, op, constant(x, Shape::array(x.dtype()), std::move(identity)), dim, is_reverse);
   if (!is_identity(op, carry.get())) {
     sums =
         hlo::elementwise(op, {broadcast(carry, x.dims(), other_dims(x.rank(), Dims{dim})), sums});

@@ -6,7 +6,8 @@
 namespace jaxe::passes {
 namespace {
 
-// With fewer right-hand sides than this the work is in reading the matrix, and cutting saves little.
+// With fewer right-hand sides than this the work is in reading the matrix, and cutting saves
+// little.
 constexpr int64_t kFewestColumnsToCut = 16;
 
 Value step_index(Value count, int64_t steps, bool is_forward) {
@@ -15,7 +16,9 @@ Value step_index(Value count, int64_t steps, bool is_forward) {
 
 bool runs_forward(Triangle triangle) { return triangle.is_lower != triangle.is_transposed; }
 
-Value as_applied(Value a, Triangle triangle) { return triangle.is_transposed ? Axes().transposed(a) : a; }
+Value as_applied(Value a, Triangle triangle) {
+  return triangle.is_transposed ? Axes().transposed(a) : a;
+}
 
 // Each step finishes one row of x, and takes it out of the rows that are still to come.
 Value substitute(Value a, Value b, Triangle triangle) {
@@ -42,10 +45,12 @@ Value invert_diagonal_blocks(Value a, Triangle triangle) {
   const int64_t batch = a.size(0);
   const int64_t count = a.size(1) / kBlock;
   const Value corners = iota(a, DType::kS32, {count, 2}, 0) * kBlock;
-  const Value gathered = build(a, Opcode::kGather, {a, corners},
-                               {.slice_sizes = {batch, kBlock, kBlock}, .indexing = {{0, 2, 3}, {}, {1, 2}, 1}});
+  const Value gathered =
+      build(a, Opcode::kGather, {a, corners},
+            {.slice_sizes = {batch, kBlock, kBlock}, .indexing = {{0, 2, 3}, {}, {1, 2}, 1}});
   const Value blocks = reshape(gathered, {batch * count, kBlock, kBlock});
-  const Value inverses = substitute(blocks, identity_like(blocks), {triangle.is_lower, triangle.has_unit_diagonal});
+  const Value inverses =
+      substitute(blocks, identity_like(blocks), {triangle.is_lower, triangle.has_unit_diagonal});
   return reshape(inverses, {batch, count * kBlock, kBlock});
 }
 
@@ -53,13 +58,17 @@ Value invert_diagonal_blocks(Value a, Triangle triangle) {
 Value solve_by_blocks(Value a, Value inverses, Value b, Triangle triangle) {
   const int64_t steps = a.size(1) / kBlock;
   const Axes axes;
-  const Value inside = compare(triangle.is_lower ? Direction::kGt : Direction::kLt, axes.rows(a), axes.columns(a));
+  const Value inside =
+      compare(triangle.is_lower ? Direction::kGt : Direction::kLt, axes.rows(a), axes.columns(a));
   const auto step = [&](Value count, Values state) {
     const Value first = step_index(count, steps, runs_forward(triangle)) * kBlock;
-    const auto block_of = [&](Value x, int64_t dim) { return dynamic_slice_in_dim(x, dim, first, kBlock); };
+    const auto block_of = [&](Value x, int64_t dim) {
+      return dynamic_slice_in_dim(x, dim, first, kBlock);
+    };
     const Value factors = as_applied(block_of(state[0], triangle.is_transposed ? 2 : 1), triangle);
     const Value rest = block_of(state[2], 1) - matmul(factors, state[3]);
-    state[3] = dynamic_update_in_dim(state[3], matmul(as_applied(block_of(state[1], 1), triangle), rest), 1, first);
+    state[3] = dynamic_update_in_dim(
+        state[3], matmul(as_applied(block_of(state[1], 1), triangle), rest), 1, first);
     return state;
   };
   return for_loop(steps, {zero_unless(inside, a), inverses, b, filled_like(b, 0)}, step)[3];
@@ -79,9 +88,12 @@ Value solve_range(Value a, Value inverses, Value b, Triangle triangle, Range ran
   }
   const Range top = {range.first, range.first + cut};
   const Range bottom = {top.limit, range.limit};
-  const Value coupling = triangle.is_lower ? submatrix(a, bottom.first, bottom.limit, top.first, top.limit)
-                                           : submatrix(a, top.first, top.limit, bottom.first, bottom.limit);
-  const auto rows_of_b = [&](Range part) { return slice_in_dim(b, 1, part.first - range.first, part.limit - range.first); };
+  const Value coupling = triangle.is_lower
+                             ? submatrix(a, bottom.first, bottom.limit, top.first, top.limit)
+                             : submatrix(a, top.first, top.limit, bottom.first, bottom.limit);
+  const auto rows_of_b = [&](Range part) {
+    return slice_in_dim(b, 1, part.first - range.first, part.limit - range.first);
+  };
   const bool is_forward = runs_forward(triangle);
   const Range sooner = is_forward ? top : bottom;
   const Range later = is_forward ? bottom : top;
@@ -98,8 +110,8 @@ Value solve_triangular(Value a, Value b, Triangle triangle) {
   if (size <= kBlock) return substitute(a, b, triangle);
   const Value padded = pad_to_whole_blocks(a);
   const int64_t whole = padded.size(1);
-  const Value x = solve_range(padded, invert_diagonal_blocks(padded, triangle), pad_in_dim(b, 1, 0, whole - size),
-                              triangle, {0, whole});
+  const Value x = solve_range(padded, invert_diagonal_blocks(padded, triangle),
+                              pad_in_dim(b, 1, 0, whole - size), triangle, {0, whole});
   return slice_in_dim(x, 1, 0, size);
 }
 
@@ -110,8 +122,10 @@ Value expand_triangular_solve(Instruction& instruction) {
   if (options.transposition == hlo::Transposition::kAdjoint) a = conjugate(a);
   // x a = b is the transpose of a system with the matrix on the left.
   const auto to_left = [&](Value x) { return options.left_side ? x : Axes().transposed(x); };
-  const bool is_transposed = (options.transposition != hlo::Transposition::kNone) == options.left_side;
-  const Value x = solve_triangular(a, to_left(b), {options.lower, options.unit_diagonal, is_transposed});
+  const bool is_transposed =
+      (options.transposition != hlo::Transposition::kNone) == options.left_side;
+  const Value x =
+      solve_triangular(a, to_left(b), {options.lower, options.unit_diagonal, is_transposed});
   return from_matrices(to_left(x), instruction.shape);
 }
 

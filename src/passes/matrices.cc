@@ -41,7 +41,9 @@ Value stretch(Value x, Value like) {
   for (int64_t dim = 0; dim < x.rank(); ++dim) {
     if (x.size(dim) != 1) places.push_back(dim);
   }
-  return x.dims() == like.dims() ? x : broadcast(reshape(x, without_ones(x.dims())), like.dims(), places);
+  return x.dims() == like.dims()
+             ? x
+             : broadcast(reshape(x, without_ones(x.dims())), like.dims(), places);
 }
 
 Value sum_along(Value x, int64_t dim) { return keep_dims(sum(x, {dim}), x, {dim}); }
@@ -51,17 +53,22 @@ Value largest_along(Value magnitudes, const Dims& dims) {
   return keep_dims(reduce(magnitudes, Opcode::kMaximum, zero, dims), magnitudes, dims);
 }
 
-Value real_part(Value x) { return is_complex(x.dtype()) ? hlo::elementwise(Opcode::kReal, {x}) : x; }
+Value real_part(Value x) {
+  return is_complex(x.dtype()) ? hlo::elementwise(Opcode::kReal, {x}) : x;
+}
 
 Value magnitude(Value x) { return hlo::elementwise(Opcode::kAbs, {x}); }
 
 Value scale(Value x, Opcode op, Value reals) {
   const auto apply = [&](Value part) { return hlo::elementwise(op, {part, stretch(reals, x)}); };
   if (!is_complex(x.dtype())) return apply(x);
-  return hlo::elementwise(Opcode::kComplex, {apply(real_part(x)), apply(hlo::elementwise(Opcode::kImag, {x}))});
+  return hlo::elementwise(Opcode::kComplex,
+                          {apply(real_part(x)), apply(hlo::elementwise(Opcode::kImag, {x}))});
 }
 
-Value zero_unless(Value keep, Value x) { return select(stretch(keep, x), x, scalar(x, x.dtype(), 0)); }
+Value zero_unless(Value keep, Value x) {
+  return select(stretch(keep, x), x, scalar(x, x.dtype(), 0));
+}
 
 Value nan_unless(Value keep, Value x) {
   Value nan = scalar(x, component_type(x.dtype()), std::numeric_limits<double>::quiet_NaN());
@@ -72,19 +79,24 @@ Value nan_unless(Value keep, Value x) {
 Value matrix_operand(const Instruction& call, size_t operand_count) {
   const Shape shape = call.operands().size() == operand_count ? call.operand(0)->shape : Shape();
   if (shape.rank() < 2 || !is_float(component_type(shape.dtype)) || is_empty_array(shape)) {
-    invalid("malformed HLO: ", describe(call), " needs ", operand_count, " operands, the first of them matrices of floats");
+    invalid("malformed HLO: ", describe(call), " needs ", operand_count,
+            " operands, the first of them matrices of floats");
   }
   return operand_of(call, 0);
 }
 
 Value as_matrices(Value x) {
   const int64_t batch = product(std::span(x.dims()).first(x.rank() - 2));
-  return reshape(bit_width(x.dtype()) < 32 ? convert(x, DType::kF32) : x, {batch, x.size(-2), x.size(-1)});
+  return reshape(bit_width(x.dtype()) < 32 ? convert(x, DType::kF32) : x,
+                 {batch, x.size(-2), x.size(-1)});
 }
 
-Value from_matrices(Value x, const Shape& shape) { return convert(reshape(x, shape.dims), shape.dtype); }
+Value from_matrices(Value x, const Shape& shape) {
+  return convert(reshape(x, shape.dims), shape.dtype);
+}
 
-Value submatrix(Value x, int64_t first_row, int64_t row_limit, int64_t first_column, int64_t column_limit) {
+Value submatrix(Value x, int64_t first_row, int64_t row_limit, int64_t first_column,
+                int64_t column_limit) {
   return slice(x, {{0, x.size(0)}, {first_row, row_limit}, {first_column, column_limit}});
 }
 
@@ -101,7 +113,8 @@ Value pad_to_whole_blocks(Value square) {
   const int64_t extra = round_up(size, kBlock) - size;
   if (extra == 0) return square;
   const Value padded = pad_in_dim(pad_in_dim(square, 1, 0, extra), 2, 0, extra);
-  return select(compare(Direction::kLt, Axes().rows(padded), static_cast<double>(size)), padded, identity_like(padded));
+  return select(compare(Direction::kLt, Axes().rows(padded), static_cast<double>(size)), padded,
+                identity_like(padded));
 }
 
 int64_t cut_point(int64_t size, int64_t whole_size) {

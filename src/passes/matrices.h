@@ -50,7 +50,8 @@ Value matrix_operand(const Instruction& call, size_t operand_count);
 // Any number of leading dimensions become the batch, and narrow floats become f32.
 Value as_matrices(Value x);
 Value from_matrices(Value x, const Shape& shape);
-Value submatrix(Value x, int64_t first_row, int64_t row_limit, int64_t first_column, int64_t column_limit);
+Value submatrix(Value x, int64_t first_row, int64_t row_limit, int64_t first_column,
+                int64_t column_limit);
 Value adjoint(Value x);
 Value matmul(Value a, Value b);
 Value identity_like(Value like);

@@ -10,6 +10,7 @@ namespace jaxe::passes {
 
 using hlo::Computation;
 using hlo::Direction;
+using hlo::for_loop;
 using hlo::Instruction;
 using hlo::Module;
 using hlo::Opcode;
