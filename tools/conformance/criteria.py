@@ -15,6 +15,8 @@ from tools.compare import EQUAL, Tolerance
 
 ROUNDED_ONCE = Tolerance(of_element=4)
 MATH_FUNCTION = Tolerance(of_element=16)
+# A complex power is exp(w log z), which magnifies the logarithm's rounding by the size of w log z.
+COMPLEX_POWER = Tolerance(of_element=64)
 SUM = Tolerance(of_element=4, of_largest=4)
 ITERATIVE = Tolerance(of_largest=200)
 
@@ -39,6 +41,10 @@ Definition = Callable[[dict[str, Any], np.ndarray, Any, Any], Equations]
 def comparable(harness: Any, args: list[Any], got: Any, want: Any) -> tuple[Any, Any, Tolerance]:
     """Two pytrees that agree, to the tolerance, if `got` is right."""
     tolerance = TOLERANCES.get(harness.group_name, EQUAL)
+    if harness.group_name == "pow" and np.iscomplexobj(want):
+        return got, want, COMPLEX_POWER
+    if harness.group_name == "sort" and not harness.params["is_stable"] and len(args) > 1:
+        return _ties_in_order(harness.params, got), _ties_in_order(harness.params, want), tolerance
     definition = DEFINITIONS.get(harness.group_name)
     if definition is None or _types(got) != _types(want):
         return got, want, tolerance
@@ -46,6 +52,13 @@ def comparable(harness: Any, args: list[Any], got: Any, want: Any) -> tuple[Any,
     dtype = jnp.result_type(args[0].dtype, np.complex64)
     left, right = ({k: v[side].astype(dtype) for k, v in equations.items()} for side in (0, 1))
     return left, right, tolerance
+
+
+def _ties_in_order(params: dict[str, Any], arrays: Any) -> Any:
+    """An unstable sort's keys as they are, and its rows in an order that leaves no ties."""
+    axis = params["dimension"]
+    order = np.lexsort([_widen(array).real for array in reversed(arrays)], axis)
+    return arrays[: params["num_keys"]], [np.take_along_axis(a, order, axis) for a in arrays]
 
 
 def _types(tree: Any) -> Any:
