@@ -57,11 +57,16 @@ if(TARGET jaxe_compiler)
   target_link_libraries(jaxe PRIVATE jaxe_pjrt)
   target_link_options(jaxe PRIVATE LINKER:--undefined=GetPjrtApi LINKER:--no-undefined
                       LINKER:--version-script=${PROJECT_SOURCE_DIR}/src/bindings/exports.map)
+  add_executable(jaxe-build src/build_program/main.cc)
+  target_link_libraries(jaxe-build PRIVATE jaxe_driver)
+  add_dependencies(jaxe jaxe-build)
   if(SKBUILD)
-    install(TARGETS jaxe DESTINATION jaxe)
+    install(TARGETS jaxe jaxe-build DESTINATION jaxe)
   else()
     # Beside the Python files, so that PYTHONPATH=python runs a checkout without installing it.
-    set_target_properties(jaxe PROPERTIES LIBRARY_OUTPUT_DIRECTORY ${PROJECT_SOURCE_DIR}/python/jaxe)
+    set(package ${PROJECT_SOURCE_DIR}/python/jaxe)
+    set_target_properties(jaxe jaxe-build PROPERTIES LIBRARY_OUTPUT_DIRECTORY ${package}
+                          RUNTIME_OUTPUT_DIRECTORY ${package})
   endif()
 endif()
 

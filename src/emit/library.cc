@@ -23,7 +23,8 @@ program::Kernel Library::kernel(int32_t number) const {
   for (const int32_t each : needed) {
     const Function& function = at(each);
     source += concat("#ifndef HAS_", function.name, "\n#define HAS_", function.name,
-                     "\nstatic void ", function.name, function.text, "#endif\n");
+                     "\nstatic __attribute__((always_inline)) void ", function.name, function.text,
+                     "#endif\n");
   }
   std::vector<std::string> parameters;
   std::string arguments;

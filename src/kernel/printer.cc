@@ -24,8 +24,9 @@ MEMORY_TYPES(double)
 #define LOAD_NEAR_EDGE(v, SPACE, T, N, p, i, count) \
   T##N v; \
   if (__builtin_expect((ulong)(long)i <= count - N, 1)) { v = *(SPACE m_##T##N*)(p + i); } else { \
-    const long inside = i < 0 ? 0 : count - N, shift = i - inside; \
     T##N window[3]; \
+    near_edge_##v:; \
+    const long inside = i < 0 ? 0 : count - N, shift = i - inside; \
     window[0] = window[1] = window[2] = *(SPACE m_##T##N*)(p + inside); \
     v = *(__private m_##T##N*)((__private T*)window + N + (shift < -N ? -N : shift > N ? N : shift)); \
   }
@@ -122,7 +123,7 @@ class Printer {
     }
     text_ += ") {\n" + casts;
     mark_live(function_.body);
-    print_block(function_.body);
+    print_nested("", function_.body);
     return text_ + "}\n";
   }
 
@@ -269,9 +270,9 @@ class Printer {
                   "_end = ", end, "; ", counter, " < ", counter, "_end; ++", counter, ") ");
   }
 
-  void print_nested(const std::string& header, const Node& node) {
+  void print_nested(const std::string& header, const std::vector<int>& block) {
     line(header, '{');
-    print_block(node.body);
+    print_block(block);
     line('}');
   }
 
@@ -291,29 +292,37 @@ class Printer {
         return line("if (", operand(node, 0), ") break;");
       case Op::kFor:
         name = fresh_name('i');
-        return print_nested(loop_header(node, name, operand(node, 0), operand(node, 1)), node);
+        return print_nested(loop_header(node, name, operand(node, 0), operand(node, 1)), node.body);
       case Op::kTaskFor:
         name = fresh_name('i');
         return print_nested(loop_header(node, name, concat(node.immediate, "l * task / tasks"),
                                         concat(node.immediate, "l * (task + 1) / tasks")),
-                            node);
+                            node.body);
       case Op::kForever:
-        return print_nested("for (;;) ", node);
+        return print_nested("for (;;) ", node.body);
       case Op::kIf:
-        return print_nested(concat("if (", operand(node, 0), ") "), node);
+        return print_nested(concat("if (", operand(node, 0), ") "), node.body);
       case Op::kScope:
-        return print_nested("", node);
+        return print_nested("", node.body);
       default:
         name = fresh_name('v');
         return print_value(node, name);
     }
   }
 
+  // Clang marks the lifetime of a variable with two calls, unless a label precedes it in its block.
+  // Those calls would take a fifth of the time of a build, and only arrays gain from them.
   void print_block(const std::vector<int>& block) {
+    const auto print_all = [&](bool arrays) {
+      for (const int id : block) {
+        const Node& node = function_.nodes[id];
+        if (live_[id] && (node.op == Op::kAllocate) == arrays) print_node(node, names_[id]);
+      }
+    };
     ++depth_;
-    for (const int id : block) {
-      if (live_[id]) print_node(function_.nodes[id], names_[id]);
-    }
+    print_all(true);
+    line(fresh_name('l'), ":;");
+    print_all(false);
     --depth_;
   }
 

@@ -1,11 +1,17 @@
 #include "driver/opencl/builder.h"
 
+#include <algorithm>
+
 #include "base/error.h"
 
 namespace jaxe::driver::opencl {
 namespace {
 
 constexpr size_t kLongestLog = 4000;
+
+// The include guard of the header in which Intel's CPU runtime declares its sub-group functions.
+// Parsing that takes a third of the time of a small build.
+constexpr std::string_view kWithoutSubGroupHeader = " -D_OPENCL_CTH_";
 
 constexpr std::pair<const char*, const char*> kWorkItemQueries[] = {
     {"get_group_id", "jaxe_group"},
@@ -104,7 +110,10 @@ std::shared_ptr<const Module> ClBuilder::build(std::span<const KernelSource> sou
       context_.api.create_program_with_source(context_.handle, 1, &start, nullptr, &status),
       context_.api.release_program);
   check(status, "create a program");
-  return finish(std::move(program));
+  const bool are_plain = std::all_of(sources.begin(), sources.end(),
+                                     [](const auto& source) { return source.plain_function; });
+  return finish(std::move(program),
+                are_plain ? concat(options_, kWithoutSubGroupHeader) : options_);
 }
 
 std::shared_ptr<const Module> ClBuilder::load(std::string_view binary) {
@@ -115,13 +124,13 @@ std::shared_ptr<const Module> ClBuilder::load(std::string_view binary) {
                                                         &start, nullptr, &status),
                 context_.api.release_program);
   check(status, "load a program's binary");
-  return finish(std::move(program));
+  return finish(std::move(program), options_);
 }
 
-std::shared_ptr<const Module> ClBuilder::finish(Owned program) const {
+std::shared_ptr<const Module> ClBuilder::finish(Owned program, const std::string& options) const {
   const Api& api = context_.api;
   const Status status =
-      api.build_program(program.get(), 1, &context_.device, options_.c_str(), nullptr, nullptr);
+      api.build_program(program.get(), 1, &context_.device, options.c_str(), nullptr, nullptr);
   if (status != 0) {
     const auto log = query_list<std::string>(api.get_program_build_info, program.get(),
                                              context_.device, kProgramBuildLog);

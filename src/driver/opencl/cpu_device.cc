@@ -8,6 +8,7 @@
 #include "base/error.h"
 #include "driver/mapped_memory.h"
 #include "driver/opencl/cpu_queue.h"
+#include "driver/parallel_builder.h"
 
 namespace jaxe::driver::opencl {
 namespace {
@@ -75,17 +76,26 @@ bool can_call_directly(const Api& api, const DeviceInfo& info) {
 
 // What the devices of one platform share.
 struct Machine {
-  Machine(const Api& api, Handle device)
+  Machine(const Api& api, Handle device, const std::string& library)
       : context(create_context(api, device)),
         info(describe(api, device)),
         direct_builder(context, instruction_sets(), can_call_directly(api, info)),
         queue_builder(context, instruction_sets(), false),
+        parallel_builder(direct_builder, {build_program_path(), library},
+                         info.target.compute_units),
         workers(info.target.compute_units) {}
+
+  Builder& builder_for(const CpuOptions& options) {
+    if (!options.direct_calls) return queue_builder;
+    if (!options.parallel_builds) return direct_builder;
+    return parallel_builder;
+  }
 
   Context context;
   DeviceInfo info;
   ClBuilder direct_builder;
   ClBuilder queue_builder;
+  ParallelBuilder parallel_builder;
   WorkerPool workers;
 };
 
@@ -93,7 +103,7 @@ class CpuDevice final : public Device {
  public:
   CpuDevice(Machine& machine, const CpuOptions& options)
       : machine_(machine),
-        builder_(options.direct_calls ? machine.direct_builder : machine.queue_builder),
+        builder_(machine.builder_for(options)),
         memory_(options.shareable_memory) {}
 
   const DeviceInfo& info() const override { return machine_.info; }
@@ -121,7 +131,7 @@ class CpuDevice final : public Device {
 
 class IntelCpuPlatform final : public CpuPlatform {
  public:
-  explicit IntelCpuPlatform(const std::string& library) : api_(library) {
+  explicit IntelCpuPlatform(const std::string& library) : library_(library), api_(library) {
     if (api_.get_device_ids(api_.platform, kDeviceTypeCpu, 1, &device_, nullptr) != 0 ||
         !api_.set_pointer_argument) {
       fail(ErrorCode::kNotFound, library, " offers no CPU device with unified memory");
@@ -130,11 +140,12 @@ class IntelCpuPlatform final : public CpuPlatform {
 
   std::shared_ptr<Device> open_device(const CpuOptions& options) override {
     const std::lock_guard lock(mutex_);
-    if (!machine_) machine_.emplace(api_, device_);
+    if (!machine_) machine_.emplace(api_, device_, library_);
     return std::make_shared<CpuDevice>(*machine_, options);
   }
 
  private:
+  const std::string library_;
   Api api_;
   Handle device_ = nullptr;
   std::mutex mutex_;

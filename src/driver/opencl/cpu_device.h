@@ -12,6 +12,8 @@ struct CpuOptions {
   bool shareable_memory = false;
   // Off, every kernel goes through an OpenCL queue, as on a runtime that we do not know.
   bool direct_calls = true;
+  // Child processes help with large batches of kernels.
+  bool parallel_builds = true;
 };
 
 // Must outlive its devices, and all that they make.
