@@ -42,7 +42,7 @@ jaxe_component(program base)
 jaxe_component(compiler passes emit program)
 jaxe_component(driver base)
 jaxe_component(runtime driver program)
-jaxe_component(pjrt runtime)
+jaxe_component(pjrt runtime compiler)
 
 find_package(Threads REQUIRED)
 target_link_libraries(jaxe_base PUBLIC Threads::Threads)
@@ -50,24 +50,22 @@ target_link_libraries(jaxe_driver PUBLIC ${CMAKE_DL_LIBS})
 target_compile_definitions(jaxe_pjrt PRIVATE JAXE_VERSION="${PROJECT_VERSION}")
 
 # libjaxe.so, the plugin.
-if(TARGET jaxe_compiler)
-  target_link_libraries(jaxe_pjrt PUBLIC jaxe_compiler)
-  file(GLOB bindings CONFIGURE_DEPENDS src/bindings/*.cc)
-  add_library(jaxe MODULE ${bindings})
-  target_link_libraries(jaxe PRIVATE jaxe_pjrt)
-  target_link_options(jaxe PRIVATE LINKER:--undefined=GetPjrtApi LINKER:--no-undefined
-                      LINKER:--version-script=${PROJECT_SOURCE_DIR}/src/bindings/exports.map)
-  add_executable(jaxe-build src/build_program/main.cc)
-  target_link_libraries(jaxe-build PRIVATE jaxe_driver)
-  add_dependencies(jaxe jaxe-build)
-  if(SKBUILD)
-    install(TARGETS jaxe jaxe-build DESTINATION jaxe)
-  else()
-    # Beside the Python files, so that PYTHONPATH=python runs a checkout without installing it.
-    set(package ${PROJECT_SOURCE_DIR}/python/jaxe)
-    set_target_properties(jaxe jaxe-build PROPERTIES LIBRARY_OUTPUT_DIRECTORY ${package}
-                          RUNTIME_OUTPUT_DIRECTORY ${package})
-  endif()
+file(GLOB bindings CONFIGURE_DEPENDS src/bindings/*.cc)
+add_library(jaxe MODULE ${bindings})
+target_link_libraries(jaxe PRIVATE jaxe_pjrt)
+target_link_options(jaxe PRIVATE LINKER:--undefined=GetPjrtApi LINKER:--no-undefined
+                    LINKER:--version-script=${PROJECT_SOURCE_DIR}/src/bindings/exports.map)
+add_executable(jaxe-build src/build_program/main.cc)
+target_link_libraries(jaxe-build PRIVATE jaxe_driver)
+add_dependencies(jaxe jaxe-build)
+if(SKBUILD)
+  install(TARGETS jaxe jaxe-build DESTINATION jaxe)
+  install(DIRECTORY include DESTINATION jaxe)
+else()
+  # Beside the Python files, so that PYTHONPATH=python runs a checkout without installing it.
+  set(package ${PROJECT_SOURCE_DIR}/python/jaxe)
+  set_target_properties(jaxe jaxe-build PROPERTIES LIBRARY_OUTPUT_DIRECTORY ${package}
+                        RUNTIME_OUTPUT_DIRECTORY ${package})
 endif()
 
 if(JAXE_TESTS)

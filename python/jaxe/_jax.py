@@ -1,34 +1,66 @@
 """Every use of JAX's private API, so that following a new JAX means changing this file alone."""
 
-from typing import NamedTuple
+import functools
+import logging
+import types
+from collections.abc import Callable
+from typing import Any, NamedTuple
 
-from jax._src import xla_bridge
+from jax._src import array, buffer_callback, callback, config, dlpack, xla_bridge
 from jax._src.interpreters import mlir
 from jax._src.lib import _jax as jaxlib
+from jax._src.lib import xla_client
 from jax._src.lib.mlir import ir
 
 PLATFORM = "oneapi"
+EXECUTE_STAGE = buffer_callback.ExecutionStage.EXECUTE
 
-# JAX lowers these, for our platform, to kernels that only Intel's plugin has.
-_VENDOR_KERNELS = frozenset(
+logger = logging.getLogger("jaxe")
+
+# JAX has no rule of these for our platform, or one that calls a kernel of Intel's own plugin. The
+# first kind gets JAX's rule in plain operations, and the second its rule that calls LAPACK.
+_PLAIN_PRIMITIVES = frozenset(
+    {"cholesky_update", "lu_pivots_to_permutation", "symmetric_product", "threefry2x32"}
+)
+_LAPACK_PRIMITIVES = frozenset(
     {
         "cholesky",
-        "cholesky_update",
         "eig",
         "eigh",
         "geqp3",
         "geqrf",
+        "hessenberg",
         "householder_product",
         "lu",
-        "lu_pivots_to_permutation",
         "ormqr",
+        "schur",
         "svd",
-        "symmetric_product",
-        "threefry2x32",
+        "triangular_solve",
         "tridiagonal",
         "tridiagonal_solve",
     }
 )
+
+
+def _copy_function(function: Any, **new_globals: Any) -> Any:
+    scope = {**function.__globals__, **new_globals} if new_globals else function.__globals__
+    copy = types.FunctionType(function.__code__, scope, function.__name__, function.__defaults__)
+    copy.__kwdefaults__ = function.__kwdefaults__
+    return copy
+
+
+def _intercept(function: Any, replacement: Callable[..., Any]) -> None:
+    """Makes `function(...)` call `replacement(the old function, ...)`.
+
+    The function object itself changes: JAX loads plugins late, when other modules already hold it.
+    """
+
+    def forward(*args: Any, _jaxe_replacement: Any, **kwargs: Any) -> Any:
+        return _jaxe_replacement(*args, **kwargs)
+
+    stock = function.__wrapped__ = _copy_function(function)
+    function.__code__ = forward.__code__
+    function.__kwdefaults__ = {"_jaxe_replacement": functools.partial(replacement, stock)}
 
 
 def register_plugin(library_path: str, priority: int) -> None:
@@ -38,10 +70,101 @@ def register_plugin(library_path: str, priority: int) -> None:
         mlir._platforms_with_donation.append(PLATFORM)
 
 
+def default_device() -> Any:
+    chosen = config.default_device.value
+    return (
+        chosen if isinstance(chosen, jaxlib.Device) else xla_bridge.local_devices(None, chosen)[0]
+    )
+
+
+class _AsCuda:
+    """A module context for rules that accept only the platforms that JAX knew at the time."""
+
+    platforms = ("cuda",)
+
+    def __init__(self, module_context: Any) -> None:
+        self._module_context = module_context
+
+    def __getattr__(self, name: str) -> Any:
+        return getattr(self._module_context, name)
+
+
+def _lower_as_on_gpu(stock: Callable[..., Any], ctx: Any, *args: Any, **kwargs: Any) -> Any:
+    if tuple(ctx.module_context.platforms) == (PLATFORM,):
+        ctx = ctx.replace(module_context=_AsCuda(ctx.module_context))
+    return stock(ctx, *args, **kwargs)
+
+
 def install_lowering_rules() -> None:
     rules = mlir._platform_specific_lowerings[PLATFORM]
-    for primitive in [p for p in rules if p.name in _VENDOR_KERNELS]:
+    for primitive in [p for p in rules if p.name in _PLAIN_PRIMITIVES]:
         del rules[primitive]
+    for primitive, rule in mlir._platform_specific_lowerings["cpu"].items():
+        if primitive.name in _LAPACK_PRIMITIVES:
+            rules[primitive] = rule
+    _intercept(callback.emit_python_callback, _lower_as_on_gpu)
+    _intercept(buffer_callback._buffer_callback_lowering, _lower_as_on_gpu)
+
+
+def take_ffi_registrations(on_target: Callable[..., None], on_type: Callable[..., None]) -> None:
+    """Receives what is registered for our platform, beginning with what has been waiting."""
+    for platform in (PLATFORM, PLATFORM.upper()):
+        waiting = [
+            functools.partial(on_type, *entry)
+            for entry in xla_client._custom_type_id.pop(platform, [])
+        ] + [
+            functools.partial(on_target, name, handler, platform, *rest)
+            for name, handler, *rest in xla_client._custom_callback.pop(platform, [])
+        ]
+        xla_client.register_custom_type_handler(platform, on_type)
+        xla_client.register_custom_call_handler(platform, on_target)
+        for register in waiting:
+            try:
+                register()
+            except (RuntimeError, TypeError) as error:  # its caller is long gone
+                logger.warning("jaxe: an FFI registration failed: %s", error)
+
+
+def watch_cpu_registrations(on_target: Callable[..., None], on_type: Callable[..., None]) -> None:
+    """Is told of what is registered for XLA:CPU, which still gets it all."""
+    host = xla_client.xla_platform_names["cpu"]
+
+    def target(
+        stock: Any,
+        name: str,
+        fn: Any,
+        platform: str = "cpu",
+        api_version: int = 0,
+        *a: Any,
+        **k: Any,
+    ) -> None:
+        stock(name, fn, platform, api_version, *a, **k)
+        if platform in ("cpu", host):
+            on_target(name, fn, api_version)
+
+    def custom_type(stock: Any, type_name: str, type_id: Any, platform: str = "cpu") -> None:
+        stock(type_name, type_id, platform)
+        if platform in ("cpu", host):
+            on_type(type_name, type_id)
+
+    _intercept(xla_client.register_custom_call_target, target)
+    _intercept(xla_client.register_custom_type, custom_type)
+    for name, registration in xla_client._custom_type_id.get(host, []):
+        on_type(name, registration)
+    for name, handler, api_version, _ in xla_client._custom_callback.get(host, []):
+        on_target(name, handler, api_version)
+
+
+def intercept_dlpack(
+    device: Callable[..., Any], export: Callable[..., Any], from_dlpack: Callable[..., Any]
+) -> None:
+    _intercept(array.ArrayImpl.__dlpack_device__, device)
+    _intercept(array.ArrayImpl.__dlpack__, export)
+    _intercept(dlpack.from_dlpack, from_dlpack)
+
+
+def from_dlpack_on_our_platform(stock: Callable[..., Any], device_type: int) -> Callable[..., Any]:
+    return _copy_function(stock, _DL_DEVICE_TO_PLATFORM={device_type: PLATFORM})
 
 
 def stablehlo_to_hlo(code: bytes) -> bytes:

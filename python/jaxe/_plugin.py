@@ -1,5 +1,7 @@
 """Registers the backend with JAX, if there is a device for it."""
 
+import atexit
+import contextlib
 import importlib.metadata
 import importlib.util
 import logging
@@ -8,7 +10,9 @@ import site
 import sys
 from pathlib import Path
 
-from jaxe import _front_end, _jax, _library
+import jax
+
+from jaxe import _dlpack, _ffi, _front_end, _jax, _library
 
 logger = logging.getLogger("jaxe")
 
@@ -25,6 +29,18 @@ def _runtime_prefixes() -> list[str]:
             if file.name == "libintelocl.so":
                 prefixes.append(str(Path(str(file.locate())).resolve().parents[1]))
     return list(dict.fromkeys([*prefixes, sys.prefix, site.getuserbase(), sys.base_prefix]))
+
+
+@_library.Log
+def _log(level: int, line: bytes) -> None:
+    logger.log(level, "%s", line.decode(errors="replace"))
+
+
+def _stop_calling_python() -> None:
+    # JAX's own exit handler runs after this one, and reports any failure.
+    with contextlib.suppress(Exception):
+        jax.effects_barrier()
+    _library.close_gate()
 
 
 def initialize() -> None:
@@ -44,4 +60,8 @@ def initialize() -> None:
         return
     _jax.register_plugin(_library.PATH, _CPU_PRIORITY)
     _library.set_front_end(_front_end.convert)
+    _library.set_log(_log)
     _jax.install_lowering_rules()
+    _ffi.install()
+    _dlpack.install()
+    atexit.register(_stop_calling_python)

@@ -66,6 +66,17 @@ std::optional<std::string> parse_target(const std::string& text) {
   return text;
 }
 
+std::optional<DebugModes> parse_debug_modes(std::string_view text) {
+  DebugModes modes;
+  while (!text.empty()) {
+    const std::string_view word = text.substr(0, text.find(','));
+    if (word != "unfused" && word != "checked") return {};
+    (word == "unfused" ? modes.unfused : modes.checked) = true;
+    text.remove_prefix(std::min(text.size(), word.size() + 1));
+  }
+  return modes;
+}
+
 std::string cache_directory() {
   if (const char* chosen = std::getenv("JAXE_CACHE_DIR")) return chosen;
   if (const std::string xdg = variable("XDG_CACHE_HOME"); xdg.starts_with('/')) {
@@ -85,6 +96,7 @@ Settings Settings::from_environment() {
   read("JAXE_MEMORY_LIMIT", "a number of bytes, such as 512M or 8GiB", parse_bytes,
        settings.memory_limit);
   read("JAXE_TARGET", "one of " + join(gpu_names(), ", "), parse_target, settings.target);
+  read("JAXE_DEBUG", "unfused, checked, or both with a comma", parse_debug_modes, settings.debug);
   settings.cache_dir = cache_directory();
   settings.dump_dir = variable("JAXE_DUMP_DIR");
   return settings;

@@ -7,10 +7,16 @@
 
 namespace jaxe {
 
+struct DebugModes {
+  bool unfused = false;
+  bool checked = false;
+};
+
 struct Settings {
   int cpu_devices = 1;
   bool shareable_memory = false;
   std::optional<int64_t> memory_limit;
+  DebugModes debug;
   std::string target;     // empty for the device's own description
   std::string cache_dir;  // empty for no cache
   std::string dump_dir;   // empty for no dumps

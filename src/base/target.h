@@ -29,6 +29,10 @@ struct Target {
   int matrix_sub_group = 0;
   bool emulates_matrix_units = false;  // the builtins are missing, so kernels must define them
 
+  // For finding faults.
+  bool fuses = true;
+  bool checks_bounds = false;
+
   // Limits.
   std::vector<int> sub_group_sizes;                 // ascending; empty without cl_intel_subgroups
   int64_t max_work_items = (int64_t{1} << 31) - 1;  // of one launch

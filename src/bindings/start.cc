@@ -1,6 +1,8 @@
-// Finding a device, and lending the core a front end.
+// Finding a device, and lending the core a front end and a log.
 
+#include "base/log.h"
 #include "bindings/export.h"
+#include "bindings/python_gate.h"
 #include "driver/discovery.h"
 #include "pjrt/compile.h"
 
@@ -23,10 +25,17 @@ JAXE_BINDING const char* jaxe_private_require_device() {
   return message_of(driver::require_device);
 }
 
+JAXE_BINDING void jaxe_private_set_log(void (*write)(LogLevel, const char*)) {
+  static decltype(write) python_log;
+  python_log = write;
+  set_log_sink(
+      [](LogLevel level, const char* line) { try_python([&] { python_log(level, line); }); });
+}
+
 JAXE_BINDING void jaxe_private_set_front_end(void (*convert)(const char*, size_t, void* reply)) {
   pjrt::set_front_end([convert](std::string_view mlir) {
     Reply reply;
-    convert(mlir.data(), mlir.size(), &reply);
+    call_python([&] { convert(mlir.data(), mlir.size(), &reply); });
     if (reply.failure) throw Error(*reply.failure);
     if (reply.module.proto.empty()) fail(ErrorCode::kCancelled, "the front end was interrupted");
     return std::move(reply.module);

@@ -61,6 +61,10 @@ class PlanPrinter {
     return concat("copy ", text_of(copy.source), " to ", text_of(copy.destination));
   }
 
+  static std::string line(const program::AssertThunk& check) {
+    return concat("assert not ", text_of(check.failed));
+  }
+
   static std::string line(const program::CustomCallThunk& call) {
     return concat("call ", call.target, " (", text_of(call.operands), ") to (",
                   text_of(call.results), ')');

@@ -84,6 +84,8 @@ Api::Api()
   define_buffer_entries(*this);
   define_executable_entries(*this);
   define_layout_entries(*this);
+  define_ffi_entries(*this);
+  define_transform_entries(*this);
 }
 
 void Api::add(Extension& extension) { extension.next = std::exchange(extensions_, &extension); }

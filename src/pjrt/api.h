@@ -4,6 +4,7 @@
 #include <array>
 #include <string_view>
 
+#include "base/c_entry.h"
 #include "pjrt/abi.h"
 #include "runtime/event.h"
 
@@ -13,22 +14,13 @@ Failure* make_failure(const runtime::Outcome& outcome);
 
 using Entry = Failure* (*)(void* args);
 
-namespace detail {
-template <typename Body, typename Args>
-Args* arguments_of(void (Body::*)(Args&) const);
+inline Failure* failure_from(const std::exception& exception) {
+  return make_failure(runtime::as_error(exception));
 }
 
-// The C form of a lambda that takes a reference to an argument struct and captures nothing.
 template <typename Body>
-Entry entry(Body /*unused*/) {
-  return [](void* args) -> Failure* {
-    try {
-      Body()(*static_cast<decltype(detail::arguments_of(&Body::operator()))>(args));
-      return nullptr;
-    } catch (const std::exception& exception) {
-      return make_failure(runtime::as_error(exception));
-    }
-  };
+Entry entry(Body body) {
+  return c_entry<failure_from>(body);
 }
 
 // An extension is its header and then its entries.
@@ -81,5 +73,7 @@ void define_client_entries(Api& api);
 void define_buffer_entries(Api& api);
 void define_executable_entries(Api& api);
 void define_layout_entries(Api& api);
+void define_ffi_entries(Api& api);
+void define_transform_entries(Api& api);
 
 }  // namespace jaxe::pjrt

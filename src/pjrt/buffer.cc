@@ -58,6 +58,21 @@ struct UninitializedArgs {
   Buffer* buffer;
 };
 
+struct ViewArgs {
+  Header header;
+  Client* client;
+  char* data;
+  List<int64_t> dims;
+  ElementType type;
+  const MemoryLayout* layout;
+  Device* device;
+  void (*on_delete)(void* data, void* argument);
+  void* on_delete_argument;
+  intptr_t stream;
+  Buffer* buffer;
+  Memory* memory;
+};
+
 struct ToHostArgs {
   Header header;
   Buffer* self;
@@ -74,6 +89,8 @@ struct CopyArgs {
   Destination* destination;
   Buffer* copy;
 };
+
+thread_local std::weak_ptr<runtime::Storage> exposed_storage;
 
 Dims strides_of(Shape shape, const MemoryLayout* layout) {
   if (!layout) return runtime::byte_strides(shape);
@@ -99,8 +116,7 @@ Shape device_shape(ElementType type, List<int64_t> dims, const MemoryLayout* lay
   if (layout &&
       !runtime::TransposePlan(shape, strides_of(shape, layout), strides_of(shape, nullptr))
            .is_plain_copy()) {
-    unimplemented("jaxe keeps arrays row-major, and cannot give ", shape.to_string(),
-                  " another layout");
+    invalid("jaxe keeps arrays row-major, and cannot give ", shape.to_string(), " another layout");
   }
   return shape;
 }
@@ -125,6 +141,27 @@ void create_uninitialized(UninitializedArgs& args) {
   Shape shape = device_shape(args.type, args.dims, args.layout);
   auto storage = std::make_shared<runtime::Storage>(*memory.space, shape.byte_size(),
                                                     runtime::Event::succeeded());
+  args.buffer = new Buffer(std::move(shape), std::move(storage), *memory.device);
+}
+
+// What cannot be viewed is an invalid argument, on which jaxlib falls back to a copy.
+void create_view(ViewArgs& args) {
+  Memory& memory = chosen_memory(args.device, args.memory);
+  Shape shape = device_shape(args.type, args.dims, args.layout);
+  const int64_t alignment = std::max<int64_t>(1, byte_width(component_type(shape.dtype)));
+  if (reinterpret_cast<intptr_t>(args.data) % alignment != 0) {
+    invalid("the data is not aligned to its elements' ", alignment, " bytes.");
+  }
+  char* data =
+      memory.space->host_can_access ? args.data : memory.device->runtime->own_address(args.data);
+  if (!data && shape.byte_size() > 0)
+    invalid("the data is not in the memory of ", memory.device->text);
+  std::shared_ptr<void> owner(
+      args.data, [notify = args.on_delete, argument = args.on_delete_argument](void* viewed) {
+        if (notify) notify(viewed, argument);
+      });
+  auto storage =
+      std::make_shared<runtime::Storage>(*memory.space, shape.byte_size(), data, std::move(owner));
   args.buffer = new Buffer(std::move(shape), std::move(storage), *memory.device);
 }
 
@@ -174,12 +211,17 @@ void define_property_entries(Api& api) {
   api.define("Buffer_ReadyEvent",
              [](Query<Buffer, Event*>& args) { args.answer = new Event{ready_event(*args.self)}; });
   for (const char* name : {"Buffer_UnsafePointer", "Buffer_OpaqueDeviceMemoryDataPointer"}) {
-    api.define(name,
-               [](Query<Buffer, void*>& args) { args.answer = args.self->storage()->data(); });
+    api.define(name, [](Query<Buffer, void*>& args) {
+      const runtime::StoragePtr storage = args.self->storage();
+      exposed_storage = storage;
+      args.answer = storage->data();
+    });
   }
 }
 
 }  // namespace
+
+runtime::StoragePtr last_exposed_storage() { return exposed_storage.lock(); }
 
 ElementType element_type_of(DType dtype) {
   const auto* found = std::find(std::begin(kElementTypes), std::end(kElementTypes), dtype);
@@ -198,6 +240,7 @@ void define_buffer_entries(Api& api) {
   api.define("Client_BufferFromHostBuffer", [](FromHostArgs& args) { from_host(args); });
   api.define("Client_CreateUninitializedBuffer",
              [](UninitializedArgs& args) { create_uninitialized(args); });
+  api.define("Client_CreateViewOfDeviceBuffer", [](ViewArgs& args) { create_view(args); });
   api.define("Buffer_ToHostBuffer", [](ToHostArgs& args) { to_host(args); });
   api.define("Buffer_CopyToMemory",
              [](CopyArgs<Memory>& args) { args.copy = copy_to(*args.self, *args.destination); });

@@ -5,6 +5,7 @@
 #include "base/hash.h"
 #include "base/wire.h"
 #include "compiler/compiler.h"
+#include "pjrt/transforms.h"
 
 namespace jaxe::pjrt {
 namespace {
@@ -104,9 +105,13 @@ std::unique_ptr<LoadedExecutable> compile(const Client& client, std::string_view
                                           std::string_view code, std::string_view options) {
   Device& device = assigned_device(client, options);
   const ConvertedModule module = convert(format, code);
-  compiler::Compiled result = compiler::compile(
-      module.proto,
-      {.target = device.runtime->info().target, .dump_dir = client.settings.dump_dir});
+  Target target = device.runtime->info().target;
+  target.fuses = !client.settings.debug.unfused;
+  target.checks_bounds = client.settings.debug.checked;
+  compiler::Compiled result =
+      compiler::compile(module.proto, {.target = target,
+                                       .dump_dir = client.settings.dump_dir,
+                                       .transforms = registered_transforms()});
   set_memory_kinds(result.program.parameters, module.parameter_memory_kinds);
   set_memory_kinds(result.program.results, module.result_memory_kinds);
 

@@ -33,7 +33,7 @@ struct ExecuteOptions {
   size_t receive_count;
   int launch_id;
   List<int64_t> kept_arguments;
-  void* context;
+  ExecuteContext* context;
 };
 
 struct ExecuteArgs {
@@ -79,8 +79,10 @@ void execute(ExecuteArgs& args) {
   for (size_t index = 0; index < arguments.size(); ++index) {
     arguments[index] = args.arguments[0][index];
   }
+  const ExecuteOptions& options = *args.options;
   runtime::Results results = loaded.executable->execute(
-      arguments, {.kept_arguments = args.options->kept_arguments.view()});
+      arguments, {.kept_arguments = options.kept_arguments.view(),
+                  .context = options.context ? options.context->entries : nullptr});
   const std::vector<program::Port>& ports = loaded.compiled->program->results;
   for (size_t index = 0; index < ports.size(); ++index) {
     args.outputs[0][index] =

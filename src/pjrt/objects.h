@@ -9,6 +9,7 @@
 
 #include "pjrt/abi.h"
 #include "runtime/buffer.h"
+#include "runtime/user_data.h"
 
 namespace jaxe::pjrt {
 
@@ -63,6 +64,14 @@ struct Buffer : runtime::Buffer {
       : runtime::Buffer(std::move(shape), std::move(storage)), memory(device.memory_of(space())) {}
 
   Memory& memory;
+};
+
+// The storage whose address this thread asked for last. jaxlib shows Python nothing else of a
+// buffer, so this is how a DLPack export gets hold of it.
+runtime::StoragePtr last_exposed_storage();
+
+struct ExecuteContext {
+  runtime::SharedContext entries = std::make_shared<ExecutionContext>();
 };
 
 // PJRT_Buffer_Type.

@@ -81,6 +81,11 @@ class Verifier {
     require(!thunk.branches.empty(), "a conditional has no branch");
   }
 
+  void check(const AssertThunk& thunk) const {
+    check(thunk.failed);
+    require(thunk.failed.size == 1, "an assertion's flag is not one byte");
+  }
+
   void check(const CustomCallThunk& thunk) const {
     for (const auto* buffers : {&thunk.operands, &thunk.results}) {
       for (const Buffer& buffer : *buffers) {

@@ -82,6 +82,12 @@ struct ConditionalThunk {
   std::vector<Sequence> branches;
 };
 
+// Raises an internal error with `message` if the byte `failed` is not zero.
+struct AssertThunk {
+  Slice failed;
+  std::string message;
+};
+
 // A static argument of a custom call.
 struct Attribute {
   enum class Kind : uint8_t { kScalar, kArray, kString, kDictionary };
@@ -114,7 +120,8 @@ struct CustomCallThunk {
 constexpr std::string_view kFreshSeedTarget = "jaxe.fresh_seed";
 
 struct Thunk {
-  std::variant<KernelThunk, CopyThunk, WhileThunk, ConditionalThunk, CustomCallThunk> action;
+  std::variant<KernelThunk, CopyThunk, WhileThunk, ConditionalThunk, CustomCallThunk, AssertThunk>
+      action;
   std::string label;   // the user's name for the op, for errors, dumps and profiles
   std::string source;  // the user's "file:line", or empty
 };

@@ -3,10 +3,24 @@
 #include <unistd.h>
 
 #include <map>
+#include <set>
 
 #include "driver/discovery.h"
 
 namespace jaxe::runtime {
+namespace {
+
+struct OpenDevices {
+  std::mutex mutex;
+  std::set<const Device*> all;
+};
+
+OpenDevices& opened_devices() {
+  static auto* const devices = new OpenDevices;
+  return *devices;
+}
+
+}  // namespace
 
 Device::Device(int id, std::shared_ptr<driver::Device> driver, std::shared_ptr<KernelCache> kernels,
                const Settings& settings)
@@ -18,6 +32,22 @@ Device::Device(int id, std::shared_ptr<driver::Device> driver, std::shared_ptr<K
   spaces_ = {{{this, "device", info().target.host_can_access_memory, device_pool},
               {this, "pinned_host", true, host_pool},
               {this, "unpinned_host", true, host_pool}}};
+  const std::lock_guard lock(opened_devices().mutex);
+  opened_devices().all.insert(this);
+}
+
+Device::~Device() {
+  const std::lock_guard lock(opened_devices().mutex);
+  opened_devices().all.erase(this);
+}
+
+char* Device::own_address(void* pointer) const {
+  const std::optional<driver::Allocation> allocation = driver_->find_allocation(pointer);
+  if (!allocation || allocation->kind != driver::MemoryKind::kDevice) return nullptr;
+  const auto native = [&](void* address) {
+    return static_cast<char*>(driver_->native_address(address));
+  };
+  return static_cast<char*>(allocation->base) + (native(pointer) - native(allocation->base));
 }
 
 const MemorySpace& Device::memory_space(std::string_view kind) const {
@@ -38,6 +68,14 @@ std::unique_ptr<driver::Queue> Device::take_queue() {
 void Device::return_queue(std::unique_ptr<driver::Queue> queue) {
   const std::lock_guard lock(mutex_);
   idle_queues_.push_back(std::move(queue));
+}
+
+std::optional<int> device_holding(void* pointer) {
+  const std::lock_guard lock(opened_devices().mutex);
+  for (const Device* device : opened_devices().all) {
+    if (device->own_address(pointer)) return device->id();
+  }
+  return {};
 }
 
 std::vector<std::unique_ptr<Device>> open_devices(const Settings& settings) {

@@ -28,6 +28,7 @@ class Device {
  public:
   Device(int id, std::shared_ptr<driver::Device> driver, std::shared_ptr<KernelCache> kernels,
          const Settings& settings);
+  ~Device();
 
   int id() const { return id_; }
   const driver::DeviceInfo& info() const { return driver_->info(); }
@@ -39,6 +40,9 @@ class Device {
   std::span<const MemorySpace> memory_spaces() const { return spaces_; }
   const MemorySpace& default_memory() const { return spaces_.front(); }
   const MemorySpace& memory_space(std::string_view kind) const;
+
+  // Our own form of an address, ours or the vendor API's, in this device's memory. Otherwise null.
+  char* own_address(void* pointer) const;
 
   // Lends `work` a queue that nobody else is using, and waits for what it put there.
   template <typename Work>
@@ -62,6 +66,9 @@ class Device {
   std::vector<std::unique_ptr<driver::Queue>> idle_queues_;
   Stream stream_;  // last, so that its tasks end before the rest goes
 };
+
+// The id of the open device in whose memory `pointer` is.
+std::optional<int> device_holding(void* pointer);
 
 // Numbered from 0. Devices that can run each other's kernels share a cache.
 std::vector<std::unique_ptr<Device>> open_devices(const Settings& settings);

@@ -33,7 +33,9 @@ Executable::Executable(Device& device, std::shared_ptr<const program::Program> p
   }
   program::for_each_thunk(program_->thunks, [&](const program::Thunk& thunk) {
     const auto* loop = std::get_if<program::WhileThunk>(&thunk.action);
-    if (loop && !loop->trip_count) has_steady_duration_ = false;
+    const auto* call = std::get_if<program::CustomCallThunk>(&thunk.action);
+    if (call) call_sites_.emplace_back(device, *call);
+    if (call || (loop && !loop->trip_count)) has_steady_duration_ = false;
   });
   build_kernels();
   const std::string& constants = program_->constants;
@@ -79,7 +81,8 @@ void Executable::check_arguments(std::span<Buffer* const> arguments) const {
 Results Executable::execute(std::span<Buffer* const> arguments,
                             const ExecuteOptions& options) const {
   check_arguments(arguments);
-  auto execution = std::make_unique<Execution>(shared_from_this(), arguments);
+  auto execution = std::make_unique<Execution>(shared_from_this(), arguments, options.context);
+  device_.stream().wait_for_room(*execution);
   std::vector<Buffer*> donated;
   for (const program::Port& result : program_->results) {
     const Slot& slot = program_->slots[result.slot];

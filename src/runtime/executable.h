@@ -1,19 +1,23 @@
-// A program loaded on a device: its kernels built and its constants uploaded.
+// A program loaded on a device: its kernels built, its handlers found and its constants uploaded.
 #pragma once
 
 #include <atomic>
+#include <deque>
 #include <memory>
 #include <span>
 #include <vector>
 
 #include "program/program.h"
 #include "runtime/buffer.h"
+#include "runtime/ffi/call_site.h"
+#include "runtime/user_data.h"
 
 namespace jaxe::runtime {
 
 struct ExecuteOptions {
   // Positions of arguments that the caller keeps, although the program could take them over.
   std::span<const int64_t> kept_arguments;
+  SharedContext context;  // may be null
 };
 
 struct Results {
@@ -42,6 +46,7 @@ class Executable : public std::enable_shared_from_this<Executable> {
   const std::shared_ptr<const program::Program> program_;
   Kernels kernels_;
   Block constants_;
+  std::deque<ffi::CallSite> call_sites_;
   std::vector<const MemorySpace*> result_spaces_;
   // Only then does the last execution's time say how long the next will take.
   bool has_steady_duration_ = true;

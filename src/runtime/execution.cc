@@ -17,9 +17,11 @@ constexpr std::chrono::microseconds kBrief{500};
 }  // namespace
 
 Execution::Execution(std::shared_ptr<const Executable> executable,
-                     std::span<Buffer* const> arguments)
+                     std::span<Buffer* const> arguments, const SharedContext& context)
     : executable_(std::move(executable)), program_(executable_->program()) {
   is_brief = executable_->was_brief_.load(std::memory_order_relaxed);
+  calls_host = !executable_->call_sites_.empty();
+  if (calls_host) user_data_.emplace(context);
   arguments_.reserve(arguments.size());
   for (const Buffer* argument : arguments) {
     wait_for(arguments_.emplace_back(argument->storage())->defined());
@@ -47,6 +49,7 @@ void Execution::run() {
   executable_->device().with_queue([&](driver::Queue& queue) {
     queue_ = &queue;
     bind_slots();
+    if (calls_host) begin_custom_calls();
     run(program_.thunks);
   });
   const Clock::time_point end = Clock::now();
@@ -79,6 +82,25 @@ void Execution::bind_slots() {
     }
     if (slot.kind == Slot::Kind::kDonated && argument) {
       queue_->copy(binding.base, argument->data(), slot.size);
+    }
+  }
+}
+
+void Execution::begin_custom_calls() {
+  static std::atomic<int64_t> run_count;
+  const ffi::Run run{++run_count, queue_, &user_data_->context()};
+  for (const ffi::CallSite& site : executable_->call_sites_) {
+    std::vector<ffi::Address> addresses;
+    for (const auto* buffers : {&site.thunk.operands, &site.thunk.results}) {
+      for (const program::Buffer& buffer : *buffers) {
+        addresses.push_back({address(buffer.slice), slots_[buffer.slice.slot].host_can_access});
+      }
+    }
+    invocations_.try_emplace(&site.thunk, site, run, addresses);
+  }
+  for (const ffi::Stage stage : {ffi::Stage::kPrepare, ffi::Stage::kInitialize}) {
+    for (const ffi::CallSite& site : executable_->call_sites_) {
+      invocations_.at(&site.thunk).begin(stage);
     }
   }
 }
@@ -147,9 +169,10 @@ void Execution::run(const program::ConditionalThunk& thunk) {
   run(thunk.branches[std::min(index, thunk.branches.size() - 1)]);
 }
 
-void Execution::run(const program::CustomCallThunk& thunk) {
-  unimplemented("no handler is registered for the custom call ", thunk.target, ", in ",
-                thunk.origin);
+void Execution::run(const program::CustomCallThunk& thunk) { invocations_.at(&thunk).execute(); }
+
+void Execution::run(const program::AssertThunk& thunk) {
+  if (read(thunk.failed)) internal(thunk.message);
 }
 
 }  // namespace jaxe::runtime

@@ -2,16 +2,20 @@
 #pragma once
 
 #include <memory>
+#include <optional>
 #include <span>
+#include <unordered_map>
 #include <vector>
 
 #include "runtime/executable.h"
+#include "runtime/ffi/invocation.h"
 
 namespace jaxe::runtime {
 
 class Execution final : public Task {
  public:
-  Execution(std::shared_ptr<const Executable> executable, std::span<Buffer* const> arguments);
+  Execution(std::shared_ptr<const Executable> executable, std::span<Buffer* const> arguments,
+            const SharedContext& context);
 
   const std::vector<StoragePtr>& outputs() const { return outputs_; }
   // Gives outputs the memory of the donated arguments that nobody else holds by now.
@@ -25,6 +29,7 @@ class Execution final : public Task {
   };
 
   void bind_slots();
+  void begin_custom_calls();
   char* address(const program::Slice& slice) const {
     return slots_[slice.slot].base + slice.offset;
   }
@@ -39,6 +44,7 @@ class Execution final : public Task {
   void run(const program::WhileThunk& thunk);
   void run(const program::ConditionalThunk& thunk);
   void run(const program::CustomCallThunk& thunk);
+  void run(const program::AssertThunk& thunk);
 
   const std::shared_ptr<const Executable> executable_;
   const program::Program& program_;
@@ -49,6 +55,9 @@ class Execution final : public Task {
   std::vector<void*> addresses_;
   driver::Queue* queue_ = nullptr;
   bool is_recorded_ = false;
+
+  std::optional<UserData> user_data_;
+  std::unordered_map<const program::CustomCallThunk*, ffi::Invocation> invocations_;
 };
 
 }  // namespace jaxe::runtime

@@ -8,7 +8,6 @@
 namespace jaxe::runtime {
 namespace {
 
-// Keeps a Python loop from queueing unbounded work.
 constexpr size_t kMaxPending = 32;
 // About the time that Python takes between two calls.
 constexpr std::chrono::microseconds kPatience{100};
@@ -97,10 +96,6 @@ void Stream::submit(std::unique_ptr<Task> task) {
     run(std::move(task), lock);
     return wake();
   }
-  // A host call may be waiting for this very task, and must not find the stream full.
-  task_ended_.wait(lock, [&] {
-    return pending_.size() < kMaxPending || (in_host_call_ > 0 && !task->calls_host);
-  });
   pending_.push_back(std::move(task));
   wake();
   lock.unlock();
@@ -112,6 +107,15 @@ void Stream::submit(std::unique_ptr<Task> task) {
       address->stream->wake();
     });
   }
+}
+
+void Stream::wait_for_room(const Task& task) {
+  if (host_call_depth > 0) return;
+  Lock lock(mutex_);
+  // A host call may be waiting for this very task, and must not find the stream full.
+  task_ended_.wait(lock, [&] {
+    return pending_.size() < kMaxPending || (in_host_call_ > 0 && !task.calls_host);
+  });
 }
 
 void Stream::wait_until_idle() {

@@ -45,8 +45,10 @@ class Stream {
   ~Stream();
 
   // A brief task runs on the calling thread if it can start at once, and so does any task that
-  // comes from inside a host call. Blocks while the stream is full.
+  // comes from inside a host call.
   void submit(std::unique_ptr<Task> task);
+  // Keeps a caller from queueing unbounded work.
+  void wait_for_room(const Task& task);
   void wait_until_idle();
 
   // Raises an error once the process has begun to exit. Long tasks call it as they go.
