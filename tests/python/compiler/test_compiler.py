@@ -1,0 +1,127 @@
+"""What the compiler as a whole promises: clear errors, dumps, and programs without needless copies."""
+
+import inspect
+import os
+import re
+import subprocess
+import sys
+
+import jax
+import jax.numpy as jnp
+import pytest
+from jax import lax
+from jax.sharding import Mesh, PartitionSpec
+
+from tests.python.compiler.modules import from_text, tool
+from tests.python.ops.checks import assert_matches, check, distinct, normal, run, whole
+
+
+def test_unsupported_custom_call_names_itself_and_the_line():
+    def fn(x):
+        return jax.ffi.ffi_call("mystery", x, custom_call_api_version=2)(x)
+
+    line = inspect.getsourcelines(fn)[1] + 1
+    with pytest.raises(jax.errors.JaxRuntimeError, match=rf'"mystery".*test_compiler\.py:{line}'):
+        run(lambda x: lax.fori_loop(0, 3, lambda _, x: jax.jit(fn)(x), x), normal(3))
+    check(jnp.negative, normal(3))
+
+
+def test_unknown_op_is_refused_by_name():
+    result = tool(
+        "compile",
+        from_text("ENTRY e { t = token[] after-all() ROOT r = (f32[2], token[]) infeed(t) }"),
+    )
+    assert b"does not support infeed" in result.stderr
+
+
+def test_collectives_on_one_device():
+    def fn(x):
+        moved = lax.ppermute(x, "i", [(0, 0)]) + lax.ppermute(x, "i", []) + lax.axis_index("i")
+        return (
+            lax.psum(x, "i")
+            + lax.all_gather(moved, "i", tiled=True)
+            + lax.psum_scatter(x, "i", tiled=True)
+        )
+
+    mesh, rows = Mesh(jax.devices("oneapi")[:1], ("i",)), PartitionSpec("i")
+    x = whole(4, 3)
+    assert_matches(jax.jit(jax.shard_map(fn, mesh=mesh, in_specs=rows, out_specs=rows))(x), 3 * x)
+
+
+@pytest.mark.parametrize("reverse", [False, True])
+def test_rows_that_a_loop_does_not_write_keep_their_values(reverse):
+    def fill(steps, stride):
+        def body(i, rows):
+            return rows.at[4 - i * stride if reverse else i * stride].set(i)
+
+        return lax.fori_loop(0, steps, body, jnp.full((5, 3), 9))
+
+    check(lambda: (fill(5, 1), fill(4, 1), fill(5, 0), fill(5, 2)))
+
+
+@pytest.mark.parametrize(
+    ("dtype", "first", "step", "bound"),
+    [("int32", 7, -2, 0), ("uint8", 250, 3, 251), ("int8", 120, 5, 126)],
+)
+def test_counters_that_step_past_their_bound_or_wrap(dtype, first, step, bound):
+    def count():
+        goes_on = (lambda s: s[0] > bound) if step < 0 else (lambda s: s[0] < bound)
+        return lax.while_loop(
+            goes_on, lambda s: (s[0] + step, s[1] + 1), (jnp.array(first, dtype), 0)
+        )
+
+    check(count)
+
+
+def test_donated_arguments_may_trade_places():
+    check(
+        lambda a, b, c: (b, c.at[1].set(a[0]), a),
+        *(distinct(4, 5, seed=i) for i in range(3)),
+        donate_argnums=(0, 1, 2),
+    )
+
+
+def test_rematerialisation_saves_memory():
+    def temporary_bytes(wrap):
+        def loss(x):
+            for _ in range(8):
+                x = wrap(lambda x: jnp.tanh(jnp.tanh(x @ x) @ x) @ x)(x)
+            return x.sum()
+
+        return (
+            jax.jit(jax.grad(loss))
+            .lower(normal(64, 64))
+            .compile()
+            .memory_analysis()
+            .temp_size_in_bytes
+        )
+
+    assert temporary_bytes(jax.checkpoint) < 0.7 * temporary_bytes(lambda layer: layer)
+
+
+DECODE = """
+import jax, jax.numpy as jnp
+def decode(cache, x, weights):
+    def step(i, state):
+        cache, x = state
+        cache = cache.at[i].set(x @ weights)
+        return cache, jnp.tanh(cache.sum(0))
+    return jax.lax.fori_loop(0, 300, step, (cache, x))
+ones = jnp.ones((300, 300))
+jax.jit(decode, donate_argnums=(0, 1)).lower(ones, ones[0], ones).compile()
+"""
+
+
+def test_dumps_show_each_stage_and_a_loop_without_copies(tmp_path):
+    subprocess.run(
+        [sys.executable, "-c", DECODE], env={**os.environ, "JAXE_DUMP_DIR": tmp_path}, check=True
+    )
+    (folder,) = tmp_path.glob("jit_decode.*")
+    stages = [path.stem[3:] for path in sorted(folder.glob("*.hlo"))]
+    assert stages[:3] == ["imported", "inline", "expand"]
+    assert stages[-2:] == ["fuse", "schedule"]
+    _, _, loop = (folder / "plan.txt").read_text().partition("repeat 300")
+    assert not re.search(r"^ *copy ", loop, re.MULTILINE)
+    kernels = re.findall(r"(\w+) <", loop)
+    assert kernels
+    assert all((folder / f"{kernel}.cl").exists() for kernel in kernels)
