@@ -323,13 +323,14 @@ class Exporter {
   }
 
  private:
-  static void write_signature(Codec& codec, int number, const Computation& computation) {
+  // Of the computation that was written last.
+  void write_signature(Codec& codec, int number, const Computation& computation) const {
     using F = field::ProgramShapeProto;
     codec.message(number, [&](Codec& signature) {
       for (Instruction* parameter : computation.parameters()) {
         signature.message(F::kParameters,
                           [&](Codec& inner) { bind_shape(inner, parameter->shape); });
-        signature.writer().bytes(F::kParameterNames, parameter->name);
+        signature.writer().bytes(F::kParameterNames, parameter_names_[parameter->attributes.index]);
       }
       signature.message(F::kResult,
                         [&](Codec& inner) { bind_shape(inner, computation.root()->shape); });
@@ -349,6 +350,7 @@ class Exporter {
       }
       return result;
     };
+    parameter_names_.clear();
     for (const Instruction* each : order) {
       Record record = {instruction_names_.take(each->name),
                        each->opcode,
@@ -356,6 +358,7 @@ class Exporter {
                        each->attributes,
                        each->metadata,
                        each->annotations};
+      if (each->opcode == Opcode::kParameter) parameter_names_.push_back(record.name);
       record.literals.push_back(std::move(record.attributes.literal));
       record.id = ids[each->id()];
       record.operands = ids_of(each->operands());
@@ -384,6 +387,7 @@ class Exporter {
   std::unordered_set<const Computation*> fused_;
   std::unordered_map<const Computation*, int64_t> computation_ids_;
   std::vector<Sequence> sequences_;
+  std::vector<std::string> parameter_names_;
   UniqueNames computation_names_;
   UniqueNames instruction_names_;
 };

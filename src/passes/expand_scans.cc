@@ -1,6 +1,7 @@
 // The ops that apply a computation step by step: scan and map.
 #include <algorithm>
 
+#include "hlo/combiners.h"
 #include "passes/expanders.h"
 
 namespace jaxe::passes {
@@ -15,8 +16,7 @@ Values call_inline(const Computation& computation, const Values& arguments, Valu
 
 // The op, if the scan only accumulates one input with it and returns each partial result.
 std::optional<Opcode> accumulating_op(const Instruction& scan) {
-  const Computation& body = *scan.called[0];
-  const Instruction& root = *body.root();
+  const Instruction& root = *scan.called[0]->root();
   if (scan.attributes.is_associative != hlo::TriState::kTrue || scan.attributes.carry_count != 1 ||
       root.opcode != Opcode::kTuple || root.operands().size() != 2 ||
       root.operand(0) != root.operand(1)) {
@@ -25,19 +25,24 @@ std::optional<Opcode> accumulating_op(const Instruction& scan) {
   return combining_op(*root.operand(0));
 }
 
-Value as_cumulative_window(Instruction& scan, Opcode op, std::string identity) {
+// The initial value of a window may be combined in any number of times, which a zero of either
+// sign or an identity can bear. Another carry is combined in afterwards.
+Value as_cumulative_window(Instruction& scan, Opcode op) {
   const Value x = operand_of(scan, 0);
   const Value carry = operand_of(scan, 1);
   const int64_t dim = scan.attributes.dimensions[0];
-  const int64_t length = x.size(dim);
   const bool is_reverse = scan.attributes.is_reverse;
-  Value sums =
-      cumulative(x, op, constant(x, Shape::array(x.dtype()), std::move(identity)), dim, is_reverse);
-  if (!is_identity(op, carry.get())) {
+  const bool is_neutral =
+      is_identity(op, carry.get()) || (op == Opcode::kAdd && splat_value(carry.get()) == 0.0);
+  const Value initial =
+      is_neutral ? Value(splat_scalar(carry.get()), &scan)
+                 : constant(x, Shape::array(x.dtype()), identity_of(op, x.dtype()).value_or(""));
+  Value sums = cumulative(x, op, initial, dim, is_reverse);
+  if (!is_neutral) {
     sums =
         hlo::elementwise(op, {broadcast(carry, x.dims(), other_dims(x.rank(), Dims{dim})), sums});
   }
-  const int64_t last = is_reverse ? 0 : length - 1;
+  const int64_t last = is_reverse ? 0 : x.size(dim) - 1;
   return hlo::tuple(x, {sums, reshape(slice_in_dim(sums, dim, last, last + 1), carry.dims())});
 }
 
@@ -82,12 +87,8 @@ Value expand_scan(Instruction& instruction) {
   const Shape scanned =
       has_inputs ? instruction.operand(0)->shape : instruction.shape.leaves().front();
   const int64_t length = scanned.dims[instruction.attributes.dimensions[0]];
-  if (const std::optional<Opcode> op = accumulating_op(instruction); op && length > 0) {
-    if (std::optional<std::string> identity = identity_literal(*op, scanned.dtype)) {
-      return as_cumulative_window(instruction, *op, std::move(*identity));
-    }
-  }
-  return as_loop(instruction, length);
+  const std::optional<Opcode> op = accumulating_op(instruction);
+  return op && length > 0 ? as_cumulative_window(instruction, *op) : as_loop(instruction, length);
 }
 
 Value expand_map(Instruction& instruction) {

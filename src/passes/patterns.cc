@@ -1,9 +1,9 @@
 #include "passes/patterns.h"
 
 #include <algorithm>
-#include <limits>
 #include <unordered_set>
 
+#include "hlo/combiners.h"
 #include "hlo/literal.h"
 
 namespace jaxe::passes {
@@ -81,51 +81,10 @@ std::optional<int64_t> clamped_index(const Instruction& index, int64_t highest) 
   return value < 0 && is_unsigned(dtype) ? highest : std::clamp<int64_t>(value, 0, highest);
 }
 
-std::optional<Opcode> combining_op(const Instruction& instruction) {
-  const auto& parameters = instruction.parent()->parameters();
-  if (!has_flag(instruction.opcode, hlo::kCommutative) ||
-      !std::is_permutation(parameters.begin(), parameters.end(), instruction.operands().begin(),
-                           instruction.operands().end())) {
-    return std::nullopt;
-  }
-  return instruction.opcode;
-}
-
-std::optional<std::string> identity_literal(Opcode combiner, DType dtype) {
-  const bool is_maximum = combiner == Opcode::kMaximum;
-  std::string literal;
-  switch (combiner) {
-    case Opcode::kAdd:
-    case Opcode::kOr:
-    case Opcode::kXor:
-      if (dtype == DType::kF8E8M0FNU) return std::nullopt;
-      return hlo::scalar_literal(dtype, 0);
-    case Opcode::kMultiply:
-      return hlo::scalar_literal(dtype, 1);
-    case Opcode::kAnd:
-      return hlo::scalar_literal(dtype, dtype == DType::kPred ? 1 : -1);
-    case Opcode::kMaximum:
-    case Opcode::kMinimum:
-      if (is_signed(dtype)) {
-        const uint64_t lowest = uint64_t{1} << (bit_width(dtype) - 1);
-        hlo::append_bits(literal, dtype, is_maximum ? lowest : lowest - 1);
-        return literal;
-      }
-      if (is_complex(dtype)) return std::nullopt;
-      if (!is_float(dtype)) return identity_literal(is_maximum ? Opcode::kOr : Opcode::kAnd, dtype);
-      if (info(dtype).non_finite != NonFinite::kIeee) return std::nullopt;
-      return hlo::scalar_literal(dtype,
-                                 (is_maximum ? -1 : 1) * std::numeric_limits<double>::infinity());
-    default:
-      return std::nullopt;
-  }
-}
-
 bool is_identity(Opcode combiner, Instruction* instruction) {
   const Instruction* scalar = splat_scalar(instruction);
-  if (scalar == nullptr || scalar->opcode != Opcode::kConstant) return false;
-  return (combiner == Opcode::kAdd && splat_value(instruction) == 0.0) ||
-         identity_literal(combiner, scalar->shape.dtype) == scalar->attributes.literal;
+  return scalar != nullptr && scalar->opcode == Opcode::kConstant &&
+         identity_of(combiner, scalar->shape.dtype) == scalar->attributes.literal;
 }
 
 bool is_elementwise(const Computation& computation) {

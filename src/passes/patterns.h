@@ -42,11 +42,7 @@ std::optional<double> splat_value(Instruction* instruction);
 // The value of a scalar constant index, limited to the range from zero to `highest`.
 std::optional<int64_t> clamped_index(const Instruction& index, int64_t highest);
 
-// The op, if it is a commutative one on the two parameters of its computation.
-std::optional<Opcode> combining_op(const Instruction& instruction);
-// The scalar that changes nothing when combined by such an op.
-std::optional<std::string> identity_literal(Opcode combiner, DType dtype);
-// Counts either zero as the identity of addition.
+// Whether the array is filled with the identity of a simple combiner.
 bool is_identity(Opcode combiner, Instruction* instruction);
 
 // Whether a computation on scalars can be applied to whole arrays, op by op.

@@ -73,12 +73,7 @@ Value simplify_commutative(Instruction& instruction, Value x, Value other) {
   const Opcode opcode = instruction.opcode;
   const DType dtype = instruction.shape.dtype;
   if (is_complex(dtype)) return {};
-  if (is_identity(opcode, other.get())) {
-    // Adding +0 turns -0 into +0.
-    const bool changes_zero = is_float(dtype) && opcode == Opcode::kAdd &&
-                              !std::signbit(splat_value(other.get()).value_or(0));
-    return changes_zero ? Value() : x;
-  }
+  if (is_identity(opcode, other.get())) return x;
   if (is_float(dtype)) return {};
   const bool is_zero = splat_value(other.get()) == 0.0;
   if (is_zero && (opcode == Opcode::kMultiply || opcode == Opcode::kAnd)) return other;

@@ -9,6 +9,9 @@ namespace {
 
 using hlo::SliceDim;
 
+constexpr size_t kMostParts = 512;
+constexpr size_t kPartsInGroup = 64;
+
 // The operand of the operand, with the origin of the outer instruction.
 Value inner_operand(const Instruction& instruction, size_t i = 0) {
   return {instruction.operand(0)->operand(i), &instruction};
@@ -177,9 +180,20 @@ Value simplify_pad(Instruction& instruction) {
   return slice(x, bounds);
 }
 
+// Each slice of a concatenation searches its parts, so very many are better kept in a tree.
+Value concatenate_in_groups(Instruction& instruction) {
+  const int64_t dim = instruction.attributes.dimensions[0];
+  Values groups;
+  for (size_t first = 0; first < instruction.operands().size(); first += kPartsInGroup) {
+    groups.push_back(concatenate(operands_of(instruction, first, kPartsInGroup), dim));
+  }
+  return concatenate(groups, dim);
+}
+
 Value simplify_concatenate(Instruction& instruction) {
   const auto& parts = instruction.operands();
   if (parts.size() == 1) return parts[0];
+  if (parts.size() > kMostParts) return concatenate_in_groups(instruction);
   Instruction* filler = splat_scalar(parts[0]);
   const auto is_same = [&](Instruction* part) { return splat_scalar(part) == filler; };
   if (filler == nullptr || !std::all_of(parts.begin(), parts.end(), is_same)) return {};

@@ -179,10 +179,17 @@ def test_one_window_needs_no_gather_or_scatter(start):
 def test_empty_arrays_are_never_computed_with():
     def fn(empty, x):
         return (
-            empty.sum(0), empty.T @ empty, jnp.concatenate([empty, x]), jnp.pad(empty, 1), jnp.sort(empty),
-            x.at[empty[:, 0].astype(int)].add(empty), lax.dynamic_update_slice(x, empty, (1, 0)),
-            lax.gather(x, jnp.zeros((3, 0), int), lax.GatherDimensionNumbers((1, 2), (), ()), (1, 2)),
-        )  # fmt: skip
+            empty.sum(0),
+            empty.T @ empty,
+            jnp.concatenate([empty, x]),
+            jnp.pad(empty, 1),
+            jnp.sort(empty),
+            x.at[empty[:, 0].astype(int)].add(empty),
+            lax.dynamic_update_slice(x, empty, (1, 0)),
+            lax.gather(
+                x, jnp.zeros((3, 0), int), lax.GatherDimensionNumbers((1, 2), (), ()), (1, 2)
+            ),
+        )
 
     ops = check(fn, np.zeros((0, 3), "float32"), normal(2, 3))
     assert not {"reduce", "dot", "concatenate", "pad", "sort", "scatter"} & set(ops)
@@ -298,12 +305,15 @@ ENTRY e {
   high = f32[] constant(1)
   clamped = f32[4,3] clamp(low, x, high)
   mapped = f32[4,3] map(clamped, y), dimensions={0,1}, to_apply=largest
-  inferred = f32[4,3] batch-norm-inference(mapped, q, p, p, q), epsilon=0.01, feature_index=1
-  trained = (f32[4,3], f32[3], f32[3]) batch-norm-training(inferred, q, p), epsilon=0.01, feature_index=1
+  inferred = f32[4,3] batch-norm-inference(mapped, q, p, p, q),
+    epsilon=0.01, feature_index=1
+  trained = (f32[4,3], f32[3], f32[3]) batch-norm-training(inferred, q, p),
+    epsilon=0.01, feature_index=1
   normal = f32[4,3] get-tuple-element(trained), index=0
   mean = f32[3] get-tuple-element(trained), index=1
   variance = f32[3] get-tuple-element(trained), index=2
-  ROOT r = (f32[4,3], f32[3], f32[3]) batch-norm-grad(normal, q, mean, variance, y), epsilon=0.01, feature_index=1
+  ROOT r = (f32[4,3], f32[3], f32[3]) batch-norm-grad(normal, q, mean, variance, y),
+    epsilon=0.01, feature_index=1
 }"""
 
 
