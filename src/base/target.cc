@@ -37,6 +37,7 @@ std::vector<std::string> gpu_names() {
 Target gpu_target(const std::string& name) {
   Target target;
   target.name = name;
+  target.schedule = Target::Schedule::kGpu;
   target.host_can_access_memory = false;
   return target;
 }

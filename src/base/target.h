@@ -43,6 +43,8 @@ struct Target {
   bool operator==(const Target&) const = default;
 };
 
+inline bool is_gpu(const Target& target) { return target.schedule == Target::Schedule::kGpu; }
+
 // Of a GPU's hardware thread, at the width that most kernels get.
 constexpr int64_t kWorkItemsPerThread = 16;
 

@@ -50,11 +50,17 @@ void Elemental::bind(const Instruction& instruction, const Numbers& numbers) {
   bound_[&instruction] = numbers;
 }
 
+void Elemental::remember(const Instruction& instruction, const Indices& index,
+                         const Numbers& numbers) {
+  const Index position = fusion::position_in(instruction, index);
+  known_.emplace(hash_combine(position.hash(), instruction.id()),
+                 Known{&instruction, position, numbers});
+}
+
 Numbers Elemental::all_at(const Instruction& instruction, const Indices& index) {
   if (const auto bound = bound_.find(&instruction); bound != bound_.end()) return bound->second;
-  Index position = fusion::position_in(instruction, index);
-  const uint64_t hash = hash_combine(position.hash(), instruction.id());
-  const auto [first, last] = known_.equal_range(hash);
+  const Index position = fusion::position_in(instruction, index);
+  const auto [first, last] = known_.equal_range(hash_combine(position.hash(), instruction.id()));
   for (auto entry = first; entry != last; ++entry) {
     const Known& known = entry->second;
     if (known.instruction != &instruction || known.position != position) continue;
@@ -66,7 +72,7 @@ Numbers Elemental::all_at(const Instruction& instruction, const Indices& index) 
     if (is_usable) return known.numbers;
   }
   Numbers numbers = evaluate(instruction, index);
-  known_.emplace(hash, Known{&instruction, std::move(position), numbers});
+  remember(instruction, index, numbers);
   return numbers;
 }
 
@@ -226,6 +232,12 @@ Numbers call(const hlo::Computation& computation, const Numbers& first, const Nu
                 Numbers{i < first.size() ? first[i] : rest[i - first.size()]});
   }
   return values.all_at(*computation.root(), {});
+}
+
+Value precedes(const Instruction& sort, const Numbers& a, const Numbers& b) {
+  Numbers pairs;
+  for (size_t i = 0; i < a.size(); ++i) pairs.insert(pairs.end(), {a[i], b[i]});
+  return call(*sort.called[0], pairs)[0].value;
 }
 
 }  // namespace jaxe::emit

@@ -29,6 +29,9 @@ class Elemental {
   // Gives the instruction this value at whatever index it is next asked for.
   void bind(const hlo::Instruction& instruction, const Numbers& numbers);
 
+  // Supplies its value at one index, which came by another way.
+  void remember(const hlo::Instruction& instruction, const Indices& index, const Numbers& numbers);
+
   Number at(const hlo::Instruction& instruction, const Indices& index) {
     return all_at(instruction, index)[0];
   }
@@ -65,5 +68,7 @@ class Elemental {
 
 // Applies a combiner or comparator to each lane.
 Numbers call(const hlo::Computation& computation, const Numbers& first, const Numbers& rest = {});
+// Whether a sort puts the elements `a` strictly before the elements `b`.
+Value precedes(const hlo::Instruction& sort, const Numbers& a, const Numbers& b);
 
 }  // namespace jaxe::emit

@@ -5,8 +5,11 @@
 
 #include "base/hash.h"
 #include "emit/fusion_kernel.h"
+#include "emit/gpu/grid.h"
 #include "emit/library.h"
 #include "emit/loop_kernels.h"
+#include "emit/work.h"
+#include "kernel/memory.h"
 
 namespace jaxe::emit {
 namespace {
@@ -19,15 +22,17 @@ constexpr double kLeastSharedCycles = 8'000;
 constexpr double kLeastCyclesPerExtraTask = 100'000;
 constexpr int64_t kMostTasksPerCore = 4;
 
-int64_t task_count(const FusionKernel& kernel, const Target& target) {
-  if (kernel.cycles < kLeastSharedCycles || target.compute_units == 1) return 1;
+int64_t task_count(const kernel::Function& function, const Target& target) {
+  if (is_gpu(target)) return std::min(function.most_tasks, target.max_work_items / gpu::kGroupSize);
+  const double cycles = function.cycles;
+  if (cycles < kLeastSharedCycles || target.compute_units == 1) return 1;
   const auto affordable = [&](double cycles_each) {
-    return static_cast<int64_t>(std::min(kernel.cycles / cycles_each, 1e9));
+    return static_cast<int64_t>(std::min(cycles / cycles_each, 1e9));
   };
   const int64_t cores = std::min<int64_t>(target.compute_units, affordable(kLeastSharedCycles / 2));
   const int64_t rounds =
       std::clamp<int64_t>(affordable(kLeastCyclesPerExtraTask) / cores, 1, kMostTasksPerCore);
-  return std::min(kernel.most_tasks, cores * rounds);
+  return std::min(function.most_tasks, cores * rounds);
 }
 
 uint64_t hash_structure(const hlo::Computation& computation) {
@@ -76,11 +81,17 @@ bool have_same_structure(const hlo::Computation& a, const hlo::Computation& b) {
 struct Emitter::State {
   struct Generated {
     const hlo::Computation* computation;
-    int32_t function;
+    std::vector<program::KernelThunk> launches;  // with no arguments yet
     Dims scratch_sizes;
-    int64_t tasks;
-    int64_t flops;
   };
+
+  explicit State(const Target& target) : target(target), library(target) {}
+
+  program::KernelThunk clear_byte(const program::Slice& slice) {
+    kernel::Builder builder;
+    store(builder.parameter(DType::kU8, 1), 0, builder.integer(DType::kU8, 0));
+    return {library.add(builder.finish()), {slice}, 1, library.group_size()};
+  }
 
   // Fusions that differ only in their names are generated once.
   const Generated& generate(const Instruction& fusion) {
@@ -93,13 +104,18 @@ struct Emitter::State {
       if (have_same_structure(computation, *entry->second.computation))
         return *(known = &entry->second);
     }
-    FusionKernel kernel = generate_kernel(fusion, target);
-    const size_t buffers =
-        fusion.operands().size() + fusion.shape.leaves().size() + kernel.scratch_sizes.size();
-    const int32_t function = library.add(
-        {.text = std::move(kernel.text), .buffer_count = buffers, .cycles = kernel.cycles});
-    const Generated generated{&computation, function, kernel.scratch_sizes,
-                              task_count(kernel, target), kernel.flops};
+    const FusionKernel kernel = generate_kernel(fusion, target);
+    Generated generated{&computation, {}, kernel.scratch_sizes};
+    const Work work = work_of(fusion);
+    for (const kernel::Function& function : kernel.launches) {
+      const int64_t tasks = task_count(function, target);
+      generated.launches.push_back({library.add(function),
+                                    {},
+                                    tasks,
+                                    library.group_size(),
+                                    generated.launches.empty() ? work.flops : 0,
+                                    work.bytes});
+    }
     return *(known = &by_structure.emplace(hash, generated)->second);
   }
 
@@ -123,9 +139,7 @@ struct Emitter::State {
   std::unordered_map<int32_t, int32_t> kernel_numbers;
 };
 
-Emitter::Emitter(const Target& target) : state_(std::make_unique<State>()) {
-  state_->target = target;
-}
+Emitter::Emitter(const Target& target) : state_(std::make_unique<State>(target)) {}
 
 Emitter::~Emitter() = default;
 
@@ -139,17 +153,26 @@ int64_t Emitter::scratch_bytes(const Instruction& fusion) {
 void Emitter::append_launches(const Instruction& fusion, const FusionMemory& memory,
                               program::Sequence& thunks) {
   const State::Generated& generated = state_->generate(fusion);
-  program::KernelThunk launch{generated.function, memory.operands, generated.tasks, 1,
-                              generated.flops};
-  launch.arguments.insert(launch.arguments.end(), memory.outputs.begin(), memory.outputs.end());
-  for (const program::Slice& slice : launch.arguments) launch.bytes_accessed += slice.size;
+  std::vector<program::Slice> arguments = memory.operands;
+  arguments.insert(arguments.end(), memory.outputs.begin(), memory.outputs.end());
   int64_t offset = memory.scratch.offset;
   for (const int64_t size : generated.scratch_sizes) {
-    launch.arguments.push_back({memory.scratch.slot, offset, size});
+    arguments.push_back({memory.scratch.slot, offset, size});
     offset += round_up(size, program::kAlignment);
   }
-  thunks.push_back(
-      {std::move(launch), fusion.metadata.op_name.empty() ? fusion.name : fusion.metadata.op_name});
+  const std::string& label =
+      fusion.metadata.op_name.empty() ? fusion.name : fusion.metadata.op_name;
+  const program::Slice fault{memory.scratch.slot, memory.scratch.offset, 1};
+  if (state_->target.checks_bounds) thunks.push_back({state_->clear_byte(fault), label});
+  for (program::KernelThunk launch : generated.launches) {
+    launch.arguments = arguments;
+    thunks.push_back({std::move(launch), label});
+  }
+  if (state_->target.checks_bounds) {
+    thunks.push_back(
+        {program::AssertThunk{fault, "a kernel went outside its memory in " + describe(fusion)},
+         label});
+  }
 }
 
 void Emitter::finish(program::Program& program) {

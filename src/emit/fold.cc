@@ -70,15 +70,18 @@ Numbers Fold::lane_initial() const {
   return {constant_number(values_.builder(), dtype, *fusion::identity_of(*simple_, dtype))};
 }
 
+Numbers Fold::merge(const Numbers& a, const Numbers& b) const {
+  if (!position_input_) return combine(a, b);
+  const Value is_swapped = b[*position_input_].value < a[*position_input_].value;
+  return combine(select(is_swapped, b, a), select(is_swapped, a, b));
+}
+
 Numbers Fold::merge_lanes(Numbers totals) const {
   for (int half = widest(totals) / 2; half >= 1; half /= 2) {
     const Numbers low = map_parts(totals, [&](Value part) { return take_lanes(part, 0, half); });
     const Numbers high =
         map_parts(totals, [&](Value part) { return take_lanes(part, half, half); });
-    const Value is_swapped = position_input_
-                                 ? high[*position_input_].value < low[*position_input_].value
-                                 : values_.builder().boolean(false);
-    totals = combine(select(is_swapped, high, low), select(is_swapped, low, high));
+    totals = merge(low, high);
   }
   return simple_ ? combine(initial(), totals) : totals;
 }

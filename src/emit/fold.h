@@ -20,10 +20,11 @@ class Fold {
   // The whole fold for one element, with no loop.
   Numbers unrolled(const Indices& at) const;
 
-  // Whether the lanes of a vector may take turns at the terms. They then start from
-  // lane_initial(), and merge_lanes() gives the total.
+  // Whether lanes or work-items may take turns at the terms. They then start from lane_initial(),
+  // merge() joins the totals of any two, and merge_lanes() completes the last.
   bool may_reorder() const { return simple_ || position_input_; }
   Numbers lane_initial() const;
+  Numbers merge(const Numbers& a, const Numbers& b) const;
   Numbers merge_lanes(Numbers totals) const;
 
  private:

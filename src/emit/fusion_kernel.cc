@@ -1,11 +1,12 @@
 #include "emit/fusion_kernel.h"
 
+#include <algorithm>
 #include <unordered_map>
 
 #include "base/error.h"
 #include "emit/cpu/kernels.h"
+#include "emit/gpu/kernels.h"
 #include "fusion/rows.h"
-#include "kernel/printer.h"
 
 namespace jaxe::emit {
 namespace {
@@ -13,54 +14,45 @@ namespace {
 using fusion::Kind;
 using hlo::Instruction;
 
-constexpr std::pair<Kind, void (*)(const StageContext&)> kCpuEmitters[] = {
-    {Kind::kLoop, cpu::emit_loop},
-    {Kind::kFold, cpu::emit_fold},
-    {Kind::kMatrixProduct, cpu::emit_matrix_product},
-    {Kind::kScan, cpu::emit_scan},
-    {Kind::kUpdate, cpu::emit_update},
-    {Kind::kScatter, cpu::emit_scatter},
-    {Kind::kSort, cpu::emit_sort},
-    {Kind::kTopK, cpu::emit_top_k},
+using StageEmitter = void (*)(const StageContext&);
+
+struct Schedules {
+  Kind kind;
+  StageEmitter cpu;
+  StageEmitter gpu;
 };
 
-int64_t count_flops(const hlo::Computation& computation) {
-  int64_t flops = 0;
-  for (const Instruction* instruction : computation.post_order()) {
-    const int64_t count = product(fusion::result_dims(*instruction));
-    const hlo::Opcode opcode = instruction->opcode;
-    if (opcode == hlo::Opcode::kFusion) {
-      flops += count_flops(*instruction->called[0]);
-    } else if (opcode == hlo::Opcode::kDot || opcode == hlo::Opcode::kConvolution) {
-      flops += 2 * count * product(fusion::term_dims(*instruction));
-    } else if (is_elementwise(opcode) || fusion::as_scan(*instruction)) {
-      flops += count;
-    } else if (opcode == hlo::Opcode::kReduce || opcode == hlo::Opcode::kReduceWindow) {
-      flops += count * product(fusion::term_dims(*instruction));
-    }
-  }
-  return flops;
-}
+constexpr Schedules kSchedules[] = {
+    {Kind::kLoop, cpu::emit_loop, gpu::emit_loop},
+    {Kind::kFold, cpu::emit_fold, gpu::emit_fold},
+    {Kind::kMatrixProduct, cpu::emit_matrix_product, gpu::emit_matrix_product},
+    {Kind::kScan, cpu::emit_scan, gpu::emit_scan},
+    {Kind::kUpdate, cpu::emit_update, gpu::emit_update},
+    {Kind::kScatter, cpu::emit_scatter, gpu::emit_scatter},
+    {Kind::kSort, cpu::emit_sort, gpu::emit_sort},
+    {Kind::kTopK, cpu::emit_top_k, nullptr},
+};
 
 class Generator {
  public:
-  Generator(const Instruction& fusion, const Target& target) : fusion_(fusion), target_(target) {
+  Generator(const Instruction& fusion, const Target& target, Launch& launch)
+      : fusion_(fusion), target_(target), launch_(launch) {
     for (const Instruction* operand : fusion.operands())
       inputs_.push_back(parameter(operand->shape));
     for (const Shape& shape : fusion.shape.leaves()) outputs_.push_back(parameter(shape));
+    if (target.checks_bounds)
+      builder_.check_bounds(scratch_.allocate(builder_, DType::kU8, 1).buffer);
   }
 
-  FusionKernel run() {
+  void add_to(FusionKernel& kernel) {
     const hlo::Computation& fused = *fusion_.called[0];
     if (fusion::is_row_fusion(fusion_)) {
       emit_rows(required(fusion::analyze_rows(fused)));
     } else {
       emit_stage(required(fusion::analyze_stage(fused)), inputs_, outputs_, 0, 1);
     }
-    FusionKernel result{
-        {}, scratch_.sizes(), builder_.most_tasks(), builder_.cycles(), count_flops(fused)};
-    result.text = print_function(builder_.finish());
-    return result;
+    kernel.scratch_sizes = scratch_.sizes();
+    kernel.launches.push_back(builder_.finish());
   }
 
  private:
@@ -85,14 +77,18 @@ class Generator {
       box.dims[dim] /= grid[dim];
       box.origin[dim] = box.origin[dim] * box.dims[dim];
     }
-    const StageContext context{builder_,           target_,        stage,     values, scratch_,
-                               std::move(outputs), std::move(box), parts == 1};
-    for (const auto& [kind, emit] : kCpuEmitters) {
-      if (kind == stage.kind) emit(context);
-    }
+    const StageContext context{
+        builder_,           target_,        stage,     values, scratch_, launch_,
+        std::move(outputs), std::move(box), parts == 1};
+    const Schedules* schedules =
+        std::find_if(std::begin(kSchedules), std::end(kSchedules),
+                     [&](const Schedules& each) { return each.kind == stage.kind; });
+    const StageEmitter emit = is_gpu(target_) ? schedules->gpu : schedules->cpu;
+    if (emit == nullptr) internal("the schedule has no such kernel");
+    emit(context);
   }
 
-  // What only the later stages read is never stored whole: a private array holds one part of it.
+  // What only the later stages read is never stored whole: the task's own memory holds one part.
   void emit_rows(const fusion::Rows& rows) {
     const hlo::Computation& fused = *fusion_.called[0];
     const int64_t parts = required(choose_parts(rows, target_));
@@ -104,20 +100,24 @@ class Generator {
         if (!arrays.contains(member.fusion)) {
           const int64_t count = member.fusion->shape.element_count() / parts;
           Array& array = arrays[member.fusion] =
-              Array::allocate(builder_, member.fusion->shape.dtype, count);
+              Array::allocate(builder_, member.fusion->shape.dtype, count,
+                              is_gpu(target_) ? kernel::Space::kLocal : kernel::Space::kPrivate);
           array.origin = part * count;
         }
         std::vector<Array> inputs;
         for (const Instruction* operand : member.fusion->operands())
           inputs.push_back(arrays.at(&fusion::under_bitcasts(*operand)));
-        builder_.scope(
-            [&] { emit_stage(member.stage, inputs, {arrays.at(member.fusion)}, part, parts); });
+        builder_.scope([&] {
+          emit_stage(member.stage, inputs, {arrays.at(member.fusion)}, part, parts);
+          if (is_gpu(target_)) builder_.barrier();
+        });
       }
     });
   }
 
   const Instruction& fusion_;
   const Target& target_;
+  Launch& launch_;
   Builder builder_;
   Scratch scratch_;
   std::vector<Array> inputs_;
@@ -128,7 +128,10 @@ class Generator {
 
 FusionKernel generate_kernel(const Instruction& fusion, const Target& target) {
   try {
-    return Generator(fusion, target).run();
+    FusionKernel kernel;
+    for (Launch launch; launch.number < launch.count; ++launch.number)
+      Generator(fusion, target, launch).add_to(kernel);
+    return kernel;
   } catch (const Error& error) {
     fail(error.code(), error.what(), ", in ", describe(fusion));
   }

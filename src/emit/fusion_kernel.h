@@ -1,20 +1,19 @@
-// Generates the function that computes one fusion.
+// Generates the functions that compute one fusion.
 #pragma once
 
-#include <string>
+#include <vector>
 
 #include "base/target.h"
 #include "hlo/module.h"
+#include "kernel/ir.h"
 
 namespace jaxe::emit {
 
-// The function's buffers are the fusion's operands, then its outputs, then the scratch arrays.
+// The functions' buffers are the fusion's operands, then its outputs, then the scratch arrays.
+// Where bounds are checked, the first of those is a byte that a fault sets.
 struct FusionKernel {
-  std::string text;  // as kernel::print_function gives it
+  std::vector<kernel::Function> launches;
   Dims scratch_sizes;
-  int64_t most_tasks = 1;
-  double cycles = 0;  // a rough estimate, on one core
-  int64_t flops = 0;
 };
 
 FusionKernel generate_kernel(const hlo::Instruction& fusion, const Target& target);

@@ -1,10 +1,15 @@
 #include "emit/library.h"
 
+#include <algorithm>
+
 #include "base/hash.h"
 #include "base/text.h"
+#include "emit/gpu/grid.h"
 #include "kernel/printer.h"
 
 namespace jaxe::emit {
+
+Library::Library(const Target& target) : group_size_(is_gpu(target) ? gpu::kGroupSize : 1) {}
 
 int32_t Library::add(Function function) {
   function.name = "f" + digest_of(function.text).hex();
@@ -14,27 +19,49 @@ int32_t Library::add(Function function) {
   return entry->second;
 }
 
+int32_t Library::add(const kernel::Function& function) {
+  const auto is_global = [](const kernel::Buffer& buffer) {
+    return buffer.space == kernel::Space::kGlobal;
+  };
+  const size_t buffers = std::count_if(function.buffers.begin(), function.buffers.end(), is_global);
+  return add(Function{.text = print_function(function),
+                      .buffer_count = buffers,
+                      .needs = function.needs,
+                      .cycles = function.cycles});
+}
+
 program::Kernel Library::kernel(int32_t number) const {
   std::string source(kernel::prelude());
+  // Kernels that are built together may share functions.
+  const auto define = [&](const std::string& name, const std::string& text) {
+    source += concat("#ifndef HAS_", name, "\n#define HAS_", name, '\n', text, "#endif\n");
+  };
   const Function& entry = at(number);
+  for (const auto& [name, text] : entry.needs.definitions) define(name, text);
   std::vector<int32_t> needed = entry.callees;
   needed.push_back(number);
-  // Kernels that are built together may share functions.
   for (const int32_t each : needed) {
-    const Function& function = at(each);
-    source += concat("#ifndef HAS_", function.name, "\n#define HAS_", function.name,
-                     "\nstatic __attribute__((always_inline)) void ", function.name, function.text,
-                     "#endif\n");
+    define(at(each).name,
+           concat("static __attribute__((always_inline)) void ", at(each).name, at(each).text));
   }
+
   std::vector<std::string> parameters;
-  std::string arguments;
+  std::string body = concat("  ", entry.name, "(get_group_id(0), get_num_groups(0)");
   for (size_t i = 0; i < entry.buffer_count; ++i) {
     parameters.push_back(concat("__global char* a", i));
-    arguments += concat(", a", i);
+    body += concat(", a", i);
   }
-  const std::string name = "k" + digest_of(source).hex();
-  source += concat("KERNEL void ", name, '(', join(parameters, ", "), ") {\n  ", entry.name,
-                   "(get_global_id(0), get_global_size(0)", arguments, ");\n}\n");
+  if (const int64_t bytes = entry.needs.local_bytes; bytes > 0) {
+    body = concat("  __local ulong2 shared[", ceil_div(bytes, 16), "];\n", body,
+                  ", (__local char*)shared");
+  }
+  std::string head = group_size_ == 1 ? "KERNEL"
+                                      : concat("__kernel __attribute__((reqd_work_group_size(",
+                                               group_size_, ", 1, 1)))");
+  if (entry.needs.sub_group != 0)
+    head += concat(" __attribute__((intel_reqd_sub_group_size(", entry.needs.sub_group, ")))");
+  const std::string name = "k" + digest_of(source + head + body).hex();
+  source += concat(head, " void ", name, '(', join(parameters, ", "), ") {\n", body, ");\n}\n");
   return {name, source};
 }
 

@@ -6,6 +6,8 @@
 #include <unordered_map>
 #include <vector>
 
+#include "base/target.h"
+#include "kernel/ir.h"
 #include "program/program.h"
 
 namespace jaxe::emit {
@@ -16,17 +18,25 @@ class Library {
     std::string name;  // from a hash of the text
     std::string text;  // in the form that kernel::print_function gives
     size_t buffer_count = 0;
+    kernel::Needs needs;  // with those of its callees
     std::vector<int32_t> callees;
-    double cycles = 0;
+    double cycles = 0;  // a rough estimate, for one core or work-item
   };
+
+  explicit Library(const Target& target);
+
+  // The work-items in each task.
+  int64_t group_size() const { return group_size_; }
 
   // Returns the function's number. It fills in the name.
   int32_t add(Function function);
+  int32_t add(const kernel::Function& function);
   const Function& at(int32_t number) const { return functions_.at(number); }
 
   program::Kernel kernel(int32_t number) const;
 
  private:
+  int64_t group_size_;
   std::vector<Function> functions_;
   std::unordered_map<std::string, int32_t> numbers_;
 };

@@ -15,7 +15,7 @@ using program::Slice;
 using program::Thunk;
 using program::WhileThunk;
 
-constexpr int64_t kLargestCopyBytes = 128 << 10;
+constexpr int64_t kLargestCopyBytes = 16 << 10;
 // The time to build a kernel grows faster than its size.
 constexpr int64_t kMostCalls = 100;
 // Longer functions hide the cost of their launches.
@@ -37,16 +37,21 @@ class Region {
   }
 
   bool pays(const Target& target) const {
-    return calls_ <= kMostCalls && cycles_ <= kMostCyclesPerCall * static_cast<double>(calls_) &&
+    const bool is_tiny =
+        is_gpu(target) || cycles_ <= kMostCyclesPerCall * static_cast<double>(calls_);
+    return calls_ <= kMostCalls && is_tiny &&
            std::ssize(launch_.arguments) * 8 <= target.max_argument_bytes;
   }
 
   KernelThunk finish(Library& library) {
     std::string text = "(int task, int tasks";
     for (size_t i = 0; i < launch_.arguments.size(); ++i) text += concat(", __global char* s", i);
-    launch_.kernel = library.add({.text = text + ") {\n" + body_ + "}\n",
-                                  .buffer_count = launch_.arguments.size(),
-                                  .callees = callees_});
+    if (needs_.local_bytes > 0) text += ", __local char* shared";
+    launch_.group_size = library.group_size();
+    launch_.kernel = library.add(Library::Function{.text = text + ") {\n" + body_ + "}\n",
+                                                   .buffer_count = launch_.arguments.size(),
+                                                   .needs = needs_,
+                                                   .callees = callees_});
     return launch_;
   }
 
@@ -66,24 +71,53 @@ class Region {
                        [&](const Thunk& thunk) { return add(thunk, repeats); });
   }
 
+  // Returns false if one kernel cannot serve both.
+  bool take_on(const kernel::Needs& needs) {
+    needs_.local_bytes = std::max(needs_.local_bytes, needs.local_bytes);
+    needs_.definitions.insert(needs.definitions.begin(), needs.definitions.end());
+    if (needs_.sub_group == 0) needs_.sub_group = needs.sub_group;
+    return needs.sub_group == 0 || needs.sub_group == needs_.sub_group;
+  }
+
+  void synchronize() {
+    if (library_->group_size() > 1)
+      body_ += "  barrier(CLK_LOCAL_MEM_FENCE | CLK_GLOBAL_MEM_FENCE);\n";
+  }
+
+  // All work-items read the value before any can overwrite it.
+  void decide_on(const std::string& value) {
+    body_ += concat("  decision = ", value, ";\n");
+    synchronize();
+  }
+
   bool add_call(const KernelThunk& launch, int64_t repeats) {
-    if (launch.group_count > 1) return false;
-    body_ += concat("  ", library_->at(launch.kernel).name, "(0, 1");
+    const Library::Function& callee = library_->at(launch.kernel);
+    if (launch.group_count > 1 || !take_on(callee.needs)) return false;
+    body_ += concat("  ", callee.name, "(0, 1");
     for (const Slice& argument : launch.arguments) body_ += ", " + pointer(argument);
-    body_ += ");\n";
+    body_ += callee.needs.local_bytes > 0 ? ", shared);\n" : ");\n";
+    synchronize();
     if (std::find(callees_.begin(), callees_.end(), launch.kernel) == callees_.end())
       callees_.push_back(launch.kernel);
     launch_.flops += launch.flops * repeats;
     launch_.bytes_accessed += launch.bytes_accessed * repeats;
     ++calls_;
-    cycles_ += library_->at(launch.kernel).cycles;
+    cycles_ += callee.cycles;
     return true;
   }
 
   bool add_copy(const CopyThunk& copy) {
     const std::string destination = pointer(copy.destination);
-    body_ += concat("  __builtin_memcpy(", destination, ", ", pointer(copy.source), ", ",
-                    copy.source.size, ");\n");
+    const std::string source = pointer(copy.source);
+    if (library_->group_size() == 1) {
+      body_ +=
+          concat("  __builtin_memcpy(", destination, ", ", source, ", ", copy.source.size, ");\n");
+    } else {
+      body_ +=
+          concat("  for (int i = get_local_id(0); i < ", copy.source.size,
+                 "; i += ", library_->group_size(), ") ", destination, "[i] = ", source, "[i];\n");
+    }
+    synchronize();
     return copy.source.size <= kLargestCopyBytes;
   }
 
@@ -94,7 +128,8 @@ class Region {
     } else {
       body_ += "  for (;;) {\n";
       if (!add_all(loop.condition, repeats)) return false;
-      body_ += concat("  if (!*", pointer(loop.predicate), ") break;\n");
+      decide_on("*" + pointer(loop.predicate));
+      body_ += "  if (!decision) break;\n";
     }
     const bool is_serial = add_all(loop.body, repeats * loop.trip_count.value_or(1));
     body_ += "  }\n";
@@ -103,8 +138,8 @@ class Region {
 
   bool add_conditional(const ConditionalThunk& conditional, int64_t repeats) {
     const bool is_pred = conditional.selector.size == 1;
-    body_ += concat("  switch (", is_pred ? "(int)!*" : "*(__global m_int*)",
-                    pointer(conditional.selector), ") {\n");
+    decide_on((is_pred ? "!*" : "*(__global m_int*)") + pointer(conditional.selector));
+    body_ += "  switch (decision) {\n";
     for (size_t i = 0; i < conditional.branches.size(); ++i) {
       body_ +=
           i + 1 == conditional.branches.size() ? "  default:;\n" : concat("  case ", i, ":;\n");
@@ -116,7 +151,8 @@ class Region {
   }
 
   const Library* library_;
-  std::string body_;
+  std::string body_ = "  int decision;\n";
+  kernel::Needs needs_;
   std::vector<int32_t> callees_;
   KernelThunk launch_;
   int64_t calls_ = 0;

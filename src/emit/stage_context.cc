@@ -1,5 +1,6 @@
 #include "emit/stage_context.h"
 
+#include <algorithm>
 #include <unordered_set>
 
 namespace jaxe::emit {
@@ -8,17 +9,28 @@ namespace {
 using hlo::Instruction;
 
 // Follows one-to-one users to the root. Every such path gives the same index.
-std::optional<Indices> index_at_root(const Instruction& instruction, const Indices& index,
-                                     std::unordered_set<const Instruction*>& seen) {
+std::optional<Indices> follow_to_root(const Instruction& instruction, const Indices& index,
+                                      std::unordered_set<const Instruction*>& seen) {
   if (&instruction == instruction.parent()->root()) return index;
   for (const Instruction* user : instruction.users()) {
     if (!fusion::is_one_to_one(*user) || !seen.insert(user).second) continue;
-    if (auto found = index_at_root(*user, fusion::result_index(*user, index), seen)) return found;
+    if (auto found = follow_to_root(*user, fusion::result_index(*user, index), seen)) return found;
   }
   return std::nullopt;
 }
 
 }  // namespace
+
+std::optional<Indices> index_at_root(const Instruction& instruction, const Indices& index) {
+  std::unordered_set<const Instruction*> seen;
+  return follow_to_root(instruction, index, seen);
+}
+
+int usual_sub_group(const Target& target) {
+  const std::vector<int>& sizes = target.sub_group_sizes;
+  if (sizes.empty()) return 0;
+  return std::find(sizes.begin(), sizes.end(), 16) != sizes.end() ? 16 : sizes.front();
+}
 
 Array Scratch::allocate(Builder& builder, DType dtype, int64_t count) {
   sizes_.push_back(count * byte_width(dtype));
@@ -39,8 +51,7 @@ void StageContext::finish(const std::vector<Indices>& places, const std::vector<
     Indices index = delinearize(linearize(places[i], stage.space), fusion::result_dims(hero()));
     Numbers numbers = results[i];
     if (&hero() != &root) {
-      std::unordered_set<const Instruction*> seen;
-      index = index_at_root(hero(), index, seen).value();
+      index = index_at_root(hero(), index).value();
       values.bind(hero(), numbers);
       numbers = values.all_at(root, index);
     }
@@ -60,6 +71,12 @@ void StageContext::finish(const std::vector<Indices>& places, const std::vector<
     for (size_t i = 0; i < positions.size(); ++i)
       outputs[output].store(positions[i], stored[output][i], tail);
   }
+}
+
+void StageContext::update(const Indices& place, const Tail& tail) const {
+  const Indices destination = fusion::update_destination(hero(), place, values.start_reader());
+  outputs[0].store(fusion::position_in(hero(), destination), values.at(*hero().operand(1), place),
+                   tail);
 }
 
 void StageContext::emit_cheapest(size_t count, const std::function<void(size_t)>& emit) const {

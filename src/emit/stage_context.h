@@ -30,12 +30,26 @@ class Scratch {
   Dims sizes_;  // in bytes
 };
 
+// Work whose steps must wait for one another is emitted once for each of several launches, which
+// all allocate the same scratch memory.
+struct Launch {
+  int number = 0;
+  int count = 1;  // the emitter raises it
+};
+
+// The index into the stage's result that an element of the instruction makes, if it makes just one.
+std::optional<Indices> index_at_root(const hlo::Instruction& instruction, const Indices& index);
+
+// The size that a kernel with sub-group ops asks for, or 0 if the target has no sub-groups.
+int usual_sub_group(const Target& target);
+
 struct StageContext {
   Builder& builder;
   const Target& target;
   const fusion::Stage& stage;
   Elemental& values;
   Scratch& scratch;
+  Launch& launch;
   std::vector<Array> outputs;
   Box box;  // within the stage's space
   // False inside a row fusion, where the parts are what the tasks share.
@@ -50,6 +64,9 @@ struct StageContext {
   // the results.
   void finish(const std::vector<Indices>& places, const std::vector<Numbers>& results,
               const Tail& tail) const;
+
+  // For an update in place: computes and stores its element at this index.
+  void update(const Indices& place, const Tail& tail) const;
 
   // Emits the one of `count` alternatives that is estimated to be fastest.
   void emit_cheapest(size_t count, const std::function<void(size_t)>& emit) const;

@@ -4,6 +4,7 @@
 #include <utility>
 
 #include "fusion/kinds.h"
+#include "fusion/sort_scatters.h"
 #include "hlo/builder.h"
 
 namespace jaxe::fusion {
@@ -168,8 +169,10 @@ Value select_then_scatter(const Instruction& instruction) {
   return reshape(flat, input.dims());
 }
 
+bool is_top_k(const Instruction& instruction) { return instruction.opcode == Opcode::kTopK; }
+
 bool is_long_top_k(const Instruction& instruction) {
-  return instruction.opcode == Opcode::kTopK && instruction.attributes.k > kLargestTopK;
+  return is_top_k(instruction) && instruction.attributes.k > kLargestTopK;
 }
 
 Value sort_and_slice(const Instruction& top_k) {
@@ -207,29 +210,34 @@ Value concatenate_in_groups(const Instruction& instruction) {
   return concatenate(groups, dim);
 }
 
+enum class When : uint8_t { kRequired, kPreferred, kOnGpus };
+
 struct Rule {
   bool (*applies)(const Instruction&);
   Value (*rewrite)(const Instruction&);
-  bool is_required;
+  When when;
 };
 
 constexpr Rule kRules[] = {
-    {pads_its_input, pad_explicitly, true},
-    {is_complex_product, multiply_parts, true},
-    {is_thin_dot, multiply_and_reduce, false},
-    {sums_in_narrow_floats, sum_in_f32, false},
-    {is_select_and_scatter, select_then_scatter, true},
-    {is_long_top_k, sort_and_slice, true},
-    {has_many_pieces, concatenate_in_groups, false},
+    {pads_its_input, pad_explicitly, When::kRequired},
+    {is_complex_product, multiply_parts, When::kRequired},
+    {is_thin_dot, multiply_and_reduce, When::kPreferred},
+    {sums_in_narrow_floats, sum_in_f32, When::kPreferred},
+    {is_select_and_scatter, select_then_scatter, When::kRequired},
+    {is_long_top_k, sort_and_slice, When::kRequired},
+    {has_many_pieces, concatenate_in_groups, When::kPreferred},
+    {is_top_k, sort_and_slice, When::kOnGpus},
+    {is_worth_sorting, sort_windows, When::kOnGpus},
 };
 
 }  // namespace
 
-void make_canonical(hlo::Computation& computation) {
+void make_canonical(hlo::Computation& computation, const Target& target) {
   for (bool changed = true; std::exchange(changed, false);) {
     for (Instruction* instruction : computation.post_order()) {
-      const Rule* rule = std::find_if(std::begin(kRules), std::end(kRules),
-                                      [&](const Rule& each) { return each.applies(*instruction); });
+      const Rule* rule = std::find_if(std::begin(kRules), std::end(kRules), [&](const Rule& each) {
+        return (each.when != When::kOnGpus || is_gpu(target)) && each.applies(*instruction);
+      });
       if (rule == std::end(kRules)) continue;
       instruction->replace_uses_with(rule->rewrite(*instruction).get());
       changed = true;
@@ -239,7 +247,7 @@ void make_canonical(hlo::Computation& computation) {
 
 bool is_canonical(const Instruction& instruction) {
   return std::none_of(std::begin(kRules), std::end(kRules), [&](const Rule& rule) {
-    return rule.is_required && rule.applies(instruction);
+    return rule.when == When::kRequired && rule.applies(instruction);
   });
 }
 

@@ -4,6 +4,7 @@
 #include "fusion/row_planner.h"
 #include "fusion/rows.h"
 #include "fusion/split_reductions.h"
+#include "fusion/split_scans.h"
 #include "fusion/stage_planner.h"
 
 namespace jaxe::fusion {
@@ -17,12 +18,13 @@ void fuse(hlo::Module& module, const Target& target) {
   // The other half is left for outputs and scratch memory.
   const int64_t most_operands = most_arguments(target) / 2;
   for (hlo::Computation* computation : module.control_flow_computations()) {
-    make_canonical(*computation);
+    make_canonical(*computation, target);
+    split_scans(*computation, target);
     split_reductions(*computation, target);
     computation->remove_dead();
-    form_stages(*computation, most_operands);
+    form_stages(*computation, target, most_operands);
     computation->remove_dead();
-    form_rows(*computation, target, most_operands);
+    if (target.fuses) form_rows(*computation, target, most_operands);
   }
   module.remove_dead();
 }
@@ -30,7 +32,10 @@ void fuse(hlo::Module& module, const Target& target) {
 bool is_emittable(const hlo::Instruction& fusion, const Target& target) {
   const size_t arguments = fusion.operands().size() + fusion.shape.leaves().size();
   if (static_cast<int64_t>(arguments) > most_arguments(target)) return false;
-  if (!is_row_fusion(fusion)) return analyze_stage(*fusion.called[0]).has_value();
+  if (!is_row_fusion(fusion)) {
+    const std::optional<Stage> stage = analyze_stage(*fusion.called[0]);
+    return stage && !(stage->kind == Kind::kTopK && is_gpu(target));
+  }
   const std::optional<Rows> rows = analyze_rows(*fusion.called[0]);
   return rows && choose_parts(*rows, target);
 }

@@ -94,6 +94,23 @@ bool is_one_to_one(const Instruction& instruction) {
          instruction.opcode == Opcode::kTranspose;
 }
 
+bool takes_piece(const Instruction& instruction) {
+  return instruction.opcode == Opcode::kSlice || instruction.opcode == Opcode::kDynamicSlice ||
+         instruction.opcode == Opcode::kGather;
+}
+
+bool has_aligned_windows(const Instruction& scatter) {
+  const hlo::IndexingDims& indexing = scatter.attributes.indexing;
+  const Dims spanned = other_dims(std::ssize(result_dims(scatter)),
+                                  joined(indexing.collapsed_dims, indexing.operand_batching_dims));
+  for (size_t i = 0; i < spanned.size(); ++i) {
+    if (contains(indexing.index_map, spanned[i]) &&
+        scatter.operands().back()->shape.dims[indexing.window_dims[i]] > 1)
+      return false;
+  }
+  return true;
+}
+
 const Dims& result_dims(const Instruction& instruction) {
   const Shape& shape = instruction.shape;
   return shape.is_tuple() && !shape.elements.empty() ? shape.elements[0].dims : shape.dims;

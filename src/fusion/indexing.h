@@ -24,6 +24,11 @@ bool is_view(const hlo::Instruction& instruction);
 // A reshape, a transpose or an elementwise op: each element of an operand makes one of the result.
 bool is_one_to_one(const hlo::Instruction& instruction);
 
+// A slice, a dynamic slice or a gather.
+bool takes_piece(const hlo::Instruction& instruction);
+// Whether any two windows of a scatter either coincide or are disjoint.
+bool has_aligned_windows(const hlo::Instruction& scatter);
+
 // The dimensions of an array, or of each array in a flat tuple.
 const Dims& result_dims(const hlo::Instruction& instruction);
 Index position_in(const hlo::Instruction& instruction, const Indices& at);

@@ -10,11 +10,28 @@ namespace {
 using hlo::Instruction;
 using hlo::Opcode;
 
-// Smaller parts spend their time entering loops.
-constexpr int64_t kLeastPartBytes = 2 << 10;
-// Results that stay inside the kernel are private arrays, which live on a thread's stack.
-constexpr int64_t kMostPrivateBytes = 2 << 20;
-constexpr double kLeastBusyShare = 0.85;
+// The sizes that suit a part, in bytes of the largest array.
+struct PartLimits {
+  int64_t least;
+  int64_t best;
+  int64_t most;
+  int64_t most_in_all;  // of all the members' results
+};
+
+PartLimits part_limits(const Target& target) {
+  // A work-group keeps its parts in local memory, beside what the stages need there themselves.
+  if (is_gpu(target)) return {128, 4 << 10, 64 << 10, target.local_memory_bytes / 2};
+  // Smaller parts spend their time entering loops, a few should fit the first cache together, and
+  // private arrays live on a thread's stack.
+  return {2 << 10, target.l1_cache_bytes / 4, target.l2_cache_bytes / 2, 2 << 20};
+}
+
+bool keeps_cores_busy(int64_t parts, const Target& target) {
+  constexpr double kLeastBusyShare = 0.85;
+  return is_gpu(target) ||
+         static_cast<double>(parts) >=
+             kLeastBusyShare * static_cast<double>(round_up(parts, target.compute_units));
+}
 
 Dims divisors_of(int64_t number) {
   Dims divisors;
@@ -74,6 +91,13 @@ std::optional<Rows> analyze_rows(const hlo::Computation& computation) {
 
 std::optional<int64_t> choose_parts(const std::vector<const Rows::Member*>& members,
                                     int64_t aligned_parts, const Target& target) {
+  const auto is_product = [](const Rows::Member* member) {
+    return member->stage.kind == Kind::kMatrixProduct;
+  };
+  // A product needs a work-group's local memory, and many work-groups, for itself.
+  if (is_gpu(target) && std::any_of(members.begin(), members.end(), is_product))
+    return std::nullopt;
+  const PartLimits limits = part_limits(target);
   std::optional<int64_t> best;
   double least_distance = 0;
   for (const int64_t parts : divisors_of(aligned_parts)) {
@@ -83,15 +107,12 @@ std::optional<int64_t> choose_parts(const std::vector<const Rows::Member*>& memb
       largest = std::max(largest, largest_streamed_bytes(*member, parts) / parts);
       total += member->fusion->shape.byte_size() / parts;
     }
-    const double busy_share =
-        static_cast<double>(parts) / static_cast<double>(round_up(parts, target.compute_units));
-    if (parts == 1 || busy_share < kLeastBusyShare || largest < kLeastPartBytes ||
-        largest > target.l2_cache_bytes / 2 || total > kMostPrivateBytes) {
+    if (parts == 1 || !keeps_cores_busy(parts, target) || largest < limits.least ||
+        largest > limits.most || total > limits.most_in_all) {
       continue;
     }
-    // A few arrays' parts should fit the first cache together, each in whole vectors.
-    double distance = std::abs(
-        std::log2(4.0 * static_cast<double>(largest) / static_cast<double>(target.l1_cache_bytes)));
+    double distance =
+        std::abs(std::log2(static_cast<double>(largest) / static_cast<double>(limits.best)));
     if (largest % target.vector_bytes != 0) distance += 1;
     if (best && distance >= least_distance) continue;
     if (std::all_of(members.begin(), members.end(),

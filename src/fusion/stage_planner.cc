@@ -23,7 +23,9 @@ constexpr double kExpensiveOpCost = 30;
 constexpr double kDivideCost = 12;
 constexpr double kGatherCost = 30;
 constexpr double kHeroCost = 1000;
-constexpr double kKernelCost = 600;  // for one more kernel, whatever its size
+// For one more kernel, whatever its size.
+constexpr double kCpuLaunchCost = 600;
+constexpr double kGpuLaunchCost = 20'000;
 constexpr size_t kMostCopiesOfAnOp = 64;
 
 // Arrays that outgrow the caches cost more to move.
@@ -65,12 +67,16 @@ const Instruction& under_reshapes(const Instruction& instruction) {
 
 class Planner {
  public:
-  Planner(hlo::Computation& computation, int64_t most_operands)
+  Planner(hlo::Computation& computation, const Target& target, int64_t most_operands)
       : computation_(computation),
+        kernel_cost_(is_gpu(target) ? kGpuLaunchCost : kCpuLaunchCost),
         most_operands_(most_operands),
         order_(computation.post_order()),
         facts_(computation.id_bound()) {
-    for (const Instruction* instruction : order_) learn(*instruction);
+    for (const Instruction* instruction : order_) {
+      learn(*instruction);
+      facts(*instruction).is_stored |= !target.fuses;
+    }
     facts(*computation.root()).is_stored = true;
   }
 
@@ -145,10 +151,7 @@ class Planner {
   // A small piece that is read late, out of an array that is updated in place, would keep the old
   // array alive and force a copy of all of it.
   bool holds_back_an_update(const Instruction& instruction, const Demands& demands) {
-    const bool takes_piece = instruction.opcode == Opcode::kSlice ||
-                             instruction.opcode == Opcode::kDynamicSlice ||
-                             instruction.opcode == Opcode::kGather;
-    if (!takes_piece) return false;
+    if (!takes_piece(instruction)) return false;
     const Instruction& whole = under_reshapes(*instruction.operand(0));
     if (!facts(whole).is_updated || size_of(whole) < 4 * size_of(instruction)) return false;
     return std::any_of(demands.begin(), demands.end(), [&](const auto& demand) {
@@ -179,7 +182,7 @@ class Planner {
     if (is_view(instruction) || instruction.opcode == Opcode::kIota) return true;
     const double load = load_cost(instruction);
     const double stored = std::max(size_of(instruction), 16.0) * (known.cost + 1.5 * load) +
-                          evaluations * load + kKernelCost;
+                          evaluations * load + kernel_cost_;
     return evaluations * known.cost <= stored;
   }
 
@@ -288,6 +291,7 @@ class Planner {
   }
 
   hlo::Computation& computation_;
+  double kernel_cost_;
   int64_t most_operands_;
   std::vector<Instruction*> order_;
   std::vector<Facts> facts_;
@@ -298,8 +302,8 @@ class Planner {
 
 }  // namespace
 
-void form_stages(hlo::Computation& computation, int64_t most_operands) {
-  Planner(computation, most_operands).run();
+void form_stages(hlo::Computation& computation, const Target& target, int64_t most_operands) {
+  Planner(computation, target, most_operands).run();
 }
 
 }  // namespace jaxe::fusion

@@ -5,6 +5,7 @@
 #include <utility>
 
 #include "base/hash.h"
+#include "base/shape.h"
 #include "kernel/arithmetic.h"
 #include "kernel/cost.h"
 #include "kernel/index_values.h"
@@ -93,22 +94,43 @@ Buffer Builder::parameter(DType scalar, int64_t count) {
   return buffer;
 }
 
-Buffer Builder::allocate(DType scalar, int64_t count) {
-  const Buffer buffer{static_cast<int>(function_.buffers.size()), scalar, count, Space::kPrivate};
+Buffer Builder::allocate(DType scalar, int64_t count, Space space) {
+  const Buffer buffer{static_cast<int>(function_.buffers.size()), scalar, count, space,
+                      local_bytes_};
+  if (space == Space::kLocal) {
+    local_bytes_ += round_up(count * byte_width(scalar), 16);
+    function_.needs.local_bytes = std::max(function_.needs.local_bytes, local_bytes_);
+  }
   function_.buffers.push_back(buffer);
   ordered({Op::kAllocate, {scalar}, {}, buffer.id});
   return buffer;
+}
+
+// So that the whole function has one variable for the value.
+Value Builder::outermost(Node node) {
+  const size_t hoist_limit = std::exchange(open_.back().hoist_limit, 0);
+  const Value value = pure(std::move(node));
+  open_.back().hoist_limit = hoist_limit;
+  return value;
 }
 
 Index Builder::lane(int count) {
   if (count == 1) return 0;
   Node ids{Op::kVector, {DType::kS32, count}};
   for (int i = 0; i < count; ++i) ids.operands.push_back(integer(DType::kS32, i).id());
-  // It belongs to the outermost block, so that there is one such variable for each width.
-  const size_t hoist_limit = std::exchange(open_.back().hoist_limit, 0);
-  const Value value = pure(std::move(ids));
-  open_.back().hoist_limit = hoist_limit;
-  return index_of(value, below(count));
+  return index_of(outermost(std::move(ids)), below(count));
+}
+
+Index Builder::work_item(int64_t group_size) {
+  const Node id{Op::kCall, {DType::kS32}, {integer(DType::kS32, 0).id()}, 0, "get_local_id"};
+  return index_of(outermost(id), below(group_size));
+}
+
+Value Builder::group_call(const std::string& callee, Type type,
+                          const std::vector<Value>& arguments) {
+  Node node{Op::kCall, type, {}, 0, callee};
+  for (const Value argument : arguments) node.operands.push_back(argument.id());
+  return ordered(std::move(node));
 }
 
 Index Builder::index_of(Value value, Range range) {
@@ -161,9 +183,9 @@ void Builder::loop(const Index& begin, const Index& end, int64_t expected_trips,
 }
 
 void Builder::task_loop(int64_t count, const LoopBody& body) {
-  most_tasks_ = count;
-  if (count == 1) return body(0);
-  nest({Op::kTaskFor, {index_type({0, count})}, {}, count}, false, static_cast<double>(count),
+  function_.most_tasks = std::max(function_.most_tasks, count);
+
+  nest({Op::kTaskFor, {index_type({0, count})}, {}, count}, count == 1, static_cast<double>(count),
        [&](Value counter) { body(index_of(counter, below(count))); });
 }
 
@@ -182,16 +204,18 @@ void Builder::when(Value condition, double chance, const Body& body) {
 }
 
 void Builder::scope(const Body& body) {
+  const int64_t local_bytes = local_bytes_;
   nest({Op::kScope}, true, 1, [&](Value) { body(); });
+  local_bytes_ = local_bytes;
 }
 
 double Builder::trial(const Body& body) {
-  const int64_t most_tasks = most_tasks_;
+  const int64_t most_tasks = function_.most_tasks;
   open(true);
   body();
   const double cycles = open_.back().cycles;
   open_.pop_back();
-  most_tasks_ = most_tasks;
+  function_.most_tasks = most_tasks;
   return cycles;
 }
 
@@ -201,6 +225,7 @@ bool Builder::in_scope(Value value) const {
 }
 
 Function Builder::finish() {
+  function_.cycles = open_.front().cycles;
   function_.body = std::move(open_.front().nodes);
   return std::move(function_);
 }

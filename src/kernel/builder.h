@@ -63,8 +63,22 @@ class Builder {
   Value boolean(bool value) { return integer(DType::kPred, value ? 1 : 0); }
 
   Buffer parameter(DType scalar, int64_t count);
-  // Lives until the current block ends.
-  Buffer allocate(DType scalar, int64_t count);
+  // Lives until the current block ends. Local memory is reused after a scope, which must then end
+  // with a barrier.
+  Buffer allocate(DType scalar, int64_t count, Space space = Space::kPrivate);
+  // From now on, an access outside its buffer goes to its start, and sets the first byte of
+  // `fault`.
+  void check_bounds(const Buffer& fault) { fault_ = fault; }
+  const std::optional<Buffer>& fault() const { return fault_; }
+
+  // For tasks that are work-groups.
+  Index work_item(int64_t group_size);
+  void barrier() { ordered({Op::kBarrier}); }
+  Value group_call(const std::string& callee, Type type, const std::vector<Value>& arguments);
+  void require_sub_group(int size) { function_.needs.sub_group = size; }
+  void define(const std::string& name, const std::string& source) {
+    function_.needs.definitions[name] = source;
+  }
 
   // Takes the values 0 to count - 1 at once. What depends on it is a vector.
   Index lane(int count);
@@ -76,8 +90,8 @@ class Builder {
   void loop(int64_t count, const LoopBody& body) { loop(0, count, count, body); }
   // `expected_trips` is for the estimate alone.
   void loop(const Index& begin, const Index& end, int64_t expected_trips, const LoopBody& body);
-  // Shares the iterations among the launch's tasks. A function has at most one such loop, around
-  // all of its stores.
+  // Shares the iterations among the launch's tasks. Such loops do not nest, and a function that has
+  // any stores nothing outside them.
   void task_loop(int64_t count, const LoopBody& body);
   void forever(int64_t expected_trips, const Body& body);
   void leave_loop_if(Value condition);
@@ -89,8 +103,7 @@ class Builder {
 
   bool in_scope(Value value) const;
   const Function& function() const { return function_; }
-  double cycles() const { return open_.front().cycles; }
-  int64_t most_tasks() const { return most_tasks_; }
+
   // Completes the function and hands it over.
   Function finish();
 
@@ -107,6 +120,7 @@ class Builder {
   };
 
   Value append(Node node, size_t depth);
+  Value outermost(Node node);
   void open(bool stops_hoisting);
   void close(int owner, double repeats);
   void nest(Node node, bool stops_hoisting, double repeats, const std::function<void(Value)>& body);
@@ -119,7 +133,9 @@ class Builder {
   IndexPool indices_;
   std::unordered_map<int, Value> values_;               // by atom id
   std::unordered_multimap<int, Index> index_by_value_;  // by node id
-  int64_t most_tasks_ = 1;
+
+  int64_t local_bytes_ = 0;  // in use
+  std::optional<Buffer> fault_;
 };
 
 }  // namespace jaxe::kernel

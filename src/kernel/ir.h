@@ -3,6 +3,7 @@
 #pragma once
 
 #include <cstdint>
+#include <map>
 #include <string>
 #include <vector>
 
@@ -44,7 +45,7 @@ enum class Op : uint8_t {
   kSelect,
   kConvert,
   kBitcast,
-  kCall,  // the OpenCL built-in `callee`
+  kCall,  // the function `callee`; ordered if a sub-group runs it together
   kHalfToFloat,
   kFloatToHalf,
   kRead,  // a load from memory that does not change while the block runs
@@ -52,11 +53,12 @@ enum class Op : uint8_t {
   // Ordered. For memory, `immediate` is the buffer and the first operand counts elements.
   kLoad,
   kStore,
-  kAllocate,  // a private buffer
+  kAllocate,  // a private or local buffer
   kVariable,
   kGet,
   kSet,
   kBreak,
+  kBarrier,  // among a work-group, for local and global memory
 
   // Ordered, with a `body`. A counting loop's value is its counter.
   kFor,
@@ -80,19 +82,30 @@ struct Node {
   bool operator==(const Node&) const = default;
 };
 
-enum class Space : uint8_t { kGlobal, kPrivate };
+enum class Space : uint8_t { kGlobal, kLocal, kPrivate };
 
 struct Buffer {
   int id = -1;
   DType scalar = DType::kU8;
   int64_t count = 0;
   Space space = Space::kGlobal;
+  int64_t local_offset = 0;  // in bytes
+};
+
+// What a function asks of the kernel that calls it.
+struct Needs {
+  int64_t local_bytes = 0;
+  int sub_group = 0;                               // 0 for any size
+  std::map<std::string, std::string> definitions;  // OpenCL C, by the name that it defines
 };
 
 // The work of one launch, shared among any number of tasks. Its parameters are its global buffers.
 struct Function {
   std::vector<Node> nodes;
   std::vector<Buffer> buffers;
+  Needs needs;
+  double cycles = 0;       // a rough estimate, for one core or work-item doing all tasks
+  int64_t most_tasks = 1;  // that have work
   std::vector<int> body;
 };
 

@@ -15,6 +15,21 @@ namespace {
 constexpr int64_t kMostShuffledVectors = 4;
 constexpr double kShortVectorChance = 0.1;
 
+// Where bounds are checked: reports an access outside the buffer, and moves it to the start.
+Value checked(const Buffer& buffer, Value position, int lanes) {
+  Builder& builder = position.builder();
+  if (!builder.fault()) return position;
+  const Value wide = convert(position, DType::kS64);
+  const Value is_outside = (wide < 0) | (wide > buffer.count - lanes);
+  builder.when(is_outside, 0, [&] {
+    builder.ordered({Op::kStore,
+                     {DType::kU8},
+                     {like(position, 0).id(), builder.integer(DType::kU8, 1).id()},
+                     builder.fault()->id});
+  });
+  return select(is_outside, 0, position);
+}
+
 class Loader {
  public:
   Loader(Builder& builder, const Buffer& buffer, Op op)
@@ -42,6 +57,7 @@ class Loader {
 
  private:
   Value access(Value position, int lanes, bool near_edge) const {
+    if (!near_edge) position = checked(buffer_, position, lanes);
     Node node{op_, {buffer_.scalar, lanes}, {position.id()}, buffer_.id};
     node.near_edge = near_edge;
     return op_ == Op::kRead ? builder_.pure(std::move(node)) : builder_.ordered(std::move(node));
@@ -99,6 +115,7 @@ class Loader {
 };
 
 void store_node(const Buffer& buffer, Value position, Value value) {
+  position = checked(buffer, position, value.lanes());
   value.builder().ordered({Op::kStore, value.type(), {position.id(), value.id()}, buffer.id});
 }
 

@@ -177,8 +177,8 @@ Array Array::parameter(Builder& builder, DType dtype, int64_t count) {
   return {dtype, builder.parameter(storage_type(dtype), count * storage_count(dtype))};
 }
 
-Array Array::allocate(Builder& builder, DType dtype, int64_t count) {
-  return {dtype, builder.allocate(storage_type(dtype), count * storage_count(dtype))};
+Array Array::allocate(Builder& builder, DType dtype, int64_t count, Space space) {
+  return {dtype, builder.allocate(storage_type(dtype), count * storage_count(dtype), space)};
 }
 
 Number Array::read(Builder& builder, const Index& position) const {

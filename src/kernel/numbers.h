@@ -65,7 +65,8 @@ struct Array {
   Index origin;
 
   static Array parameter(Builder& builder, DType dtype, int64_t count);
-  static Array allocate(Builder& builder, DType dtype, int64_t count);
+  static Array allocate(Builder& builder, DType dtype, int64_t count,
+                        Space space = Space::kPrivate);
 
   // As in kernel/memory.h.
   Number read(Builder& builder, const Index& position) const;

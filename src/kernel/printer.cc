@@ -121,6 +121,7 @@ class Printer {
       text_ += concat(", __global char* raw_", name);
       casts += concat("  ", pointer, ' ', name, " = (", pointer, ")raw_", name, ";\n");
     }
+    if (function_.needs.local_bytes > 0) text_ += ", __local char* shared";
     text_ += ") {\n" + casts;
     mark_live(function_.body);
     print_nested("", function_.body);
@@ -165,7 +166,8 @@ class Printer {
   static int mask_bits(DType scalar) { return scalar == DType::kPred ? 32 : bit_width(scalar); }
 
   std::string space_of(const Node& node) const {
-    return function_.buffers[node.immediate].space == Space::kGlobal ? "__global" : "__private";
+    const Space space = function_.buffers[node.immediate].space;
+    return space == Space::kGlobal ? "__global" : space == Space::kLocal ? "__local" : "__private";
   }
 
   std::string place(const Node& node) const {
@@ -276,6 +278,15 @@ class Printer {
     line('}');
   }
 
+  void print_allocation(const Buffer& buffer) {
+    const std::string& name = buffer_names_[buffer.id] = fresh_name('t');
+    const std::string type = "m_" + scalar_name(buffer.scalar);
+    if (buffer.space == Space::kPrivate)
+      return line(type, ' ', name, '[', buffer.count, "] __attribute__((aligned(64)));");
+    line("__local ", type, "* ", name, " = (__local ", type, "*)(shared + ", buffer.local_offset,
+         ");");
+  }
+
   void print_node(const Node& node, std::string& name) {
     switch (node.op) {
       case Op::kConstant:
@@ -283,9 +294,9 @@ class Printer {
       case Op::kStore:
         return line(place(node), " = ", operand(node, 1), ';');
       case Op::kAllocate:
-        buffer_names_[node.immediate] = fresh_name('t');
-        return line("m_", type_name(node.type), ' ', buffer_names_[node.immediate], '[',
-                    function_.buffers[node.immediate].count, "] __attribute__((aligned(64)));");
+        return print_allocation(function_.buffers[node.immediate]);
+      case Op::kBarrier:
+        return line("barrier(CLK_LOCAL_MEM_FENCE | CLK_GLOBAL_MEM_FENCE);");
       case Op::kSet:
         return line(operand(node, 0), " = ", operand(node, 1), ';');
       case Op::kBreak:

@@ -47,15 +47,8 @@ void emit_loop(const StageContext& context) {
 }
 
 void emit_update(const StageContext& context) {
-  const hlo::Instruction& root = context.hero();
-  const hlo::Instruction& update = *root.operand(1);
-  walk_cheapest(context, Box::whole(update.shape.dims), [&](const Step& step) {
-    for (const Indices& place : step.places) {
-      const Indices destination =
-          fusion::update_destination(root, place, context.values.start_reader());
-      context.outputs[0].store(fusion::position_in(root, destination),
-                               context.values.at(update, place), step.tail);
-    }
+  walk_cheapest(context, Box::whole(context.hero().operand(1)->shape.dims), [&](const Step& step) {
+    for (const Indices& place : step.places) context.update(place, step.tail);
   });
 }
 

@@ -15,7 +15,7 @@
 #include "emit/cpu/packing.h"
 #include "emit/cpu/walk.h"
 #include "emit/elementwise.h"
-#include "emit/fold.h"
+#include "emit/matrix_view.h"
 #include "kernel/arithmetic.h"
 #include "kernel/index_values.h"
 
@@ -24,7 +24,6 @@ namespace {
 
 using kernel::below;
 using kernel::Variable;
-using Role = fusion::Contraction::Role;
 
 // Scalars further apart than this along the depth waste their cache lines, and are packed.
 constexpr int64_t kWidestUnpackedStepBytes = 256;
@@ -39,8 +38,8 @@ class MatrixEmitter {
   MatrixEmitter(const StageContext& context, int row_operand)
       : context_(context),
         builder_(context.builder),
-        contraction_(context.hero()),
-        scalar_(accumulator_type(context.hero())),
+        view_(context),
+        scalar_(view_.scalar()),
         rows_(row_operand),
         columns_(1 - row_operand) {
     plan();
@@ -51,70 +50,18 @@ class MatrixEmitter {
                       ceil_div(column_tiles_, block_.column_tiles)};
     context_.parallel_for(product(blocks), [&](const Index& number) {
       const Indices block = delinearize(number, blocks);
-      batch_ = block[0];
+      view_.set_batch(block[0]);
       emit_block(block[1] * block_.row_tiles, block[2] * block_.column_tiles);
     });
   }
 
  private:
-  static Role role_of(int operand) { return operand == 0 ? Role::kLeft : Role::kRight; }
-
-  Dims dims_with(Role role) const {
-    Dims dims = context_.box.dims;
-    for (size_t axis = 0; axis < dims.size(); ++axis) {
-      if (contraction_.roles()[axis] != role) dims[axis] = 1;
-    }
-    return dims;
-  }
-
-  // The index into the space, from a position among each operand's own dimensions.
-  Indices place(const std::array<Index, 2>& positions) const {
-    Indices index = context_.box.origin;
-    const auto add = [&](Role role, const Index& position) {
-      const Dims dims = dims_with(role);
-      const Indices part = delinearize(assume(position, below(product(dims))), dims);
-      for (size_t axis = 0; axis < index.size(); ++axis) index[axis] = index[axis] + part[axis];
-    };
-    add(Role::kBatch, batch_);
-    for (const int operand : {0, 1}) add(role_of(operand), positions[operand]);
-    return index;
-  }
-
-  Indices factor_index(int operand, const Index& position, const Index& depth) const {
-    std::array<Index, 2> positions;
-    positions[operand] = position;
-    const Indices term = delinearize(assume(depth, below(problem_.depth)), contraction_.terms());
-    return contraction_.factor_index(operand, place(positions), term);
-  }
-
-  Value factor(int operand, const Index& position, const Index& depth) const {
-    const Number number = context_.values.at(*context_.hero().operand(operand),
-                                             factor_index(operand, position, depth));
-    return convert(number, scalar_).value;
-  }
-
-  // How far apart in memory an operand's factors are over the first `count` steps of the depth, or
-  // of its own positions; nothing if unevenly, or if they are computed.
-  std::optional<int64_t> spacing(int operand, bool along_depth, int64_t count) const {
-    const hlo::Instruction& source = *context_.hero().operand(operand);
-    const auto at = [&](const Index& step) {
-      return context_.values.position_in_memory(
-          source, factor_index(operand, along_depth ? 0 : step, along_depth ? step : 0));
-    };
-    const std::optional<Index> first = at(0);
-    if (!first || source.shape.dtype != scalar_) return std::nullopt;
-    const Index step = builder_.indices().variable(below(count));
-    const Index distance = *at(step) - *first;
-    const int64_t each = distance.is_constant() ? 0 : distance.terms()[0].scale;
-    return distance == step * each ? std::optional(each) : std::nullopt;
-  }
-
   // The longest run of innermost dimensions over which all the operands are evenly spaced.
   int64_t even_run(const std::vector<int>& operands, bool along_depth, const Dims& dims) const {
     int64_t run = 1;
     for (auto size = dims.rbegin(); size != dims.rend(); ++size) {
       const auto is_even = [&](int operand) {
-        return spacing(operand, along_depth, run * *size).has_value();
+        return view_.spacing(operand, along_depth, run * *size).has_value();
       };
       if (run > 1 && !std::all_of(operands.begin(), operands.end(), is_even)) break;
       run *= *size;
@@ -122,31 +69,38 @@ class MatrixEmitter {
     return run;
   }
 
+  bool is_converted(int operand) const {
+    return context_.hero().operand(operand)->shape.dtype != scalar_;
+  }
+
   void plan() {
     const Target& target = context_.target;
-    const Dims& terms = contraction_.terms();
-    problem_ = {.batches = product(dims_with(Role::kBatch)),
-                .rows = product(dims_with(role_of(rows_))),
-                .columns = product(dims_with(role_of(columns_))),
+    const Dims& terms = view_.terms();
+    problem_ = {.batches = view_.batches(),
+                .rows = view_.extent(rows_),
+                .columns = view_.extent(columns_),
                 .depth = product(terms),
                 .element_bytes = byte_width(scalar_),
                 .cores = context_.shares_tasks ? target.compute_units : 1};
-    const std::optional<int64_t> row_step = spacing(rows_, true, even_run({rows_}, true, terms));
-    packs_rows_ =
-        !row_step || std::abs(*row_step) * problem_.element_bytes > kWidestUnpackedStepBytes;
+    const std::optional<int64_t> row_step =
+        view_.spacing(rows_, true, even_run({rows_}, true, terms));
+    packs_rows_ = !row_step || is_converted(rows_) ||
+                  std::abs(*row_step) * problem_.element_bytes > kWidestUnpackedStepBytes;
     problem_.row_group =
-        packs_rows_ ? problem_.rows : even_run({rows_}, false, dims_with(role_of(rows_)));
+        packs_rows_ ? problem_.rows : even_run({rows_}, false, view_.own_dims(rows_));
     tile_ = choose_register_tile(problem_, target);
     row_tiles_ = ceil_div(problem_.rows, tile_.rows);
     column_tiles_ = ceil_div(problem_.columns, tile_.columns());
 
-    const bool is_contiguous = spacing(columns_, false, problem_.columns) == 1;
-    const bool is_packed_already = problem_.columns == tile_.columns() &&
-                                   spacing(columns_, true, problem_.depth) == problem_.columns;
+    const bool is_contiguous = view_.spacing(columns_, false, problem_.columns) == 1;
+    const bool is_packed_already =
+        !is_converted(columns_) && problem_.columns == tile_.columns() &&
+        view_.spacing(columns_, true, problem_.depth) == problem_.columns;
     packs_columns_ = !is_contiguous || (row_tiles_ > 2 && !is_packed_already);
     const bool is_large =
         problem_.columns * problem_.depth * problem_.element_bytes > target.l2_cache_bytes / 8;
-    const bool streams = !packs_columns_ && !packs_rows_ && column_tiles_ > 2 && is_large;
+    const bool streams =
+        !packs_columns_ && (!packs_rows_ || row_tiles_ == 1) && column_tiles_ > 2 && is_large;
 
     std::vector<int> unpacked;
     if (!packs_rows_) unpacked.push_back(rows_);
@@ -186,7 +140,7 @@ class MatrixEmitter {
         PackedTile::allocate(builder_, scalar_, block_.row_tiles * tile_.rows, depth_.length(),
                              lanes_for(depth_.length(), context_.target));
     pack_cheapest(packed_rows_, [&](const Index& row, const Index& step) {
-      return factor(rows_, first_row + row, first_step + step);
+      return view_.wide_factor(rows_, first_row + row, first_step + step);
     });
   }
 
@@ -194,7 +148,7 @@ class MatrixEmitter {
     packed_columns_ =
         PackedTile::allocate(builder_, scalar_, depth_.length(), tile_.columns(), tile_.lanes);
     pack_cheapest(packed_columns_, [&](const Index& step, const Index& column) {
-      return factor(columns_, first_column + column, first_step + step);
+      return view_.wide_factor(columns_, first_column + column, first_step + step);
     });
   }
 
@@ -277,14 +231,15 @@ class MatrixEmitter {
         for (int vector = 0; vector < tile_.vectors; ++vector) {
           const Index column = vector * tile_.lanes + builder_.lane(tile_.lanes);
           vectors.push_back(
-              packs_columns_ ? packed_columns_.load(builder_, packed_step, column)
-                             : factor(columns_, tile.first_vector * tile_.lanes + column, depth));
+              packs_columns_
+                  ? packed_columns_.load(builder_, packed_step, column)
+                  : view_.wide_factor(columns_, tile.first_vector * tile_.lanes + column, depth));
         }
         for (int i = 0; i < count; i += tile_.vectors) {
           const int row = i / tile_.vectors;
           const Value scalar =
               packs_rows_ ? packed_rows_.load(builder_, tile.row_in_block + row, packed_step)
-                          : factor(rows_, tile.first_row + row, depth);
+                          : view_.wide_factor(rows_, tile.first_row + row, depth);
           for (int vector = 0; vector < tile_.vectors; ++vector) {
             sums[i + vector].set(multiply_add(scalar, vectors[vector], sums[i + vector].get()));
           }
@@ -307,17 +262,15 @@ class MatrixEmitter {
         std::array<Index, 2> positions;
         positions[rows_] = row;
         positions[columns_] = column.position;
-        const Number sum{scalar_,
-                         load(builder_, tile.sums, sum_position(tile, row_in_tile, vector))};
-        context_.finish({place(positions)}, {{convert(sum, context_.hero().shape.dtype)}},
-                        column.tail);
+        view_.finish(positions, load(builder_, tile.sums, sum_position(tile, row_in_tile, vector)),
+                     column.tail);
       });
     });
   }
 
   const StageContext& context_;
   Builder& builder_;
-  fusion::Contraction contraction_;
+  MatrixView view_;
   DType scalar_;
   int rows_;  // operand numbers
   int columns_;
@@ -332,7 +285,6 @@ class MatrixEmitter {
   bool packs_columns_ = false;
 
   // Of the block being emitted.
-  Index batch_;
   PackedTile packed_rows_;
   PackedTile packed_columns_;
 };

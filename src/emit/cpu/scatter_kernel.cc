@@ -5,6 +5,7 @@
 
 #include "emit/cpu/kernels.h"
 #include "emit/cpu/walk.h"
+#include "emit/scatter_step.h"
 #include "kernel/arithmetic.h"
 #include "kernel/index_values.h"
 
@@ -62,38 +63,22 @@ class ScatterEmitter {
     return found == candidates.end() ? std::nullopt : std::optional(*found);
   }
 
-  // A window that is not wholly inside the operand is dropped.
   Value is_wanted(const Indices& corner, const std::optional<Index>& owner) const {
-    Builder& builder = context_.builder;
-    Value wanted = builder.boolean(true);
-    const Indices destination = fusion::update_destination(
-        scatter_, corner, [&](const hlo::Instruction& source, const Indices& at, int64_t limit) {
-          const Value start = convert(context_.values.start_at(source, at), DType::kS64);
-          wanted = wanted & (as_unsigned(start) <= limit);
-          return context_.values.start_reader()(source, at, limit);
-        });
-    if (!owner) return wanted;
+    const Destination destination = scatter_destination(context_, corner);
+    if (!owner) return destination.is_inside;
     const int64_t dim = indexing_.index_map[0];
     const int64_t row_bytes = row_major_strides(fusion::result_dims(scatter_))[dim] *
                               byte_width(context_.outputs[0].dtype);
-    const Index stripe = destination[dim] / ceil_div(kOwnedStripeBytes, row_bytes);
-    return wanted & within(builder, stripe % context_.target.compute_units - *owner, {0, 0}).holds;
+    const Index stripe = destination.index[dim] / ceil_div(kOwnedStripeBytes, row_bytes);
+    return destination.is_inside &
+           within(context_.builder, stripe % context_.target.compute_units - *owner, {0, 0}).holds;
   }
 
   void combine_window(const Box& window) const {
-    const size_t count = context_.outputs.size();
     const std::vector<Vectorization> options = vectorizations(window.dims, context_.target);
     context_.emit_cheapest(options.size(), [&](size_t option) {
       walk(context_, window, options[option], false, [&](const Step& step) {
-        for (const Indices& place : step.places) {
-          const Index position = fusion::position_in(
-              scatter_,
-              fusion::update_destination(scatter_, place, context_.values.start_reader()));
-          const Numbers updates = context_.values.operands_at(scatter_, count + 1, count, place);
-          const Numbers current = load_all(context_.builder, context_.outputs, position);
-          store_all(context_.outputs, position, call(*scatter_.called[0], current, updates),
-                    step.tail);
-        }
+        for (const Indices& place : step.places) scatter_apply(context_, place, step.tail);
       });
     });
   }

@@ -97,22 +97,18 @@ class SortEmitter {
           builder_.index_of(min(position, like(position, length_ - 1)), below(length_));
       return load_all(builder_, line.scratch, from + inside);
     };
-    builder_.loop(builder_.index_of(begin, below(length_)), builder_.index_of(end, {0, length_}),
-                  length_, [&](const Index& out) {
-                    const Value i = left.get();
-                    const Value j = right.get();
-                    const Numbers first = peek(i);
-                    const Numbers second = peek(j);
-                    Numbers pairs;
-                    for (size_t k = 0; k < first.size(); ++k)
-                      pairs.insert(pairs.end(), {second[k], first[k]});
-                    const Value takes_right =
-                        (i >= middle) | ((j < end) & call(*sort_.called[0], pairs)[0].value);
-                    store_all(line.scratch, length_ - from + out,
-                              select(takes_right, second, first));
-                    left.set(i + convert(~takes_right, counter_));
-                    right.set(j + convert(takes_right, counter_));
-                  });
+    builder_.loop(
+        builder_.index_of(begin, below(length_)), builder_.index_of(end, {0, length_}), length_,
+        [&](const Index& out) {
+          const Value i = left.get();
+          const Value j = right.get();
+          const Numbers first = peek(i);
+          const Numbers second = peek(j);
+          const Value takes_right = (i >= middle) | ((j < end) & precedes(sort_, second, first));
+          store_all(line.scratch, length_ - from + out, select(takes_right, second, first));
+          left.set(i + convert(~takes_right, counter_));
+          right.set(j + convert(takes_right, counter_));
+        });
   }
 
   void merge_sort(const Line& line) const {

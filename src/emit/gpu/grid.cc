@@ -1,0 +1,62 @@
+#include "emit/gpu/grid.h"
+
+#include "kernel/index_values.h"
+
+namespace jaxe::emit::gpu {
+
+using kernel::below;
+
+Index work_item(Builder& builder) { return builder.work_item(kGroupSize); }
+
+void when_below(Builder& builder, const Index& index, int64_t count,
+                const Builder::LoopBody& body) {
+  builder.when(within(builder, index, below(count)).holds, 1,
+               [&] { body(narrow(builder, index, below(count))); });
+}
+
+void for_each_in_group(Builder& builder, int64_t count, const Builder::LoopBody& body) {
+  builder.loop(ceil_div(count, kGroupSize), [&](const Index& round) {
+    when_below(builder, round * kGroupSize + work_item(builder), count, body);
+  });
+}
+
+void for_each_item(const StageContext& context, int64_t count, const Builder::LoopBody& body) {
+  context.parallel_for(ceil_div(count, kGroupSize), [&](const Index& group) {
+    when_below(context.builder, group * kGroupSize + work_item(context.builder), count, body);
+  });
+}
+
+Indices place_in(const Box& box, const Index& number) {
+  Indices place = delinearize(assume(number, below(product(box.dims))), box.dims);
+  for (size_t dim = 0; dim < place.size(); ++dim) place[dim] = place[dim] + box.origin[dim];
+  return place;
+}
+
+void for_each_element(const StageContext& context, const Box& box,
+                      const std::function<void(const Indices&)>& body) {
+  constexpr int kLanes = 4;
+  const int64_t count = product(box.dims);
+  const int64_t work_items = context.shares_tasks ? context.target.resident_work_items : kGroupSize;
+  const int lanes = count >= kLanes * std::max(work_items, kGroupSize) &&
+                            box.dims[innermost_dim(box.dims)] % kLanes == 0
+                        ? kLanes
+                        : 1;
+  for_each_item(context, count / lanes, [&](const Index& item) {
+    body(place_in(box, item * lanes + context.builder.lane(lanes)));
+  });
+}
+
+int64_t innermost_dim(const Dims& dims) {
+  int64_t dim = std::ssize(dims) - 1;
+  while (dim >= 0 && dims[dim] == 1) --dim;
+  return dim;
+}
+
+std::vector<Array> local_arrays(Builder& builder, const Numbers& models, int64_t count) {
+  std::vector<Array> arrays;
+  for (const Number& model : models)
+    arrays.push_back(Array::allocate(builder, model.dtype, count, kernel::Space::kLocal));
+  return arrays;
+}
+
+}  // namespace jaxe::emit::gpu
