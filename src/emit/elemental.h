@@ -11,6 +11,7 @@
 
 namespace jaxe::emit {
 
+using fusion::innermost_dim;
 using kernel::Array;
 using kernel::Builder;
 using kernel::Index;

@@ -2,6 +2,7 @@
 
 #include "emit/elementwise.h"
 #include "fusion/kinds.h"
+#include "hlo/combiners.h"
 #include "kernel/arithmetic.h"
 
 namespace jaxe::emit {
@@ -18,7 +19,7 @@ Fold::Fold(Elemental& values, const hlo::Instruction& instruction)
     contraction_.emplace(instruction);
     simple_ = Opcode::kAdd;
   } else {
-    simple_ = fusion::simple_combiner(*instruction.called[0]);
+    simple_ = hlo::simple_combiner(*instruction.called[0]);
     position_input_ = fusion::position_input(instruction);
   }
 }
@@ -67,7 +68,7 @@ Numbers Fold::lane_initial() const {
   Numbers start = initial();
   if (!simple_) return start;
   const DType dtype = start[0].dtype;
-  return {constant_number(values_.builder(), dtype, *fusion::identity_of(*simple_, dtype))};
+  return {constant_number(values_.builder(), dtype, *hlo::identity_of(*simple_, dtype))};
 }
 
 Numbers Fold::merge(const Numbers& a, const Numbers& b) const {

@@ -21,9 +21,9 @@ std::optional<Indices> follow_to_root(const Instruction& instruction, const Indi
 
 }  // namespace
 
-std::optional<Indices> index_at_root(const Instruction& instruction, const Indices& index) {
-  std::unordered_set<const Instruction*> seen;
-  return follow_to_root(instruction, index, seen);
+Indices Box::at(Indices offset) const {
+  for (size_t dim = 0; dim < offset.size(); ++dim) offset[dim] = offset[dim] + origin[dim];
+  return offset;
 }
 
 int usual_sub_group(const Target& target) {
@@ -51,7 +51,8 @@ void StageContext::finish(const std::vector<Indices>& places, const std::vector<
     Indices index = delinearize(linearize(places[i], stage.space), fusion::result_dims(hero()));
     Numbers numbers = results[i];
     if (&hero() != &root) {
-      index = index_at_root(hero(), index).value();
+      std::unordered_set<const Instruction*> seen;
+      index = follow_to_root(hero(), index, seen).value();
       values.bind(hero(), numbers);
       numbers = values.all_at(root, index);
     }
@@ -71,6 +72,12 @@ void StageContext::finish(const std::vector<Indices>& places, const std::vector<
     for (size_t i = 0; i < positions.size(); ++i)
       outputs[output].store(positions[i], stored[output][i], tail);
   }
+}
+
+void StageContext::compute(const std::vector<Indices>& places, const Tail& tail) const {
+  std::vector<Numbers> results;
+  for (const Indices& place : places) results.push_back(values.all_at(hero(), place));
+  finish(places, results, tail);
 }
 
 void StageContext::update(const Indices& place, const Tail& tail) const {

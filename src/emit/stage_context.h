@@ -18,6 +18,8 @@ struct Box {
   Dims dims;
 
   static Box whole(const Dims& dims) { return {Indices(dims.size()), dims}; }
+  // The index that lies `offset` into the box.
+  Indices at(Indices offset) const;
 };
 
 // The temporary global memory of one launch, handed out as further parameters.
@@ -36,9 +38,6 @@ struct Launch {
   int number = 0;
   int count = 1;  // the emitter raises it
 };
-
-// The index into the stage's result that an element of the instruction makes, if it makes just one.
-std::optional<Indices> index_at_root(const hlo::Instruction& instruction, const Indices& index);
 
 // The size that a kernel with sub-group ops asks for, or 0 if the target has no sub-groups.
 int usual_sub_group(const Target& target);
@@ -65,6 +64,8 @@ struct StageContext {
   void finish(const std::vector<Indices>& places, const std::vector<Numbers>& results,
               const Tail& tail) const;
 
+  // For a stage with no hero: computes and stores the results at some indices.
+  void compute(const std::vector<Indices>& places, const Tail& tail) const;
   // For an update in place: computes and stores its element at this index.
   void update(const Indices& place, const Tail& tail) const;
 

@@ -6,6 +6,7 @@
 #include "fusion/kinds.h"
 #include "fusion/sort_scatters.h"
 #include "hlo/builder.h"
+#include "hlo/combiners.h"
 
 namespace jaxe::fusion {
 namespace {

@@ -111,6 +111,12 @@ bool has_aligned_windows(const Instruction& scatter) {
   return true;
 }
 
+int64_t innermost_dim(const Dims& dims) {
+  int64_t dim = std::ssize(dims) - 1;
+  while (dim >= 0 && dims[dim] == 1) --dim;
+  return dim;
+}
+
 const Dims& result_dims(const Instruction& instruction) {
   const Shape& shape = instruction.shape;
   return shape.is_tuple() && !shape.elements.empty() ? shape.elements[0].dims : shape.dims;

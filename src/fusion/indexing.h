@@ -29,6 +29,8 @@ bool takes_piece(const hlo::Instruction& instruction);
 // Whether any two windows of a scatter either coincide or are disjoint.
 bool has_aligned_windows(const hlo::Instruction& scatter);
 
+// The last dimension that is longer than 1, or -1.
+int64_t innermost_dim(const Dims& dims);
 // The dimensions of an array, or of each array in a flat tuple.
 const Dims& result_dims(const hlo::Instruction& instruction);
 Index position_in(const hlo::Instruction& instruction, const Indices& at);

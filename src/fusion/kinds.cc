@@ -1,11 +1,9 @@
 #include "fusion/kinds.h"
 
 #include <algorithm>
-#include <limits>
 
 #include "fusion/contraction.h"
 #include "fusion/indexing.h"
-#include "hlo/literal.h"
 
 namespace jaxe::fusion {
 namespace {
@@ -44,15 +42,6 @@ bool is_parameter(const Instruction* instruction, size_t number) {
 bool are_parameters(const Instruction* a, const Instruction* b, size_t first, size_t second) {
   return (is_parameter(a, first) && is_parameter(b, second)) ||
          (is_parameter(a, second) && is_parameter(b, first));
-}
-
-std::string integer_extreme(DType dtype, bool largest) {
-  const int bits = dtype == DType::kPred ? 1 : bit_width(dtype);
-  const uint64_t all_ones = ~uint64_t{0} >> (64 - bits);
-  const uint64_t sign = is_signed(dtype) ? uint64_t{1} << (bits - 1) : 0;
-  std::string literal;
-  hlo::append_bits(literal, dtype, largest ? all_ones ^ sign : sign);
-  return literal;
 }
 
 }  // namespace
@@ -116,38 +105,6 @@ std::optional<Scan> as_scan(const Instruction& instruction) {
     scan = {dim, is_reverse};
   }
   return scan;
-}
-
-std::optional<Opcode> simple_combiner(const hlo::Computation& combiner) {
-  const Instruction& root = *combiner.root();
-  const bool is_simple = has_flag(root.opcode, hlo::kCommutative) &&
-                         root.opcode != Opcode::kMulhi &&
-                         are_parameters(root.operand(0), root.operand(1), 0, 1);
-  if (!is_simple || !identity_of(root.opcode, root.shape.dtype)) return std::nullopt;
-  return root.opcode;
-}
-
-std::optional<std::string> identity_of(Opcode opcode, DType dtype) {
-  const bool is_whole = is_integer(dtype) || dtype == DType::kPred;
-  if (!is_whole && info(component_type(dtype)).non_finite != NonFinite::kIeee) return std::nullopt;
-  switch (opcode) {
-    case Opcode::kAdd:
-      return hlo::scalar_literal(dtype, is_whole ? 0.0 : -0.0);
-    case Opcode::kOr:
-    case Opcode::kXor:
-      return hlo::scalar_literal(dtype, 0);
-    case Opcode::kMultiply:
-      return hlo::scalar_literal(dtype, 1);
-    case Opcode::kAnd:
-      return is_signed(dtype) ? hlo::scalar_literal(dtype, -1) : integer_extreme(dtype, true);
-    default: {
-      const bool largest = opcode == Opcode::kMinimum;
-      if (is_whole) return integer_extreme(dtype, largest);
-      if (is_complex(dtype)) return std::nullopt;
-      constexpr double kInfinity = std::numeric_limits<double>::infinity();
-      return hlo::scalar_literal(dtype, largest ? kInfinity : -kInfinity);
-    }
-  }
 }
 
 std::optional<size_t> position_input(const Instruction& reduce) {

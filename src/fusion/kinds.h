@@ -37,10 +37,6 @@ std::optional<Scan> as_scan(const hlo::Instruction& instruction);
 // The top-k kernel keeps a sorted list, which suits only small k.
 constexpr int64_t kLargestTopK = 64;
 
-// The op of a combiner that is just an add, multiply, maximum, minimum, and, or or xor.
-std::optional<hlo::Opcode> simple_combiner(const hlo::Computation& combiner);
-// The bytes of the element that such an op leaves others unchanged with, if the type has one.
-std::optional<std::string> identity_of(hlo::Opcode opcode, DType dtype);
 // For a reduce like argmax, which only selects, and has the position along the reduced dimension
 // among its inputs: the number of that input. It tells which of two partial results came first.
 std::optional<size_t> position_input(const hlo::Instruction& reduce);

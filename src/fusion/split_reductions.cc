@@ -5,6 +5,7 @@
 #include "fusion/indexing.h"
 #include "fusion/kinds.h"
 #include "hlo/builder.h"
+#include "hlo/combiners.h"
 
 namespace jaxe::fusion {
 namespace {

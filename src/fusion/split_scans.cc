@@ -2,6 +2,7 @@
 
 #include "fusion/kinds.h"
 #include "hlo/builder.h"
+#include "hlo/combiners.h"
 
 namespace jaxe::fusion {
 namespace {

@@ -8,6 +8,7 @@
 #include <unordered_map>
 #include <utility>
 
+#include "fusion/contraction.h"
 #include "fusion/kinds.h"
 #include "fusion/stage.h"
 #include "fusion/tracer.h"
@@ -65,6 +66,25 @@ const Instruction& under_reshapes(const Instruction& instruction) {
   return *source;
 }
 
+// A matrix product makes vectors along the innermost dimension of one operand's own. They must be
+// whole vectors of the stage's result too, or the ops after it would have to gather and scatter.
+bool keeps_vectors(const Instruction& product, const Access& access, const Indices& written) {
+  constexpr int64_t kLanes = 16;
+  const auto innermost = std::find_if(written.rbegin(), written.rend(),
+                                      [](const Index& index) { return !index.is_constant(); });
+  const Contraction contraction(product);
+  const Indices place = delinearize(access.position, contraction.space());
+  for (const Contraction::Role role : {Contraction::Role::kLeft, Contraction::Role::kRight}) {
+    int64_t axis = std::ssize(place) - 1;
+    while (axis >= 0 && (contraction.roles()[axis] != role || place[axis].is_constant())) --axis;
+    const Index rest = place.at(axis) - *innermost;
+    if (!depends_on(rest, *innermost) &&
+        (rest.is_constant() || (innermost->range().hi + 1) % kLanes == 0))
+      return true;
+  }
+  return false;
+}
+
 class Planner {
  public:
   Planner(hlo::Computation& computation, const Target& target, int64_t most_operands)
@@ -96,7 +116,7 @@ class Planner {
 
   struct Plan {
     std::vector<Instruction*> members;  // the root first, and users before their operands
-    Index written;
+    Access written;
     bool has_hero = false;
     int64_t size = 0;
     int64_t inputs = 0;  // needed, and not yet taken in
@@ -176,7 +196,9 @@ class Planner {
     if (known.kind != Kind::kLoop) {
       const auto& [stage, accesses] = *demands.begin();
       return copies == 1 && accesses[0].one_to_one && !stages_[stage].has_hero &&
-             takes_epilogue(instruction);
+             takes_epilogue(instruction) &&
+             (known.kind != Kind::kMatrixProduct ||
+              keeps_vectors(instruction, accesses[0], stages_[stage].written.index));
     }
     if (copies > kMostCopiesOfAnOp) return false;
     if (is_view(instruction) || instruction.opcode == Opcode::kIota) return true;
@@ -213,7 +235,7 @@ class Planner {
       if (std::find(operands.begin(), targets_end, &target) == targets_end) continue;
       const bool is_safe = plan.members[0]->opcode != Opcode::kScatter &&
                            std::all_of(accesses.begin(), accesses.end(), [&](const Access& access) {
-                             return access.position == plan.written;
+                             return access.position == plan.written.position;
                            });
       if (is_safe) continue;
       for (const Instruction* operand : operands)
@@ -243,7 +265,7 @@ class Planner {
         facts(*instruction.operand(0)).is_stored = true;
       }
       const Access written = tracer_.start(instruction);
-      stages_.push_back({.written = written.position, .inputs = 1});
+      stages_.push_back({.written = written, .inputs = 1});
       take_in(stages_.size() - 1, instruction, {written});
     }
     return is_final;

@@ -1,5 +1,7 @@
 // Reductions, windows, and the convolutions that reuse too little to be matrix products. The lanes
 // of a vector hold either neighbouring results or neighbouring terms of one result.
+#include <numeric>
+
 #include "emit/cpu/kernels.h"
 #include "emit/cpu/running_totals.h"
 #include "emit/cpu/walk.h"
@@ -11,14 +13,42 @@ namespace {
 // A window this small stays in the cache from one result to the next.
 constexpr int64_t kLargestCachedWindow = 256;
 
+// A core keeps more cache misses in flight when it reads several rows at once. That is worth the
+// longer code when a short computation runs over an array far larger than the caches.
+int64_t rows_at_once(const StageContext& context, const Dims& dims) {
+  constexpr int64_t kRows = 8;
+  constexpr size_t kShortStage = 16;
+  const Shape& input = context.hero().operand(0)->shape;
+  const bool pays = context.hero().opcode == hlo::Opcode::kReduce &&
+                    input.byte_size() > 4 * context.target.l2_cache_bytes &&
+                    context.stage.computation->post_order().size() <= kShortStage;
+  return pays && !dims.empty() ? std::gcd(dims.back(), kRows) : 1;
+}
+
+Dims in_groups(Dims dims, int64_t size) {
+  if (size > 1) dims.back() /= size;
+  return dims;
+}
+
+// The indices in the group with this index.
+std::vector<Indices> members(const Indices& group, int64_t size) {
+  std::vector<Indices> indices(size, group);
+  for (int64_t i = 0; size > 1 && i < size; ++i) indices[i].back() = group.back() * size + i;
+  return indices;
+}
+
 void fold_across_results(const StageContext& context, const Fold& fold,
                          const Vectorization& vectorization) {
   const auto fold_run = [&](const Run& run) {
     const RunningTotals totals(context.builder, run, fold.initial());
-    for_each_index(context.builder, fold.terms(), [&](const Indices& term) {
+    const int64_t rows = rows_at_once(context, fold.terms());
+    for_each_index(context.builder, in_groups(fold.terms(), rows), [&](const Indices& group) {
       run.each_step([&](const Step& step) {
         for (size_t i = 0; i < step.places.size(); ++i) {
-          totals.set(step, i, fold.accumulate(totals.get(step, i), step.places[i], term));
+          Numbers total = totals.get(step, i);
+          for (const Indices& term : members(group, rows))
+            total = fold.accumulate(total, step.places[i], term);
+          totals.set(step, i, total);
         }
       });
     });
@@ -41,27 +71,31 @@ void fold_across_results(const StageContext& context, const Fold& fold,
   });
 }
 
-// `results` has one lane. What it unrolls shares the loop over the terms.
-void fold_along_terms(const StageContext& context, const Fold& fold, const Vectorization& results,
+// Neighbouring results, `together` at a time, share the loop over the terms.
+void fold_along_terms(const StageContext& context, const Fold& fold, int64_t together,
                       const Vectorization& terms) {
-  walk(context, context.box, results, true, [&](const Step& outer) {
-    std::vector<kernel::NumberVariables> totals;
-    for (size_t i = 0; i < outer.places.size(); ++i)
-      totals.emplace_back(fold.lane_initial(), terms.lanes);
-    walk(context, Box::whole(fold.terms()), terms, false, [&](const Step& inner) {
-      for (size_t i = 0; i < totals.size(); ++i) {
-        const Numbers before = totals[i].get();
-        Numbers after = before;
-        for (const Indices& term : inner.places)
-          after = fold.accumulate(after, outer.places[i], term);
-        totals[i].set(select(inner.tail.mask(context.builder), after, before));
-      }
-    });
-    std::vector<Numbers> merged;
-    for (const kernel::NumberVariables& total : totals)
-      merged.push_back(fold.result(fold.merge_lanes(total.get())));
-    context.finish(outer.places, merged, {});
-  });
+  const Dims groups = in_groups(context.box.dims, together);
+  walk(context, Box::whole(groups), {groups.size(), groups.size(), 1}, true,
+       [&](const Step& group) {
+         std::vector<Indices> places = members(group.places[0], together);
+         for (Indices& place : places) place = context.box.at(place);
+         std::vector<kernel::NumberVariables> totals;
+         for (size_t i = 0; i < places.size(); ++i)
+           totals.emplace_back(fold.lane_initial(), terms.lanes);
+         walk(context, Box::whole(fold.terms()), terms, false, [&](const Step& inner) {
+           for (size_t i = 0; i < totals.size(); ++i) {
+             const Numbers before = totals[i].get();
+             Numbers after = before;
+             for (const Indices& term : inner.places)
+               after = fold.accumulate(after, places[i], term);
+             totals[i].set(select(inner.tail.mask(context.builder), after, before));
+           }
+         });
+         std::vector<Numbers> merged;
+         for (const kernel::NumberVariables& total : totals)
+           merged.push_back(fold.result(fold.merge_lanes(total.get())));
+         context.finish(places, merged, {});
+       });
 }
 
 }  // namespace
@@ -72,14 +106,15 @@ void emit_fold(const StageContext& context) {
   const Dims& dims = context.box.dims;
   const std::vector<Vectorization> across = vectorizations(dims, context.target);
   if (fold.may_reorder()) {
-    std::vector<Vectorization> scalar{{dims.size(), dims.size(), 1}};
-    constexpr int64_t kMostSharingResults = 4;
-    if (!dims.empty() && dims.back() > 1 && dims.back() <= kMostSharingResults)
-      scalar.push_back({dims.size() - 1, dims.size() - 1, 1});
-    for (const Vectorization& results : scalar) {
+    constexpr int64_t kFewResults = 4;
+    constexpr int64_t kLongRow = 512;
+    Dims groupings{product(fold.terms()) >= kLongRow ? rows_at_once(context, dims) : 1};
+    if (!dims.empty() && dims.back() <= kFewResults && dims.back() != groupings[0])
+      groupings.push_back(dims.back());
+    for (const int64_t together : groupings) {
       for (const Vectorization& terms : vectorizations(fold.terms(), context.target)) {
         schedules.emplace_back(
-            [&, results, terms] { fold_along_terms(context, fold, results, terms); });
+            [&, together, terms] { fold_along_terms(context, fold, together, terms); });
       }
     }
   }

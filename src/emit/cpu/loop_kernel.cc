@@ -1,6 +1,9 @@
 // Stages with no hero, and updates in place: one independent computation for each element.
 #include "emit/cpu/kernels.h"
+#include "emit/cpu/packing.h"
 #include "emit/cpu/walk.h"
+#include "emit/turns.h"
+#include "kernel/index_values.h"
 
 namespace jaxe::emit::cpu {
 namespace {
@@ -13,11 +16,65 @@ void walk_cheapest(const StageContext& context, const Box& box,
 }
 
 void emit_box(const StageContext& context, const Box& box) {
-  walk_cheapest(context, box, [&](const Step& step) {
-    std::vector<Numbers> results;
-    for (const Indices& place : step.places)
-      results.push_back(context.values.all_at(context.hero(), place));
-    context.finish(step.places, results, step.tail);
+  walk_cheapest(context, box, [&](const Step& step) { context.compute(step.places, step.tail); });
+}
+
+void transpose_in_place(Builder& builder, const Array& square, int lanes) {
+  std::vector<Value> real;
+  std::vector<Value> imaginary;
+  for (int i = 0; i < lanes; ++i) {
+    const Number row = square.load(builder, builder.lane(lanes) + i * lanes);
+    real.push_back(row.value);
+    if (is_complex(square.dtype)) imaginary.push_back(row.imaginary);
+  }
+  real = transpose(std::move(real));
+  imaginary = transpose(std::move(imaginary));
+  for (int i = 0; i < lanes; ++i) {
+    square.store(builder.lane(lanes) + i * lanes,
+                 {square.dtype, real[i], imaginary.empty() ? Value() : imaginary[i]});
+  }
+}
+
+// Reads a square in vectors along one dimension, turns it in registers, and writes along the other.
+void emit_through_squares(const StageContext& context, const Turns& turns) {
+  Builder& builder = context.builder;
+  const Box& box = context.box;
+  const int lanes =
+      lanes_for(std::min(box.dims[turns.read_dim()], box.dims[turns.write_dim()]), context.target);
+  Dims tiles = box.dims;
+  for (const int64_t dim : {turns.read_dim(), turns.write_dim()})
+    tiles[dim] = ceil_div(tiles[dim], lanes);
+  context.parallel_for(product(tiles), [&](const Index& number) {
+    const Indices tile = delinearize(number, tiles);
+    const auto for_each_vector =
+        [&](int64_t along, int64_t across,
+            const std::function<void(const Indices&, const Index&, const Tail&)>& body) {
+          const VectorPosition vector =
+              vector_position(builder, tile[along], lanes, box.dims[along]);
+          bounded_loop(
+              builder, tile[across] * lanes, lanes, box.dims[across], [&](const Index& row) {
+                Indices place = tile;
+                place[along] = vector.position;
+                place[across] =
+                    narrow(builder, tile[across] * lanes + row, kernel::below(box.dims[across]));
+                body(box.at(place), row * lanes + builder.lane(lanes), vector.tail);
+              });
+        };
+    std::vector<Array> squares;
+    for (size_t i = 0; i < turns.size(); ++i)
+      squares.push_back(Array::allocate(builder, turns.dtype(i), lanes * lanes));
+    for_each_vector(turns.read_dim(), turns.write_dim(),
+                    [&](const Indices& place, const Index& slot, const Tail&) {
+                      for (size_t i = 0; i < turns.size(); ++i)
+                        squares[i].store(slot, turns.read(i, place));
+                    });
+    for (const Array& square : squares) transpose_in_place(builder, square, lanes);
+    for_each_vector(turns.write_dim(), turns.read_dim(),
+                    [&](const Indices& place, const Index& slot, const Tail& tail) {
+                      for (size_t i = 0; i < turns.size(); ++i)
+                        turns.supply(i, place, squares[i].load(builder, slot));
+                      context.compute({place}, tail);
+                    });
   });
 }
 
@@ -34,6 +91,13 @@ void emit_pieces(const StageContext& context, int64_t dim) {
 }  // namespace
 
 void emit_loop(const StageContext& context) {
+  // Squares take longer to build, which only a sizeable array repays.
+  constexpr int64_t kLeastTurnedElements = 2048;
+  constexpr int64_t kLeastSide = 8;
+  const std::optional<Turns> turns = product(context.stage.space) >= kLeastTurnedElements
+                                         ? Turns::of(context, kLeastSide)
+                                         : std::nullopt;
+  if (turns) return emit_through_squares(context, *turns);
   const hlo::Instruction& root = context.hero();
   if (root.opcode != hlo::Opcode::kConcatenate) return emit_box(context, context.box);
   const int64_t dim = root.attributes.dimensions[0];

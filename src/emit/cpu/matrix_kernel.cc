@@ -121,15 +121,6 @@ class MatrixEmitter {
                            std::max<int64_t>(ceil_div(most_columns, tile_.columns()), 1)});
   }
 
-  // Counts from 0 to `count`, stopping early if `first` plus the counter would reach `limit`.
-  void bounded_loop(const Index& first, int64_t count, int64_t limit,
-                    const Builder::LoopBody& body) const {
-    if (resolve(first).range().hi + count <= limit) {
-      return builder_.loop(count, body);
-    }
-    builder_.loop(0, min(builder_, count, limit - first), count, body);
-  }
-
   void pack_cheapest(const PackedTile& tile, const TileSource& source) const {
     context_.emit_cheapest(
         2, [&](size_t option) { (option == 0 ? pack : pack_transposed)(builder_, tile, source); });
@@ -168,27 +159,30 @@ class MatrixEmitter {
       const Index first_step = start.first * depth_.run + start.second;
       if (packs_rows_) pack_rows(first_row_tile * tile_.rows, first_step);
       bounded_loop(
-          first_column_tile, block_.column_tiles, column_tiles_, [&](const Index& column_tile) {
+          builder_, first_column_tile, block_.column_tiles, column_tiles_,
+          [&](const Index& column_tile) {
             const Index first_vector = (first_column_tile + column_tile) * tile_.vectors;
             if (packs_columns_) pack_columns(first_vector * tile_.lanes, first_step);
-            bounded_loop(first_row_tile, block_.row_tiles, row_tiles_, [&](const Index& row_tile) {
-              Tile tile{sums,
-                        keeps_sums ? (column_tile * block_.row_tiles + row_tile) * tile_size : 0,
-                        row_tile * tile_.rows,
-                        (first_row_tile + row_tile) * tile_.rows,
-                        0,
-                        first_vector};
-              tile.first_row = tile.first_new_row;
-              // Rows that are read in place must exist, so a short last tile overlaps the one
-              // before.
-              if (!packs_rows_)
-                tile.first_row = min(builder_, tile.first_row, problem_.rows - tile_.rows);
-              multiply(tile, depth_block);
-              const Value is_last =
-                  within(builder_, depth_block, {depth_.count - 1, depth_.count - 1}).holds;
-              builder_.when(is_last, 1.0 / static_cast<double>(depth_.count),
-                            [&] { finish(tile); });
-            });
+            bounded_loop(
+                builder_, first_row_tile, block_.row_tiles, row_tiles_, [&](const Index& row_tile) {
+                  Tile tile{
+                      sums,
+                      keeps_sums ? (column_tile * block_.row_tiles + row_tile) * tile_size : 0,
+                      row_tile * tile_.rows,
+                      (first_row_tile + row_tile) * tile_.rows,
+                      0,
+                      first_vector};
+                  tile.first_row = tile.first_new_row;
+                  // Rows that are read in place must exist, so a short last tile overlaps the one
+                  // before.
+                  if (!packs_rows_)
+                    tile.first_row = min(builder_, tile.first_row, problem_.rows - tile_.rows);
+                  multiply(tile, depth_block);
+                  const Value is_last =
+                      within(builder_, depth_block, {depth_.count - 1, depth_.count - 1}).holds;
+                  builder_.when(is_last, 1.0 / static_cast<double>(depth_.count),
+                                [&] { finish(tile); });
+                });
           });
     });
   }
@@ -221,9 +215,9 @@ class MatrixEmitter {
 
     const std::pair<Index, Index> start = depth_start(depth_block);
     const int64_t runs = problem_.depth / depth_.run;
-    bounded_loop(start.first, depth_.runs_in_block, runs, [&](const Index& run) {
+    bounded_loop(builder_, start.first, depth_.runs_in_block, runs, [&](const Index& run) {
       const Index whole_run = narrow(builder_, start.first + run, below(runs));
-      bounded_loop(start.second, depth_.piece, depth_.run, [&](const Index& step) {
+      bounded_loop(builder_, start.second, depth_.piece, depth_.run, [&](const Index& step) {
         const Index depth =
             whole_run * depth_.run + narrow(builder_, start.second + step, below(depth_.run));
         const Index packed_step = run * depth_.piece + step;
@@ -251,21 +245,24 @@ class MatrixEmitter {
 
   void finish(const Tile& tile) const {
     const int64_t all_vectors = ceil_div(problem_.columns, tile_.lanes);
-    bounded_loop(tile.first_new_row, tile_.rows, problem_.rows, [&](const Index& new_row) {
-      const Index row = narrow(builder_, tile.first_new_row + new_row, below(problem_.rows));
-      const Index row_in_tile =
-          narrow(builder_, tile.first_new_row + new_row - tile.first_row, below(tile_.rows));
-      bounded_loop(tile.first_vector, tile_.vectors, all_vectors, [&](const Index& vector) {
-        const VectorPosition column = vector_position(
-            builder_, narrow(builder_, tile.first_vector + vector, below(all_vectors)), tile_.lanes,
-            problem_.columns);
-        std::array<Index, 2> positions;
-        positions[rows_] = row;
-        positions[columns_] = column.position;
-        view_.finish(positions, load(builder_, tile.sums, sum_position(tile, row_in_tile, vector)),
-                     column.tail);
-      });
-    });
+    bounded_loop(
+        builder_, tile.first_new_row, tile_.rows, problem_.rows, [&](const Index& new_row) {
+          const Index row = narrow(builder_, tile.first_new_row + new_row, below(problem_.rows));
+          const Index row_in_tile =
+              narrow(builder_, tile.first_new_row + new_row - tile.first_row, below(tile_.rows));
+          bounded_loop(
+              builder_, tile.first_vector, tile_.vectors, all_vectors, [&](const Index& vector) {
+                const VectorPosition column = vector_position(
+                    builder_, narrow(builder_, tile.first_vector + vector, below(all_vectors)),
+                    tile_.lanes, problem_.columns);
+                std::array<Index, 2> positions;
+                positions[rows_] = row;
+                positions[columns_] = column.position;
+                view_.finish(positions,
+                             load(builder_, tile.sums, sum_position(tile, row_in_tile, vector)),
+                             column.tail);
+              });
+        });
   }
 
   const StageContext& context_;

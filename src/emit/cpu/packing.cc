@@ -3,7 +3,6 @@
 #include "kernel/arithmetic.h"
 
 namespace jaxe::emit::cpu {
-namespace {
 
 // Zipping the first half of the vectors with the second, once for each bit of the width.
 std::vector<Value> transpose(std::vector<Value> vectors) {
@@ -20,8 +19,6 @@ std::vector<Value> transpose(std::vector<Value> vectors) {
   }
   return vectors;
 }
-
-}  // namespace
 
 PackedTile PackedTile::allocate(Builder& builder, DType scalar, int64_t lines, int64_t length,
                                 int lanes) {

@@ -69,6 +69,12 @@ VectorPosition vector_position(Builder& builder, const Index& vector, int lanes,
   return result;
 }
 
+void bounded_loop(Builder& builder, const Index& first, int64_t count, int64_t limit,
+                  const Builder::LoopBody& body) {
+  if (resolve(first).range().hi + count <= limit) return builder.loop(count, body);
+  builder.loop(0, min(builder, count, limit - first), count, body);
+}
+
 void for_each_index(Builder& builder, const Dims& dims,
                     const std::function<void(const Indices&)>& body) {
   Indices index(dims.size());
@@ -107,9 +113,9 @@ void walk_runs(const StageContext& context, const Box& box, const Vectorization&
     append(index, delinearize(lanes.position, merged));
     Step step{{}, lanes.tail, number};
     for (int64_t element = 0; element < product(unrolled); ++element) {
-      Indices& place = step.places.emplace_back(index);
-      append(place, delinearize(Index(element), unrolled));
-      for (size_t dim = 0; dim < place.size(); ++dim) place[dim] = place[dim] + box.origin[dim];
+      Indices offset = index;
+      append(offset, delinearize(Index(element), unrolled));
+      step.places.push_back(box.at(std::move(offset)));
     }
     return step;
   };

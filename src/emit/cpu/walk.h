@@ -54,6 +54,9 @@ void walk_runs(const StageContext& context, const Box& box, const Vectorization&
 void walk(const StageContext& context, const Box& box, const Vectorization& vectorization,
           bool is_parallel, const std::function<void(const Step&)>& body);
 
+// Counts from 0 to `count`, stopping early if `first` plus the counter would reach `limit`.
+void bounded_loop(Builder& builder, const Index& first, int64_t count, int64_t limit,
+                  const Builder::LoopBody& body);
 // One plain loop for each dimension.
 void for_each_index(Builder& builder, const Dims& dims,
                     const std::function<void(const Indices&)>& body);

@@ -27,9 +27,7 @@ void for_each_item(const StageContext& context, int64_t count, const Builder::Lo
 }
 
 Indices place_in(const Box& box, const Index& number) {
-  Indices place = delinearize(assume(number, below(product(box.dims))), box.dims);
-  for (size_t dim = 0; dim < place.size(); ++dim) place[dim] = place[dim] + box.origin[dim];
-  return place;
+  return box.at(delinearize(assume(number, below(product(box.dims))), box.dims));
 }
 
 void for_each_element(const StageContext& context, const Box& box,
@@ -44,12 +42,6 @@ void for_each_element(const StageContext& context, const Box& box,
   for_each_item(context, count / lanes, [&](const Index& item) {
     body(place_in(box, item * lanes + context.builder.lane(lanes)));
   });
-}
-
-int64_t innermost_dim(const Dims& dims) {
-  int64_t dim = std::ssize(dims) - 1;
-  while (dim >= 0 && dims[dim] == 1) --dim;
-  return dim;
 }
 
 std::vector<Array> local_arrays(Builder& builder, const Numbers& models, int64_t count) {

@@ -28,9 +28,6 @@ Indices place_in(const Box& box, const Index& number);
 void for_each_element(const StageContext& context, const Box& box,
                       const std::function<void(const Indices&)>& body);
 
-// The last dimension that is longer than 1, or -1.
-int64_t innermost_dim(const Dims& dims);
-
 // Work-items exchange numbers through these, one array for each.
 std::vector<Array> local_arrays(Builder& builder, const Numbers& models, int64_t count);
 
