@@ -72,3 +72,7 @@ if(JAXE_TESTS)
   add_executable(hlo_tool tests/cpp/hlo_tool/main.cc)
   target_link_libraries(hlo_tool PRIVATE jaxe_compiler)
 endif()
+
+if(JAXE_TESTS)
+  add_subdirectory(tests/cpp/level_zero)
+endif()

@@ -81,6 +81,6 @@ $(VENV)/.jaxe: $(VENV)/.created $(SOURCES)
 
 # The tests link the libraries that the wheel's build left behind.
 cpp-tests: $(VENV)/.jaxe
-	$(SETUP) packages libgtest-dev libgmock-dev
+	$(SETUP) packages libgtest-dev libgmock-dev libze-dev intel-opencl-icd pocl-opencl-icd
 	$(SETUP) step "Building the C++ tests" \
 	  sh -c 'cmake -S . -B $(BUILD) -DJAXE_TESTS=ON && cmake --build $(BUILD)'

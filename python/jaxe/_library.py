@@ -48,7 +48,7 @@ def _fallible(name: str, *parameters: Any, holds_lock: bool = False) -> Any:
 
 
 add_search_prefix = _function("add_search_prefix", None, c_char_p)
-require_device = _fallible("require_device")
+require_device = _fallible("require_device", ctypes.POINTER(ctypes.c_bool))
 set_log = _function("set_log", None, Log)
 set_front_end = _function("set_front_end", None, FrontEnd)
 reply = _function("reply", None, c_void_p, c_char_p, c_char_p, c_size_t, holds_lock=True)

@@ -2,6 +2,7 @@
 
 import atexit
 import contextlib
+import ctypes
 import importlib.metadata
 import importlib.util
 import logging
@@ -19,6 +20,8 @@ logger = logging.getLogger("jaxe")
 _INTEL_PLUGIN = "jax_plugins.xla_oneapi"
 # Below XLA:CPU's 0, so that a CPU device is the default only where JAX_PLATFORMS says so.
 _CPU_PRIORITY = -1
+# Above XLA:CPU, and below the plugins of other accelerators.
+_GPU_PRIORITY = 200
 
 
 def _runtime_prefixes() -> list[str]:
@@ -53,12 +56,13 @@ def initialize() -> None:
         return
     for prefix in _runtime_prefixes():
         _library.add_search_prefix(os.fsencode(prefix))
+    is_gpu = ctypes.c_bool()
     try:
-        _library.require_device()
+        _library.require_device(is_gpu)
     except RuntimeError as error:
         logger.warning("jaxe is off: %s.", error)
         return
-    _jax.register_plugin(_library.PATH, _CPU_PRIORITY)
+    _jax.register_plugin(_library.PATH, _GPU_PRIORITY if is_gpu else _CPU_PRIORITY)
     _library.set_front_end(_front_end.convert)
     _library.set_log(_log)
     _jax.install_lowering_rules()

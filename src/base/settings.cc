@@ -97,6 +97,8 @@ Settings Settings::from_environment() {
        settings.memory_limit);
   read("JAXE_TARGET", "one of " + join(gpu_names(), ", "), parse_target, settings.target);
   read("JAXE_DEBUG", "unfused, checked, or both with a comma", parse_debug_modes, settings.debug);
+  settings.device_selector = variable("ONEAPI_DEVICE_SELECTOR");
+  settings.opencl_driver = variable("JAXE_OPENCL_DRIVER");
   settings.cache_dir = cache_directory();
   settings.dump_dir = variable("JAXE_DUMP_DIR");
   return settings;

@@ -17,9 +17,11 @@ struct Settings {
   bool shareable_memory = false;
   std::optional<int64_t> memory_limit;
   DebugModes debug;
-  std::string target;     // empty for the device's own description
-  std::string cache_dir;  // empty for no cache
-  std::string dump_dir;   // empty for no dumps
+  std::string device_selector;  // ONEAPI_DEVICE_SELECTOR
+  std::string opencl_driver;    // a library to use in place of those that we would find
+  std::string target;           // empty for the device's own description
+  std::string cache_dir;        // empty for no cache
+  std::string dump_dir;         // empty for no dumps
 
   // A bad value raises an error that names the variable and what it takes.
   static Settings from_environment();

@@ -4,6 +4,7 @@
 #include "bindings/export.h"
 #include "bindings/python_gate.h"
 #include "driver/discovery.h"
+#include "driver/opencl/search.h"
 #include "pjrt/compile.h"
 
 namespace jaxe::bindings {
@@ -18,11 +19,18 @@ struct Reply {
 }  // namespace
 
 JAXE_BINDING void jaxe_private_add_search_prefix(const char* prefix) {
-  driver::add_search_prefix(prefix);
+  driver::opencl::add_search_prefix(prefix);
 }
 
-JAXE_BINDING const char* jaxe_private_require_device() {
-  return message_of(driver::require_device);
+JAXE_BINDING const char* jaxe_private_require_device(bool* is_gpu) {
+  return message_of([&] {
+    try {
+      *is_gpu = driver::require_device(Settings::from_environment());
+    } catch (const Error& error) {
+      // A bad setting is for the client to report, as an exception.
+      if (error.code() != ErrorCode::kInvalidArgument) throw;
+    }
+  });
 }
 
 JAXE_BINDING void jaxe_private_set_log(void (*write)(LogLevel, const char*)) {

@@ -4,7 +4,9 @@
 // Failures raise Error. Everything may be used from any thread, but a queue by one at a time.
 #pragma once
 
+#include <array>
 #include <cstdint>
+#include <functional>
 #include <memory>
 #include <optional>
 #include <span>
@@ -12,20 +14,34 @@
 #include <string_view>
 #include <vector>
 
+#include "base/hash.h"
 #include "base/target.h"
 
 namespace jaxe::driver {
 
-// Kernels can use both kinds. The host can always touch kHost, and kDevice only where the target
-// says so.
-enum class MemoryKind : uint8_t { kDevice, kHost };
+enum class Backend : uint8_t { kOpenCl, kLevelZero };
+
+// The host can always touch kHost and kShared, and kDevice only where the target says so. kShared
+// moves to whichever side uses it.
+enum class MemoryKind : uint8_t { kDevice, kHost, kShared };
 
 struct Allocation {
   void* base = nullptr;
   int64_t size = 0;
   MemoryKind kind = MemoryKind::kDevice;
-  int descriptor = -1;  // of shareable memory: a file that maps it, owned by the driver
+  bool is_imported = false;  // another process's
 };
+
+// What another process needs to map an allocation. It must be sent the file, not its number.
+struct Export {
+  int descriptor = -1;
+  int64_t size = 0;
+  MemoryKind kind = MemoryKind::kDevice;
+  std::array<char, 64> token{};  // for the vendor's API
+};
+
+// GPUs address an allocation with 32 bits, unless the kernel was built for more.
+constexpr int64_t kLargestSmallAllocation = int64_t{4095} << 20;
 
 // OpenCL C that defines the kernel `name`, whose arguments are all pointers.
 struct KernelSource {
@@ -34,6 +50,8 @@ struct KernelSource {
   // Promises groups of one work-item, no local memory or sub-groups, and work-item queries only in
   // the kernel's own body. The CPU device then calls it as a function.
   bool plain_function = false;
+  // An argument may be inside an allocation above kLargestSmallAllocation.
+  bool large_allocations = false;
 };
 
 // Keeps its module alive.
@@ -73,6 +91,11 @@ class Queue {
                       int64_t group_size) = 0;
   // Each side is this device's memory or any host memory. They do not overlap.
   virtual void copy(void* destination, const void* source, int64_t size) = 0;
+  // Has the effect of `commands`, which only launches, and copies within the device's memory, on
+  // this queue. Equal keys promise equal commands, so the queue may replay a recording instead.
+  virtual void run_fixed(const Digest& /*key*/, const std::function<void()>& commands) {
+    commands();
+  }
   virtual void finish() = 0;
   // The vendor API's queue. Later commands are ordered after what the caller now puts on it.
   virtual void* native_handle() = 0;
@@ -82,9 +105,20 @@ struct DeviceInfo {
   std::string name;
   std::string vendor;
   std::string driver_version;
+  Backend backend = Backend::kOpenCl;
   bool is_cpu = false;
+  bool is_integrated = false;  // a GPU that shares the host's memory
+  // The same in every process of the machine, whichever devices each of them sees.
+  uint64_t node_id = 0;
   int64_t memory_bytes = 0;
   Target target;
+};
+
+// The vendor API's objects.
+struct NativeDevice {
+  void* platform = nullptr;  // a Level Zero driver
+  void* device = nullptr;
+  void* context = nullptr;
 };
 
 class Device {
@@ -93,6 +127,7 @@ class Device {
   virtual const DeviceInfo& info() const = 0;
   virtual Builder& builder() = 0;
   virtual std::unique_ptr<Queue> create_queue() = 0;
+  virtual NativeDevice native() = 0;
 
   // Aligned to at least 64 bytes. Null when memory has run out.
   virtual void* allocate(int64_t size, MemoryKind kind) = 0;
@@ -101,6 +136,15 @@ class Device {
   virtual std::optional<Allocation> find_allocation(const void* pointer) const = 0;
   // What the vendor API calls `pointer`, for work that others put on a native queue.
   virtual void* native_address(void* pointer) const { return pointer; }
+
+  // Asks the driver to keep the user's host memory resident, where it knows how.
+  virtual void pin(void* /*base*/, int64_t /*size*/) {}
+  virtual void unpin(void* /*base*/) {}
+
+  // The descriptor stays the driver's, and is open until the allocation is released.
+  virtual Export export_memory(void* base) = 0;
+  // The caller keeps the descriptor open until it has released the result.
+  virtual void* import_memory(const Export& exported) = 0;
 };
 
 }  // namespace jaxe::driver

@@ -40,7 +40,7 @@ class HiddenQueue final : public Queue {
     for (void* argument : arguments) {
       if (tag_of(argument) == 0) {
         const auto allocation = device_->find_allocation(argument);
-        if (!allocation || allocation->kind != MemoryKind::kHost) {
+        if (!allocation || allocation->kind == MemoryKind::kDevice) {
           invalid("a kernel was given host memory that the device cannot reach");
         }
       }
@@ -86,6 +86,8 @@ class HiddenDevice final : public Device {
     return std::make_unique<HiddenQueue>(device_, info_.target, tag_);
   }
 
+  NativeDevice native() override { return device_->native(); }
+
   void* allocate(int64_t size, MemoryKind kind) override {
     void* base = device_->allocate(size, kind);
     return base ? conceal(base, kind) : nullptr;
@@ -94,12 +96,19 @@ class HiddenDevice final : public Device {
   void release(void* base) override { device_->release(with_tag(base, 0)); }
 
   std::optional<Allocation> find_allocation(const void* pointer) const override {
+    if (tag_of(pointer) != 0 && tag_of(pointer) != tag_) return {};
     auto allocation = device_->find_allocation(with_tag(pointer, 0));
     if (allocation) allocation->base = conceal(allocation->base, allocation->kind);
     return allocation;
   }
 
   void* native_address(void* pointer) const override { return with_tag(pointer, 0); }
+
+  Export export_memory(void* base) override { return device_->export_memory(with_tag(base, 0)); }
+
+  void* import_memory(const Export& exported) override {
+    return conceal(device_->import_memory(exported), exported.kind);
+  }
 
  private:
   void* conceal(void* base, MemoryKind kind) const {

@@ -4,12 +4,16 @@
 
 namespace jaxe::driver {
 
-void check_launch(const Target& target, const Kernel& kernel, size_t argument_count,
-                  int64_t group_count, int64_t group_size) {
+void check_arguments(const Kernel& kernel, size_t argument_count) {
   if (argument_count != kernel.argument_count) {
     invalid("the kernel ", kernel.name, " takes ", kernel.argument_count, " arguments, not ",
             argument_count);
   }
+}
+
+void check_launch(const Target& target, const Kernel& kernel, size_t argument_count,
+                  int64_t group_count, int64_t group_size) {
+  check_arguments(kernel, argument_count);
   if (group_size < 1) invalid("the kernel ", kernel.name, " was given empty groups");
   const auto limit = [&](int64_t wanted, int64_t most, const char* what) {
     if (wanted <= most) return;

@@ -5,6 +5,7 @@
 
 namespace jaxe::driver {
 
+void check_arguments(const Kernel& kernel, size_t argument_count);
 void check_launch(const Target& target, const Kernel& kernel, size_t argument_count,
                   int64_t group_count, int64_t group_size);
 

@@ -1,6 +1,7 @@
 #include "driver/mapped_memory.h"
 
 #include <sys/mman.h>
+#include <sys/stat.h>
 #include <unistd.h>
 
 #include "base/error.h"
@@ -29,50 +30,48 @@ void* map_private(int64_t size) {
 }
 
 void* map_file(int descriptor, int64_t size) {
-  if (descriptor < 0 || ftruncate(descriptor, size) != 0) return MAP_FAILED;
   return mmap(nullptr, size, PROT_READ | PROT_WRITE, MAP_SHARED, descriptor, 0);
 }
 
-void unmap(const Allocation& allocation) {
-  if (allocation.base != MAP_FAILED) munmap(allocation.base, allocation.size);
-  if (allocation.descriptor >= 0) close(allocation.descriptor);
+void unmap(const AllocationTable::Entry& entry) {
+  if (entry.base != MAP_FAILED) munmap(entry.base, entry.size);
+  if (entry.exported) close(entry.exported->descriptor);
 }
 
 }  // namespace
 
 MappedMemory::~MappedMemory() {
-  for (const auto& entry : allocations_) unmap(entry.second);
+  for (const AllocationTable::Entry& entry : table_.remove_all()) unmap(entry);
 }
 
 void* MappedMemory::allocate(int64_t size, MemoryKind kind) {
-  Allocation allocation{.size = size, .kind = kind};
-  if (shareable_) allocation.descriptor = memfd_create("jaxe", MFD_CLOEXEC);
-  allocation.base = shareable_ ? map_file(allocation.descriptor, size) : map_private(size);
-  if (allocation.base == MAP_FAILED) {
-    unmap(allocation);
-    return nullptr;
+  AllocationTable::Entry entry{{MAP_FAILED, size, kind}};
+  if (!shareable_) {
+    entry.base = map_private(size);
+  } else if (const int file = memfd_create("jaxe", MFD_CLOEXEC); file >= 0) {
+    entry.exported = {file, size, kind};
+    if (ftruncate(file, size) == 0) entry.base = map_file(file, size);
   }
-  const std::lock_guard lock(mutex_);
-  allocations_.emplace(reinterpret_cast<uintptr_t>(allocation.base), allocation);
-  return allocation.base;
+  if (entry.base != MAP_FAILED) return table_.add(entry);
+  unmap(entry);
+  return nullptr;
 }
 
-void MappedMemory::release(void* base) {
-  std::unique_lock lock(mutex_);
-  const auto entry = allocations_.extract(reinterpret_cast<uintptr_t>(base));
-  lock.unlock();
-  if (entry.empty()) invalid("the memory to release is not an allocation of this device");
-  unmap(entry.mapped());
+void MappedMemory::release(void* base) { unmap(table_.remove(base)); }
+
+Export MappedMemory::export_memory(void* base) {
+  return table_.export_once(base, [](Export& /*has no file*/) {
+    fail(ErrorCode::kFailedPrecondition,
+         "the CPU device's memory can be shared only with JAXE_SHAREABLE_MEMORY=1");
+  });
 }
 
-std::optional<Allocation> MappedMemory::find(const void* pointer) const {
-  const auto address = reinterpret_cast<uintptr_t>(pointer);
-  const std::lock_guard lock(mutex_);
-  auto entry = allocations_.upper_bound(address);
-  if (entry == allocations_.begin()) return {};
-  --entry;
-  if (address - entry->first >= static_cast<uintptr_t>(entry->second.size)) return {};
-  return entry->second;
+void* MappedMemory::import_memory(const Export& exported) {
+  struct stat file {};
+  const bool fits = fstat(exported.descriptor, &file) == 0 && file.st_size >= exported.size;
+  void* base = fits ? map_file(exported.descriptor, exported.size) : MAP_FAILED;
+  if (base == MAP_FAILED) invalid("the other process's memory cannot be mapped");
+  return table_.add({{base, exported.size, exported.kind, true}});
 }
 
 }  // namespace jaxe::driver

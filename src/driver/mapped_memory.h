@@ -1,11 +1,7 @@
-// A CPU device's memory: pages mapped from the operating system, and a table of who is where.
+// A CPU device's memory: pages mapped from the operating system.
 #pragma once
 
-#include <map>
-#include <mutex>
-#include <optional>
-
-#include "driver/driver.h"
+#include "driver/allocation_table.h"
 
 namespace jaxe::driver {
 
@@ -17,12 +13,13 @@ class MappedMemory {
 
   void* allocate(int64_t size, MemoryKind kind);
   void release(void* base);
-  std::optional<Allocation> find(const void* pointer) const;
+  std::optional<Allocation> find(const void* pointer) const { return table_.find(pointer); }
+  Export export_memory(void* base);
+  void* import_memory(const Export& exported);
 
  private:
   const bool shareable_;
-  mutable std::mutex mutex_;
-  std::map<uintptr_t, Allocation> allocations_;
+  AllocationTable table_;
 };
 
 }  // namespace jaxe::driver

@@ -53,7 +53,14 @@ void Executable::build_kernels() {
   }
   program::for_each_thunk(program_->thunks, [&](const program::Thunk& thunk) {
     const auto* launch = std::get_if<program::KernelThunk>(&thunk.action);
-    if (launch && launch->group_size != 1) sources[launch->kernel].plain_function = false;
+    if (!launch) return;
+    driver::KernelSource& source = sources[launch->kernel];
+    if (launch->group_size != 1) source.plain_function = false;
+    // What counts is the allocation, however small the slice.
+    for (const program::Slice& argument : launch->arguments) {
+      source.large_allocations |=
+          size_class(program_->slots[argument.slot].size) > driver::kLargestSmallAllocation;
+    }
   });
   kernels_ = device_.kernels().get(sources);
 }

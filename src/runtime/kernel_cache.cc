@@ -18,7 +18,8 @@ Kernels KernelCache::get(std::span<const driver::KernelSource> sources) {
   std::unique_lock building(build_mutex_, std::defer_lock);
   for (const driver::KernelSource& source : sources) {
     const std::string key =
-        digest_of(concat(source.plain_function, source.name, source.text)).hex();
+        digest_of(concat(source.plain_function, source.large_allocations, source.name, source.text))
+            .hex();
     ModulePtr module = find_live(key);
     if (!module && !building.owns_lock()) {
       building.lock();

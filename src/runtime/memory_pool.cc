@@ -14,12 +14,12 @@ constexpr int64_t kSharedSegmentBytes = int64_t{256} << 10;
 // The cache may always hold this much, and beyond it half of the peak in use.
 constexpr int64_t kSpareBytes = int64_t{256} << 20;
 
+}  // namespace
+
 int64_t size_class(int64_t size) {
   const auto step = static_cast<int64_t>(std::bit_floor(static_cast<uint64_t>(size)) / 4);
   return round_up(std::max<int64_t>(size, 1), std::max(step, program::kAlignment));
 }
-
-}  // namespace
 
 Block& Block::operator=(Block&& other) noexcept {
   Block(std::move(other)).swap(*this);

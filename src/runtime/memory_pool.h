@@ -18,6 +18,9 @@ namespace jaxe::runtime {
 
 class MemoryPool;
 
+// The most that a block of `size` bytes takes.
+int64_t size_class(int64_t size);
+
 // One driver allocation of a pool.
 struct Segment {
   char* base = nullptr;

@@ -1,23 +1,16 @@
 #include "driver/opencl/api.h"
 
-#include <dlfcn.h>
-
 #include "base/error.h"
+#include "driver/library.h"
 
 namespace jaxe::driver::opencl {
 namespace {
 
-template <typename Function>
-void assign(Function& function, void* address) {
-  function = reinterpret_cast<Function>(address);
-}
-
 Handle first_platform(const std::string& library) {
-  void* loaded = dlopen(library.c_str(), RTLD_NOW | RTLD_LOCAL);
-  if (!loaded) fail(ErrorCode::kNotFound, dlerror());
+  const Library loaded(library);
   void* (*find_function)(const char*) = nullptr;
   Status (*get_platforms)(uint32_t, Handle*, uint32_t*) = nullptr;
-  assign(find_function, dlsym(loaded, "clGetExtensionFunctionAddress"));
+  assign(find_function, loaded.find("clGetExtensionFunctionAddress"));
   if (find_function) assign(get_platforms, find_function("clIcdGetPlatformIDsKHR"));
   Handle platform = nullptr;
   if (!get_platforms || get_platforms(1, &platform, nullptr) != 0 || !platform) {
@@ -48,10 +41,19 @@ Api::Api(const std::string& library) : platform(first_platform(library)) {
   assign(finish, table[47]);
   assign(enqueue_kernel, table[59]);
   assign(create_queue, table[123]);
+  assign(svm_allocate, table[126]);
+  assign(svm_free, table[127]);
+  assign(svm_copy, table[129]);
+  assign(svm_set_argument, table[134]);
 
   void* (*find_extension)(Handle, const char*) = nullptr;
   assign(find_extension, table[107]);
-  assign(set_pointer_argument, find_extension(platform, "clSetKernelArgMemPointerINTEL"));
+  assign(usm_allocate_device, find_extension(platform, "clDeviceMemAllocINTEL"));
+  assign(usm_allocate_shared, find_extension(platform, "clSharedMemAllocINTEL"));
+  assign(usm_allocate_host, find_extension(platform, "clHostMemAllocINTEL"));
+  assign(usm_free, find_extension(platform, "clMemFreeINTEL"));
+  assign(usm_copy, find_extension(platform, "clEnqueueMemcpyINTEL"));
+  assign(usm_set_argument, find_extension(platform, "clSetKernelArgMemPointerINTEL"));
   assign(get_function_pointer, find_extension(platform, "clGetDeviceFunctionPointerINTEL"));
 }
 

@@ -15,11 +15,16 @@ using Status = int32_t;
 using Owned = std::unique_ptr<void, Status (*)(Handle)>;
 
 constexpr uint64_t kDeviceTypeCpu = 1 << 1;
+constexpr uint64_t kDeviceTypeGpu = 1 << 2;
+constexpr uint64_t kAnyDeviceType = 0xffffffff;
 constexpr uint64_t kCorrectlyRoundedDivideSqrt = 1 << 7;
 
 enum Query : uint32_t {
+  kDeviceType = 0x1000,
+  kDeviceVendorId = 0x1001,
   kDeviceMaxComputeUnits = 0x1002,
   kDeviceMaxWorkGroupSize = 0x1004,
+  kDeviceMaxAllocationSize = 0x1010,
   kDeviceMaxParameterSize = 0x1017,
   kDeviceSingleFpConfig = 0x101b,
   kDeviceGlobalMemorySize = 0x101f,
@@ -27,9 +32,17 @@ enum Query : uint32_t {
   kDeviceName = 0x102b,
   kDeviceVendor = 0x102c,
   kDriverVersion = 0x102d,
+  kDeviceVersion = 0x102f,
+  kDeviceExtensions = 0x1030,
   kDeviceDoubleFpConfig = 0x1032,
+  kDeviceHostUnifiedMemory = 0x1035,
   kDeviceNativeFloatWidth = 0x103a,
+  kDeviceSvmCapabilities = 0x1053,
+  kDeviceUuid = 0x106a,
   kDeviceSubGroupSizes = 0x4108,
+  kDevicePciId = 0x4251,
+  kDeviceEusPerSubSlice = 0x4254,
+  kDeviceThreadsPerEu = 0x4255,
   kProgramBinarySizes = 0x1165,
   kProgramBinaries = 0x1166,
   kProgramBuildLog = 0x1183,
@@ -42,6 +55,11 @@ struct Api {
   using GetInfo = Status (*)(Handle, uint32_t, size_t, void*, size_t*);
   using GetInfoOnDevice = Status (*)(Handle, Handle, uint32_t, size_t, void*, size_t*);
   using Action = Status (*)(Handle);
+  using SetPointer = Status (*)(Handle kernel, uint32_t index, const void*);
+  using Copy = Status (*)(Handle queue, uint32_t blocking, void* destination, const void* source,
+                          size_t, uint32_t, const Handle*, Handle*);
+  using AllocateOnDevice = void* (*)(Handle context, Handle device, const uint64_t* properties,
+                                     size_t, uint32_t alignment, Status*);
 
   // Loads a vendor's library for good, and binds the functions of its first platform.
   explicit Api(const std::string& library);
@@ -67,8 +85,17 @@ struct Api {
   Status (*enqueue_kernel)(Handle queue, Handle kernel, uint32_t rank, const size_t* offset,
                            const size_t* global, const size_t* local, uint32_t, const Handle*,
                            Handle*);
+  void* (*svm_allocate)(Handle context, uint64_t flags, size_t, uint32_t alignment);
+  void (*svm_free)(Handle context, void*);
+  Copy svm_copy;
+  SetPointer svm_set_argument;
   // Intel's extensions; null where they are missing.
-  Status (*set_pointer_argument)(Handle, uint32_t, const void*);
+  AllocateOnDevice usm_allocate_device;
+  AllocateOnDevice usm_allocate_shared;
+  void* (*usm_allocate_host)(Handle context, const uint64_t*, size_t, uint32_t, Status*);
+  Status (*usm_free)(Handle context, void*);
+  Copy usm_copy;
+  SetPointer usm_set_argument;
   Status (*get_function_pointer)(Handle device, Handle program, const char*, uint64_t*);
 };
 

@@ -3,11 +3,10 @@
 #include <algorithm>
 
 #include "base/error.h"
+#include "driver/build_options.h"
 
 namespace jaxe::driver::opencl {
 namespace {
-
-constexpr size_t kLongestLog = 4000;
 
 // The include guard of the header in which Intel's CPU runtime declares its sub-group functions.
 // Parsing that takes a third of the time of a small build.
@@ -42,6 +41,7 @@ class ClModule final : public Module, public std::enable_shared_from_this<ClModu
   std::shared_ptr<const Kernel> kernel(const KernelSource& source) const override {
     const Api& api = context_.api;
     auto kernel = std::make_shared<ClKernel>();
+    kernel->context = &context_;
     kernel->module = shared_from_this();
     kernel->name = source.name;
     Status status = 0;
@@ -81,22 +81,36 @@ class ClModule final : public Module, public std::enable_shared_from_this<ClModu
   bool direct_calls_;
 };
 
+// Intel's compilers take 2.0 whatever the device says, and fail on 3.0 for some.
+std::string build_options_for(const Context& context) {
+  const bool is_version_3 = !context.has_usm && context.text(kDeviceVersion) >= "OpenCL 3";
+  return build_options(is_version_3 ? "CL3.0" : "CL2.0",
+                       context.number(kDeviceSingleFpConfig) & kCorrectlyRoundedDivideSqrt);
+}
+
 }  // namespace
+
+void ClKernel::enqueue(Handle queue, std::span<void* const> arguments, int64_t group_count,
+                       int64_t group_size) const {
+  const Api& api = context->api;
+  const Api::SetPointer set = context->has_usm ? api.usm_set_argument : api.svm_set_argument;
+  const size_t global = group_count * group_size;
+  const size_t local = group_size;
+  const std::lock_guard lock(mutex);
+  for (size_t index = 0; index < arguments.size(); ++index) {
+    check(set(handle.get(), index, arguments[index]), "set a kernel's argument");
+  }
+  check(api.enqueue_kernel(queue, handle.get(), 1, nullptr, &global, &local, 0, nullptr, nullptr),
+        "launch a kernel");
+}
 
 ClBuilder::ClBuilder(const Context& context, const std::string& machine, bool direct_calls)
     : context_(context),
       direct_calls_(direct_calls),
-      options_("-cl-std=CL2.0 -cl-denorms-are-zero -w") {
-  const Api::GetInfo get_info = context.api.get_device_info;
-  if (query<uint64_t>(get_info, context.device, kDeviceSingleFpConfig) &
-      kCorrectlyRoundedDivideSqrt) {
-    options_ += " -cl-fp32-correctly-rounded-divide-sqrt";
-  }
-  binary_format_ =
-      concat("opencl\n", query_list<std::string>(get_info, context.device, kDeviceName), "\n",
-             query_list<std::string>(get_info, context.device, kDriverVersion), "\n", machine, "\n",
-             options_, "\n", direct_calls ? as_plain_function({"name", "text"}) : "");
-}
+      options_(build_options_for(context)),
+      binary_format_(concat("opencl\n", context.text(kDeviceName), "\n",
+                            context.text(kDriverVersion), "\n", machine, "\n", options_, "\n",
+                            direct_calls ? as_plain_function({"name", "text"}) : "")) {}
 
 std::shared_ptr<const Module> ClBuilder::build(std::span<const KernelSource> sources) {
   std::string text;
@@ -107,21 +121,25 @@ std::shared_ptr<const Module> ClBuilder::build(std::span<const KernelSource> sou
   const char* start = text.c_str();
   Status status = 0;
   Owned program(
-      context_.api.create_program_with_source(context_.handle, 1, &start, nullptr, &status),
+      context_.api.create_program_with_source(context_.handle(), 1, &start, nullptr, &status),
       context_.api.release_program);
   check(status, "create a program");
   const bool are_plain = std::all_of(sources.begin(), sources.end(),
                                      [](const auto& source) { return source.plain_function; });
-  return finish(std::move(program),
-                are_plain ? concat(options_, kWithoutSubGroupHeader) : options_);
+  std::string options = options_;
+  if (are_plain && !context_.is_intel_gpu) options += kWithoutSubGroupHeader;
+  if (context_.is_intel_gpu && use_large_allocations(sources)) {
+    options += " -cl-intel-greater-than-4GB-buffer-required";
+  }
+  return finish(std::move(program), options);
 }
 
 std::shared_ptr<const Module> ClBuilder::load(std::string_view binary) {
   const char* start = binary.data();
   const size_t size = binary.size();
   Status status = 0;
-  Owned program(context_.api.create_program_with_binary(context_.handle, 1, &context_.device, &size,
-                                                        &start, nullptr, &status),
+  Owned program(context_.api.create_program_with_binary(context_.handle(), 1, &context_.device,
+                                                        &size, &start, nullptr, &status),
                 context_.api.release_program);
   check(status, "load a program's binary");
   return finish(std::move(program), options_);
@@ -134,8 +152,7 @@ std::shared_ptr<const Module> ClBuilder::finish(Owned program, const std::string
   if (status != 0) {
     const auto log = query_list<std::string>(api.get_program_build_info, program.get(),
                                              context_.device, kProgramBuildLog);
-    fail(ErrorCode::kInternal, "OpenCL could not build the kernels (error ", status, "):\n",
-         log.substr(0, kLongestLog));
+    fail_build("OpenCL", status, log);
   }
   return std::make_shared<ClModule>(context_, std::move(program), direct_calls_);
 }

@@ -9,21 +9,18 @@
 #include <mutex>
 
 #include "driver/driver.h"
-#include "driver/opencl/api.h"
+#include "driver/opencl/context.h"
 
 namespace jaxe::driver::opencl {
-
-// Lives as long as the process.
-struct Context {
-  const Api& api;
-  Handle device = nullptr;
-  Handle handle = nullptr;
-};
 
 struct ClKernel final : Kernel {
   using Function = void (*)(const uintptr_t* arguments, const uintptr_t* group, void* runtime);
   static constexpr size_t kLeadingArguments = 2;
 
+  void enqueue(Handle queue, std::span<void* const> arguments, int64_t group_count,
+               int64_t group_size) const;
+
+  const Context* context = nullptr;
   std::shared_ptr<const Module> module;
 
   // Either the code and the stack that it needs,
@@ -48,7 +45,7 @@ class ClBuilder final : public Builder {
 
   const Context& context_;
   const bool direct_calls_;
-  std::string options_;
+  const std::string options_;
   std::string binary_format_;
 };
 

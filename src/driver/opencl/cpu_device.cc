@@ -32,41 +32,16 @@ int64_t cache_bytes(int level, int64_t otherwise) {
   return bytes > 0 ? bytes : otherwise;
 }
 
-DeviceInfo describe(const Api& api, Handle device) {
-  const auto text = [&](Query what) {
-    const auto answer = query_list<std::string>(api.get_device_info, device, what);
-    return answer.substr(0, answer.find_last_not_of(' ') + 1);
-  };
-  // Answers are 4 or 8 bytes wide, and little-endian.
-  const auto number = [&](Query what) { return query<int64_t>(api.get_device_info, device, what); };
-  DeviceInfo info{.name = text(kDeviceName),
-                  .vendor = text(kDeviceVendor),
-                  .driver_version = text(kDriverVersion),
-                  .is_cpu = true,
-                  .memory_bytes = number(kDeviceGlobalMemorySize)};
+DeviceInfo describe_cpu(const Context& context) {
+  DeviceInfo info = context.describe({});
+  info.is_cpu = true;
   Target& target = info.target;
-  target.has_fp64 = number(kDeviceDoubleFpConfig) != 0;
-  target.compute_units = static_cast<int>(number(kDeviceMaxComputeUnits));
-  target.vector_bytes = static_cast<int>(number(kDeviceNativeFloatWidth) * sizeof(float));
+  target.vector_bytes = static_cast<int>(context.number(kDeviceNativeFloatWidth) * sizeof(float));
   target.vector_registers = target.vector_bytes >= 64 ? 32 : 16;
   target.l1_cache_bytes = cache_bytes(_SC_LEVEL1_DCACHE_SIZE, target.l1_cache_bytes);
   target.l2_cache_bytes = cache_bytes(_SC_LEVEL2_CACHE_SIZE, target.l2_cache_bytes);
-  for (const size_t size :
-       query_list<std::vector<size_t>>(api.get_device_info, device, kDeviceSubGroupSizes)) {
-    target.sub_group_sizes.push_back(static_cast<int>(size));
-  }
-  target.max_work_group_size = number(kDeviceMaxWorkGroupSize);
-  target.local_memory_bytes = number(kDeviceLocalMemorySize);
-  target.max_argument_bytes =
-      number(kDeviceMaxParameterSize) - int64_t{ClKernel::kLeadingArguments * sizeof(uintptr_t)};
+  target.max_argument_bytes -= int64_t{ClKernel::kLeadingArguments * sizeof(uintptr_t)};
   return info;
-}
-
-Context create_context(const Api& api, Handle device) {
-  Status status = 0;
-  Handle handle = api.create_context(nullptr, 1, &device, nullptr, nullptr, &status);
-  check(status, "create a context");
-  return {api, device, handle};
 }
 
 bool can_call_directly(const Api& api, const DeviceInfo& info) {
@@ -77,8 +52,8 @@ bool can_call_directly(const Api& api, const DeviceInfo& info) {
 // What the devices of one platform share.
 struct Machine {
   Machine(const Api& api, Handle device, const std::string& library)
-      : context(create_context(api, device)),
-        info(describe(api, device)),
+      : context(api, device),
+        info(describe_cpu(context)),
         direct_builder(context, instruction_sets(), can_call_directly(api, info)),
         queue_builder(context, instruction_sets(), false),
         parallel_builder(direct_builder, {build_program_path(), library},
@@ -103,15 +78,20 @@ class CpuDevice final : public Device {
  public:
   CpuDevice(Machine& machine, const CpuOptions& options)
       : machine_(machine),
+        info_(machine.info),
         builder_(machine.builder_for(options)),
-        memory_(options.shareable_memory) {}
+        memory_(options.shareable_memory) {
+    info_.node_id = options.number;
+  }
 
-  const DeviceInfo& info() const override { return machine_.info; }
+  const DeviceInfo& info() const override { return info_; }
   Builder& builder() override { return builder_; }
 
   std::unique_ptr<Queue> create_queue() override {
     return make_cpu_queue(machine_.context, machine_.workers);
   }
+
+  NativeDevice native() override { return machine_.context.native(); }
 
   void* allocate(int64_t size, MemoryKind kind) override {
     return size <= info().memory_bytes ? memory_.allocate(size, kind) : nullptr;
@@ -123,8 +103,12 @@ class CpuDevice final : public Device {
     return memory_.find(pointer);
   }
 
+  Export export_memory(void* base) override { return memory_.export_memory(base); }
+  void* import_memory(const Export& exported) override { return memory_.import_memory(exported); }
+
  private:
   Machine& machine_;
+  DeviceInfo info_;
   Builder& builder_;
   MappedMemory memory_;
 };
@@ -133,7 +117,7 @@ class IntelCpuPlatform final : public CpuPlatform {
  public:
   explicit IntelCpuPlatform(const std::string& library) : library_(library), api_(library) {
     if (api_.get_device_ids(api_.platform, kDeviceTypeCpu, 1, &device_, nullptr) != 0 ||
-        !api_.set_pointer_argument) {
+        !api_.usm_set_argument) {
       fail(ErrorCode::kNotFound, library, " offers no CPU device with unified memory");
     }
   }

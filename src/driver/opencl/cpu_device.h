@@ -9,6 +9,7 @@
 namespace jaxe::driver::opencl {
 
 struct CpuOptions {
+  int number = 0;  // tells the devices apart
   bool shareable_memory = false;
   // Off, every kernel goes through an OpenCL queue, as on a runtime that we do not know.
   bool direct_calls = true;

@@ -7,6 +7,7 @@
 
 #include "base/error.h"
 #include "base/shape.h"
+#include "driver/limits.h"
 
 namespace jaxe::driver::opencl {
 namespace {
@@ -42,12 +43,10 @@ class CpuQueue final : public Queue {
   void launch(const Kernel& any_kernel, std::span<void* const> arguments, int64_t group_count,
               int64_t group_size) override {
     const auto& kernel = static_cast<const ClKernel&>(any_kernel);
-    if (arguments.size() != kernel.argument_count) {
-      invalid("the kernel ", kernel.name, " takes ", kernel.argument_count, " arguments, not ",
-              arguments.size());
-    }
+    check_arguments(kernel, arguments.size());
     if (group_count <= 0) return;
-    if (!kernel.function) return enqueue(kernel, arguments, group_count, group_size);
+    if (!kernel.function)
+      return kernel.enqueue(native_handle(), arguments, group_count, group_size);
     if (group_size != 1 || arguments.size() > kMaxArguments) {
       invalid("the kernel ", kernel.name, " cannot run as a plain function");
     }
@@ -71,12 +70,7 @@ class CpuQueue final : public Queue {
   }
 
   void* native_handle() override {
-    if (!queue_) {
-      Status status = 0;
-      queue_ = {context_.api.create_queue(context_.handle, context_.device, nullptr, &status),
-                context_.api.release_queue};
-      check(status, "create a queue");
-    }
+    if (!queue_) queue_ = context_.create_queue();
     in_flight_ = true;
     return queue_.get();
   }
@@ -95,21 +89,6 @@ class CpuQueue final : public Queue {
       for (int64_t group = 0; group < group_count; ++group) run_group(group);
     };
     const Thread roomy("jaxe-kernel", run_all, stack_bytes + Thread::kStackBytes);
-  }
-
-  void enqueue(const ClKernel& kernel, std::span<void* const> arguments, int64_t group_count,
-               int64_t group_size) {
-    const Api& api = context_.api;
-    const size_t global = group_count * group_size;
-    const size_t local = group_size;
-    const std::lock_guard lock(kernel.mutex);
-    for (size_t index = 0; index < arguments.size(); ++index) {
-      check(api.set_pointer_argument(kernel.handle.get(), index, arguments[index]),
-            "set a kernel's argument");
-    }
-    check(api.enqueue_kernel(native_handle(), kernel.handle.get(), 1, nullptr, &global, &local, 0,
-                             nullptr, nullptr),
-          "launch a kernel");
   }
 
   const Context& context_;

@@ -1,0 +1,25 @@
+// Intel's offline compiler, which turns OpenCL C into the SPIR-V that Level Zero takes.
+#pragma once
+
+#include <cstdint>
+#include <string>
+
+namespace jaxe::driver::level_zero {
+
+class Ocloc {
+ public:
+  // Raises an error if the library is missing.
+  Ocloc();
+
+  std::string to_spirv(const std::string& source, uint32_t pci_id,
+                       const std::string& options) const;
+
+ private:
+  int (*invoke_)(uint32_t, const char** arguments, uint32_t, const char** sources,
+                 const uint64_t* source_sizes, const char** source_names, uint32_t, const char**,
+                 const uint64_t*, const char**, uint32_t* output_count, char*** outputs,
+                 uint64_t** output_sizes, char*** output_names);
+  int (*free_outputs_)(uint32_t*, char***, uint64_t**, char***);
+};
+
+}  // namespace jaxe::driver::level_zero

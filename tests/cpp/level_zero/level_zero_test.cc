@@ -1,0 +1,146 @@
+// Discovery, and what only the Level Zero driver does, on the stand-in. Run each test in a process
+// of its own, as ctest does.
+
+#include <sys/wait.h>
+#include <unistd.h>
+
+#include "../driver/bench.h"
+#include "driver/discovery.h"
+#include "stand_in/stand_in.h"
+
+namespace jaxe::driver {
+namespace {
+
+void set(const char* name, const char* value) { setenv(name, value, 1); }
+
+std::string chosen_by(const std::string& selector) {
+  std::vector<std::string> names;
+  for (const auto& device : open_devices({.device_selector = selector})) {
+    names.push_back(device->info().is_cpu ? "cpu" : device->info().name);
+  }
+  return join(names, ", ");
+}
+
+std::shared_ptr<Device> gpu() { return open_devices({.device_selector = "level_zero:*"}).front(); }
+
+TEST(Discovery, TakesCardsBeforeTheIntegratedGpu) {
+  set("STAND_IN_GPUS", "integrated,card,card");
+  EXPECT_EQ(chosen_by("*:*"), "card 1, card 2");
+  EXPECT_EQ(chosen_by(" Level_Zero:GPU "), "card 1, card 2");
+  EXPECT_EQ(chosen_by("level_zero:0"), "integrated 0");
+  EXPECT_EQ(chosen_by("level_zero:0,2"), "card 2, integrated 0");
+  EXPECT_EQ(chosen_by("!level_zero:1"), "card 2");
+  EXPECT_EQ(chosen_by("level_zero:*;!level_zero:1,2"), "integrated 0");
+  EXPECT_EQ(stand_in_count("contexts"), 0);
+}
+
+TEST(Discovery, TakesTheCpuOnlyWithoutAGpu) {
+  EXPECT_TRUE(require_device({.device_selector = "*:cpu,gpu"}));
+  EXPECT_FALSE(require_device({.device_selector = "opencl:cpu"}));
+  EXPECT_FALSE(require_device({.device_selector = "!*:gpu"}));
+  EXPECT_FALSE(require_device({.device_selector = "*:*", .target = "pvc"}));
+}
+
+TEST(Discovery, SaysWhyThereIsNoDevice) {
+  set("STAND_IN_GPUS", "");
+  expect_error("Level Zero finds no GPU", [] { chosen_by("level_zero:gpu"); });
+  expect_error("ONEAPI_DEVICE_SELECTOR=cuda:*", [] { chosen_by("cuda:*"); });
+  expect_error("no-such.so", [] { open_devices({.opencl_driver = "no-such.so"}); });
+  for (const char* bad :
+       {"gpu", "level0:gpu", "level_zero:", "*:1.x", "*:0.0.0", "*:99999999999"}) {
+    expect_error("is not valid", [&] { chosen_by(bad); });
+  }
+}
+
+TEST(Discovery, ListsTilesAsDevicesInAFlatHierarchy) {
+  set("STAND_IN_GPUS", "tiled,tiled");
+  EXPECT_EQ(chosen_by("*:gpu"), "tiled 0.0, tiled 0.1, tiled 1.0, tiled 1.1");
+  EXPECT_EQ(chosen_by("level_zero:*.*"), chosen_by("*:gpu"));
+  EXPECT_EQ(chosen_by("level_zero:2"), "tiled 1.0");
+}
+
+TEST(Discovery, ListsCardsInACompositeHierarchy) {
+  set("STAND_IN_GPUS", "tiled,tiled");
+  set("ZE_FLAT_DEVICE_HIERARCHY", "COMPOSITE");
+  EXPECT_EQ(chosen_by("*:gpu"), "tiled 0, tiled 1");
+  EXPECT_EQ(chosen_by("level_zero:*.*;!level_zero:0"), "tiled 1.0, tiled 1.1");
+  EXPECT_EQ(chosen_by("level_zero:0.1,1"), "tiled 0.1, tiled 1");
+  Bench card(gpu());
+  expect_error("striped", [&] { card.device->export_memory(card.allocate(1)); });
+}
+
+TEST(LevelZero, DescribesAGpuFromTheDriversAnswers) {
+  Target expected = posing_as_gpu("mtl");
+  EXPECT_EQ(gpu()->info().target, expected);
+  EXPECT_EQ(gpu()->info().memory_bytes, int64_t{6} << 30);
+  EXPECT_EQ(gpu()->info().driver_version, "1.3.7");
+}
+
+TEST(LevelZero, StagesLargeCopiesOnTheCopyEngineWithPooledEvents) {
+  Bench bench(gpu());
+  bench.upload(counting(100));
+  EXPECT_EQ(stand_in_count("engine copies"), 0);
+  const int64_t events = stand_in_count("events");
+  const Numbers numbers = counting(3'000'000);
+  EXPECT_EQ(bench.download(bench.upload(numbers), numbers.size()), numbers);
+  EXPECT_GT(stand_in_count("engine copies"), 2);
+  EXPECT_EQ(stand_in_count("events"), events);
+}
+
+TEST(LevelZero, RecordsARunOnceUntilMemoryIsReleased) {
+  Bench bench(gpu());
+  const auto step = bench.build(kStep);
+  uint32_t* x = bench.upload({1, 0});
+  const auto run = [&](uint64_t key) {
+    bench.queue->run_fixed({key}, [&] { bench.launch(*step, {x, x + 1}, 1); });
+  };
+  for (int turn = 0; turn < 4; ++turn) run(0);
+  EXPECT_EQ(stand_in_count("recordings"), 1);
+  EXPECT_EQ(stand_in_count("replays"), 3);
+  bench.device->release(bench.device->allocate(64, MemoryKind::kDevice));
+  run(0);
+  EXPECT_EQ(stand_in_count("recordings"), 2);
+  EXPECT_EQ(bench.download(x, 1), Numbers{243});
+  // Enough to push recordings out while they run.
+  for (uint64_t turn = 0; turn < 400; ++turn) run(1 + turn / 2);
+  bench.queue->finish();
+}
+
+TEST(LevelZero, ReachesTheEndOfAnAllocationAbove4GiB) {
+  Bench bench(gpu());
+  KernelSource source = kStep;
+  source.large_allocations = true;
+  const auto step = bench.build(source);
+  constexpr size_t kCount = size_t{5} << 28;
+  uint32_t* last = bench.allocate(kCount) + kCount - 1;
+  bench.launch(*step, {last, bench.upload({9})}, 1);
+  EXPECT_EQ(bench.download(last, 1), Numbers{9});
+}
+
+TEST(LevelZero, ReportsALostDevice) {
+  set("STAND_IN_LOST_AFTER", "0");
+  Bench bench(gpu());
+  const auto step = bench.build(kStep);
+  uint32_t* x = bench.upload({1});
+  bench.launch(*step, {x, x}, 1);
+  expect_error("the GPU was lost", [&] { bench.queue->finish(); });
+  expect_error("the GPU was lost", [&] { bench.download(x, 1); });
+}
+
+TEST(LevelZero, RefusesAForkedChildAndFreesNothingThere) {
+  auto bench = std::make_unique<Bench>(gpu());
+  uint32_t* x = bench->upload({1});
+  if (fork() == 0) {
+    expect_error("fork()", [&] { bench->download(x, 1); });
+    expect_error("fork()", [&] { bench->allocate(1); });
+    bench.reset();
+    _exit(HasFailure());
+  }
+  int status = -1;
+  wait(&status);
+  EXPECT_EQ(status, 0);
+  EXPECT_EQ(bench->download(x, 1), Numbers{1});
+}
+
+}  // namespace
+}  // namespace jaxe::driver
