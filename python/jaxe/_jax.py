@@ -8,6 +8,7 @@ from typing import Any, NamedTuple
 
 from jax._src import array, buffer_callback, callback, config, dlpack, xla_bridge
 from jax._src.interpreters import mlir
+from jax._src.lax import linalg
 from jax._src.lib import _jax as jaxlib
 from jax._src.lib import xla_client
 from jax._src.lib.mlir import ir
@@ -34,6 +35,7 @@ _LAPACK_PRIMITIVES = frozenset(
         "lu",
         "ormqr",
         "schur",
+        "spsolve",
         "svd",
         "triangular_solve",
         "tridiagonal",
@@ -99,9 +101,20 @@ def install_lowering_rules() -> None:
     rules = mlir._platform_specific_lowerings[PLATFORM]
     for primitive in [p for p in rules if p.name in _PLAIN_PRIMITIVES]:
         del rules[primitive]
-    for primitive, rule in mlir._platform_specific_lowerings["cpu"].items():
+
+    def borrow(primitive: Any) -> None:
         if primitive.name in _LAPACK_PRIMITIVES:
-            rules[primitive] = rule
+            rules[primitive] = cpu_rules[primitive]
+
+    def register(stock: Any, prim: Any, rule: Any, platform: Any = None, *a: Any, **k: Any) -> None:
+        stock(prim, rule, platform, *a, **k)
+        if platform == "cpu":
+            borrow(prim)
+
+    cpu_rules = mlir._platform_specific_lowerings["cpu"]
+    for primitive in cpu_rules:
+        borrow(primitive)
+    _intercept(mlir.register_lowering, register)  # jax.experimental.sparse may be imported later
     _intercept(callback.emit_python_callback, _lower_as_on_gpu)
     _intercept(buffer_callback._buffer_callback_lowering, _lower_as_on_gpu)
 
@@ -197,3 +210,34 @@ def ports_of(code: bytes) -> list[Port]:
                 strings = {a.name: a.attr.value for a in named if isinstance(a.attr, ir.StringAttr)}
                 ports.append(Port(role, position, getattr(value_type, "rank", 0), strings))
     return ports
+
+
+def _lower_if(applies: Callable[..., bool], primitive: Any, rule: Callable[..., Any]) -> None:
+    """Uses `rule` where `applies(*operand types, **parameters)`, and elsewhere the rule so far."""
+    otherwise = mlir._platform_specific_lowerings[PLATFORM].get(primitive)
+    otherwise = (otherwise or mlir._lowerings[primitive]).rule
+
+    def choose(ctx: Any, *args: Any, **params: Any) -> Any:
+        return (rule if applies(*ctx.avals_in, **params) else otherwise)(ctx, *args, **params)
+
+    mlir.register_lowering(primitive, choose, platform=PLATFORM)
+
+
+def lower_generically_if(applies: Callable[..., bool], name: str) -> None:
+    primitive = next(p for p in mlir._lowerings if p.name == name)
+    _lower_if(applies, primitive, mlir._lowerings[primitive].rule)
+
+
+def lower_as_function_if(applies: Callable[..., bool], primitive: Any, function: Any) -> None:
+    _lower_if(
+        applies, primitive, mlir.lower_fun(function, multiple_results=primitive.multiple_results)
+    )
+
+
+def lower_eigh_by_jacobi_if(applies: Callable[..., bool]) -> None:
+    tpu_rule = mlir._platform_specific_lowerings["tpu"][linalg.eigh_p].rule
+
+    def jacobi(ctx: Any, operand: Any, **params: Any) -> Any:
+        return tpu_rule(ctx, operand, **params | {"algorithm": linalg.EighImplementation.JACOBI})
+
+    _lower_if(applies, linalg.eigh_p, jacobi)

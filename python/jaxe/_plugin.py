@@ -13,7 +13,7 @@ from pathlib import Path
 
 import jax
 
-from jaxe import _dlpack, _ffi, _front_end, _jax, _library
+from jaxe import _dlpack, _ffi, _front_end, _jax, _library, _lowerings
 
 logger = logging.getLogger("jaxe")
 
@@ -66,6 +66,7 @@ def initialize() -> None:
     _library.set_front_end(_front_end.convert)
     _library.set_log(_log)
     _jax.install_lowering_rules()
+    _lowerings.install()
     _ffi.install()
     _dlpack.install()
     atexit.register(_stop_calling_python)

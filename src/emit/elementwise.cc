@@ -36,7 +36,6 @@ constexpr std::pair<Opcode, std::string_view> kFloatBuiltins[] = {
     {Opcode::kLog, "log"},
     {Opcode::kLog1p, "log1p"},
     {Opcode::kLog2, "log2"},
-    {Opcode::kPower, "pow"},
     {Opcode::kRemainder, "fmod"},
     {Opcode::kRoundNearestAfz, "round"},
     {Opcode::kRoundNearestEven, "rint"},
@@ -54,6 +53,14 @@ Value float_extreme(bool is_maximum, Value a, Value b) {
   const Value either = is_maximum ? max(a, b) : min(a, b);
   const Value tie = is_maximum ? as_unsigned(a) & as_unsigned(b) : as_unsigned(a) | as_unsigned(b);
   return select(a != a, a, select(a == b, bitcast(tie, a.scalar()), either));
+}
+
+// The built-in can lose the sign of a result that it flushes to zero.
+Value float_power(Value base, Value exponent) {
+  const auto is_whole = [](Value x) { return kernel::call("rint", {x}) == x; };
+  const Value is_odd = is_whole(exponent) & ~is_whole(exponent * 0.5);
+  const Value power = kernel::call("pow", {base, exponent});
+  return select(is_odd, kernel::call("copysign", {power, base}), power);
 }
 
 Value apply_float(Opcode opcode, const std::vector<Value>& operands) {
@@ -77,6 +84,8 @@ Value apply_float(Opcode opcode, const std::vector<Value>& operands) {
       return float_extreme(true, a, b);
     case Opcode::kMinimum:
       return float_extreme(false, a, b);
+    case Opcode::kPower:
+      return float_power(a, b);
     case Opcode::kSign:
       return select(a > 0, 1, select(a < 0, -1, a));
     case Opcode::kLogistic:

@@ -1,0 +1,100 @@
+"""Where jaxe wants other HLO for a primitive than JAX would give it."""
+
+import math
+from collections.abc import Callable
+from functools import partial
+from typing import Any
+
+import jax.numpy as jnp
+from jax import Array, lax
+
+from jaxe import _jax
+
+# Up to this size a factorization is generated code, which stays on the device and can share a
+# kernel with its neighbours. Beyond it LAPACK is faster.
+_SMALL_MATRIX = 16
+
+
+def _is_small(*operands: Any, **_: Any) -> bool:
+    matrix = operands[0]
+    return (
+        _has_static_shape(*operands) and matrix.size > 0 and max(matrix.shape[-2:]) <= _SMALL_MATRIX
+    )
+
+
+def _has_static_shape(*operands: Any) -> bool:
+    return all(isinstance(extent, int) for operand in operands for extent in operand.shape)
+
+
+def _wants_jacobi(matrix: Any, *, algorithm: Any, subset_by_index: Any, **_: Any) -> bool:
+    if subset_by_index is not None:
+        return False
+    if algorithm is None:
+        return _is_small(matrix) and math.prod(matrix.shape[:-2]) > 1
+    return algorithm is lax.linalg.EighImplementation.JACOBI
+
+
+def _is_real(x: Any, **_: Any) -> bool:
+    return jnp.issubdtype(x.dtype, jnp.floating)
+
+
+def _is_complex(x: Any, **_: Any) -> bool:
+    return jnp.issubdtype(x.dtype, jnp.complexfloating)
+
+
+def _widened(function: Callable[[Array], Array], x: Array, **_: Any) -> Array:
+    """A narrow float is rounded once, at the end."""
+    return function(x.astype(jnp.float32) if x.dtype.itemsize < 4 else x).astype(x.dtype)
+
+
+def _half_exp(x: Array) -> Array:
+    """exp(x) / 2, without overflowing early. JAX's exp(x - log 2) loses up to 500 ulps."""
+    root = lax.exp(x * 0.5)
+    return root * 0.5 * root
+
+
+def _sinh(x: Array) -> Array:
+    size = abs(x)
+    near = lax.expm1(size)
+    return jnp.copysign(jnp.where(size < 40, (near + near / (near + 1)) * 0.5, _half_exp(size)), x)
+
+
+def _cosh(x: Array) -> Array:
+    half = _half_exp(abs(x))
+    return jnp.maximum(half + 0.25 / half, 1)
+
+
+def _times_i(z: Array) -> Array:
+    return lax.complex(-z.imag, z.real)
+
+
+def _complex_sinh(z: Array) -> Array:
+    """JAX's difference of two exponentials cancels near zero."""
+    return _times_i(lax.sin(-_times_i(z)))
+
+
+def _complex_cosh(z: Array) -> Array:
+    return lax.cos(_times_i(z))
+
+
+def _asin(x: Array) -> Array:
+    return lax.atan2(x, lax.sqrt((1 - x) * (1 + x)))
+
+
+def _logistic(x: Array) -> Array:
+    return 1 / (1 + lax.exp(-x))
+
+
+def install() -> None:
+    for name in ("cholesky", "geqrf", "householder_product", "lu", "triangular_solve"):
+        _jax.lower_generically_if(_is_small, name)
+    _jax.lower_eigh_by_jacobi_if(_wants_jacobi)
+    for primitive, function in {
+        lax.asin_p: _asin,
+        lax.cosh_p: _cosh,
+        lax.logistic_p: _logistic,
+        lax.sinh_p: _sinh,
+    }.items():
+        _jax.lower_as_function_if(_is_real, primitive, partial(_widened, function))
+    _jax.lower_as_function_if(_is_complex, lax.cosh_p, _complex_cosh)
+    _jax.lower_as_function_if(_is_complex, lax.sinh_p, _complex_sinh)
