@@ -38,7 +38,7 @@ demo: $(VENV)/.jaxe $(VENV)/.examples
 
 test: cpp-tests $(VENV)/.development
 	VIRTUAL_ENV=$(abspath $(VENV)) ctest --test-dir $(BUILD) --parallel $(JOBS) --output-on-failure --no-tests=error
-	$(RUN) -m pytest --quiet $(ARGS)
+	$(RUN) -m pytest --quiet --numprocesses $(JOBS) --maxprocesses 8 $(ARGS)
 
 bench: $(VENV)/.jaxe
 	$(RUN) benchmarks/speed.py $(ARGS)

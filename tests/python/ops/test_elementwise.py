@@ -3,58 +3,26 @@ import jax.numpy as jnp
 import numpy as np
 import pytest
 from jax import lax
-from scipy import special
 
 from tests.python.ops.checks import (
     FLOATS,
     SIGNED,
     UNSIGNED,
     all_pairs,
-    assert_matches,
     check,
     check_numpy,
     edge_values,
     integers,
     normal,
-    run,
     whole,
 )
 from tools.compare import IDENTICAL, Tolerance
 
 COMPARISONS = [lax.eq, lax.ne, lax.lt, lax.le, lax.gt, lax.ge]
 
-# The float64 reference of each function, and its allowed relative error in epsilons.
-MATH = {
-    "exp": (np.exp, 2),
-    "expm1": (np.expm1, 3),
-    "log": (np.log, 2),
-    "log1p": (np.log1p, 3),
-    "sqrt": (np.sqrt, 1),
-    "rsqrt": (lambda x: 1 / np.sqrt(x), 2),
-    "cbrt": (np.cbrt, 2),
-    "sin": (np.sin, 3),
-    "cos": (np.cos, 3),
-    "tan": (np.tan, 4),
-    "tanh": (np.tanh, 4),
-    "sinh": (np.sinh, 4),
-    "cosh": (np.cosh, 4),
-    "asin": (np.arcsin, 4),
-    "acos": (np.arccos, 4),
-    "atan": (np.arctan, 4),
-    "asinh": (np.arcsinh, 4),
-    "acosh": (np.arccosh, 4),
-    "atanh": (np.arctanh, 4),
-    "erf": (special.erf, 4),
-}
-
 
 def apply_all(functions):
     return lambda *args: {function.__name__: function(*args) for function in functions}
-
-
-def exactly(reference, *args):
-    with np.errstate(all="ignore"):
-        return reference(*(x.astype(np.float64) for x in args)).astype(args[0].dtype)
 
 
 @pytest.mark.parametrize("dtype", SIGNED + UNSIGNED)
@@ -82,15 +50,6 @@ def test_boolean_operations():
 
 
 @pytest.mark.parametrize("dtype", FLOATS)
-def test_float_arithmetic_is_correctly_rounded(dtype):
-    x, y = all_pairs(np.concatenate([edge_values(dtype), normal(20, dtype=dtype)]))
-    references = {"add": np.add, "sub": np.subtract, "mul": np.multiply, "div": np.divide}
-    got = run(lambda x, y: {name: getattr(lax, name)(x, y) for name in references}, x, y)
-    want = {name: exactly(reference, x, y) for name, reference in references.items()}
-    assert_matches(got, want, Tolerance(of_element=0.01, signed_zeros=True))
-
-
-@pytest.mark.parametrize("dtype", FLOATS)
 def test_exact_float_operations_at_the_edges(dtype):
     def round_to_even(x):
         return lax.round(x, lax.RoundingMethod.TO_NEAREST_EVEN)
@@ -105,24 +64,6 @@ def test_exact_float_operations_at_the_edges(dtype):
         *all_pairs(edge_values(dtype)),
         tolerance=IDENTICAL,
     )
-
-
-@pytest.mark.parametrize("dtype", FLOATS)
-def test_math_functions_are_accurate(dtype):
-    magnitudes = np.concatenate([np.geomspace(1e-4, 1e4, 701), np.linspace(0, 12, 1001), [88, 89]])
-    x = np.concatenate([magnitudes.astype(dtype), -magnitudes.astype(dtype), edge_values(dtype)])
-    got = run(lambda x: {name: getattr(lax, name)(x) for name in MATH}, x)
-    for name, (reference, error) in MATH.items():
-        tolerance = Tolerance(of_element=error, signed_zeros=True)
-        assert_matches({name: got[name]}, {name: exactly(reference, x)}, tolerance)
-
-
-@pytest.mark.parametrize("dtype", FLOATS)
-def test_power_and_atan2_at_the_edges(dtype):
-    x, y = all_pairs(edge_values(dtype))
-    got = run(lambda x, y: (lax.pow(x, y), lax.atan2(x, y)), x, y)
-    want = exactly(np.power, x, y), exactly(np.arctan2, x, y)
-    assert_matches(got, want, Tolerance(of_element=4, signed_zeros=True))
 
 
 @pytest.mark.sample

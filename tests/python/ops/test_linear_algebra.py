@@ -1,0 +1,102 @@
+import jax
+import jax.numpy as jnp
+import numpy as np
+import pytest
+from jax import lax
+from jax.scipy import linalg
+
+from tests.python.ops import checks
+from tests.python.ops.checks import assert_matches, check, check_numpy, normal, run, with_gradient
+from tools.compare import Tolerance
+
+FACTORIZED = Tolerance(of_largest=100)
+
+# Generated code, and LAPACK.
+SHAPES = [(19, 5, 5), (2, 40, 40)]
+
+
+def matrices(shape, dtype="float32"):
+    """Well conditioned, with rows in an order that needs pivoting."""
+    a = normal(*shape) + (1j * normal(*shape, seed=1) if dtype == "complex64" else 0)
+    return (a + 3 * shape[-1] ** 0.5 * np.eye(*shape[-2:])[::-1]).astype(dtype)
+
+
+def eigh_up_to_signs(a):
+    ramp = np.arange(a.shape[-1]).astype(a.dtype)
+    values, vectors = jnp.linalg.eigh(a + np.diag(10 * ramp))  # which keeps the values apart
+    return (vectors * (values + ramp)[..., None, :]) @ vectors.conj().mT
+
+
+FUNCTIONS = {
+    "cholesky": lambda a: jnp.linalg.cholesky(a @ a.conj().mT),
+    "solve": lambda a: jnp.linalg.solve(a, a[..., :3] + 1),
+    "triangular solve": lambda a: lax.linalg.triangular_solve(a[..., ::-1, :], a, transpose_a=True),
+    "qr": lambda a: jnp.concatenate(jnp.linalg.qr(a), -1),
+    "eigh": eigh_up_to_signs,
+    "svd": lambda a: jnp.linalg.svd(a, compute_uv=False),
+}
+
+
+@pytest.mark.parametrize(
+    ("shape", "dtype"), [*((s, "float32") for s in SHAPES), (SHAPES[0], "complex64")]
+)
+@pytest.mark.parametrize("name", FUNCTIONS)
+def test_factorization_and_its_gradient(name, shape, dtype):
+    check(with_gradient(FUNCTIONS[name]), matrices(shape, dtype), tolerance=FACTORIZED)
+
+
+@pytest.mark.parametrize("shape", [(3, 4, 7), (7, 4), (1, 1), (2, 0, 0)])
+def test_lu_pivots_as_lapack_does(shape):
+    check(lax.linalg.lu, normal(*shape), tolerance=FACTORIZED)
+
+
+def test_singular_and_indefinite_matrices():
+    def factorize(singular, indefinite):
+        return lax.linalg.lu(singular), jnp.linalg.det(singular), jnp.linalg.cholesky(indefinite)
+
+    singular = np.float32([[0, 1, 2, 3], [0, 2, 4, 6], [0, 0, 0, 0], [0, 4, 1, 1]])
+    check(
+        factorize, singular, np.float32([[[1, 2], [2, 1]], [[4, 2], [2, 2]]]), tolerance=FACTORIZED
+    )
+
+
+def test_routines_that_only_lapack_has():
+    def factorize(a):
+        tridiagonal = lax.linalg.tridiagonal(a + a.T)
+        pivoted = linalg.qr(a, pivoting=True)
+        return jnp.linalg.eig(a), linalg.schur(a), linalg.hessenberg(a), tridiagonal, pivoted
+
+    check(factorize, normal(6, 6), tolerance=FACTORIZED)
+
+
+@pytest.mark.sample
+def test_small_batched_solves_in_a_loop_stay_on_the_device():
+    def simulate(a, b):
+        def step(x, _):
+            return jax.vmap(jnp.linalg.solve)(a, x + b), None
+
+        return lax.scan(step, b, length=5)[0]
+
+    a, b = matrices((33, 6, 6)), normal(33, 6)
+    check(simulate, a, b, tolerance=FACTORIZED)
+    with jax.default_device(jax.devices(checks.PLATFORM)[0]):
+        assert "lapack" not in jax.jit(simulate).lower(a, b).as_text()
+
+
+@pytest.mark.parametrize("shape", [(1,), (3, 64), (2, 360), (5, 97), (2, 4099), (6, 5, 14)])
+def test_fourier_transforms_of_any_length(shape):
+    def transform(xp, x, z):
+        half = xp.fft.rfftn(x)
+        return xp.fft.fft(z), xp.fft.ifftn(z), half, xp.fft.irfftn(half, shape, range(len(shape)))
+
+    x = normal(*shape)
+    check_numpy(transform, x, x + 1j * normal(*shape, seed=1), tolerance=Tolerance(of_largest=16))
+
+
+def test_tridiagonal_solve():
+    lower, upper, b = normal(9, seed=1), normal(9, seed=2), normal(9, 2)
+    lower[0] = upper[-1] = 0
+    diagonal = normal(9) + 5
+    matrix = np.diag(lower[1:], -1) + np.diag(diagonal) + np.diag(upper[:-1], 1)
+    got = run(lax.linalg.tridiagonal_solve, lower, diagonal, upper, b)
+    assert_matches(got, np.linalg.solve(matrix, b), FACTORIZED)
