@@ -2,7 +2,7 @@
 
 #include <algorithm>
 
-#include "base/text.h"
+#include "base/error.h"
 
 namespace jaxe::emit {
 namespace {
@@ -21,25 +21,37 @@ constexpr int64_t kMostCalls = 100;
 // Longer functions hide the cost of their launches.
 constexpr double kMostCyclesPerCall = 500;
 
+// A launch makes no more calls than this, so that it ends long before a GPU's watchdog fires, and
+// the host can interrupt an endless loop.
+constexpr int64_t kMostCallsInLaunch = 1 << 19;
+
 // The source of a merged function, and the launch that runs it.
 class Region {
  public:
   explicit Region(const Library& library) : library_(&library) {}
 
-  // Returns false, leaving the region unfit for use, if the thunk must be launched by the host.
-  bool add(const Thunk& thunk, int64_t repeats = 1) {
-    if (const auto* launch = std::get_if<KernelThunk>(&thunk.action))
-      return add_call(*launch, repeats);
-    if (const auto* copy = std::get_if<CopyThunk>(&thunk.action)) return add_copy(*copy);
-    if (const auto* loop = std::get_if<WhileThunk>(&thunk.action)) return add_loop(*loop, repeats);
-    const auto* conditional = std::get_if<ConditionalThunk>(&thunk.action);
-    return conditional != nullptr && add_conditional(*conditional, repeats);
+  // Up to `trips` iterations of the loop. All of these return false, leaving the region unfit for
+  // use, if some thunk must be launched by the host.
+  bool add_trips(const WhileThunk& loop, int64_t trips, int64_t repeats = 1) {
+    if (trips > kMostCallsInLaunch / repeats) return false;
+    repeats *= std::max<int64_t>(trips, 1);
+    body_ += concat("  #pragma unroll 1\n  for (int trip = 0; trip < ", trips, "; ++trip) {\n");
+    if (!loop.trip_count) {
+      if (!add_all(loop.condition, repeats)) return false;
+      decide_on("*" + pointer(loop.predicate));
+      body_ += "  if (!decision) break;\n";
+    }
+    const bool is_serial = add_all(loop.body, repeats);
+    body_ += "  }\n";
+    return is_serial;
   }
+
+  int64_t calls_made() const { return calls_made_; }
 
   bool pays(const Target& target) const {
     const bool is_tiny =
         is_gpu(target) || cycles_ <= kMostCyclesPerCall * static_cast<double>(calls_);
-    return calls_ <= kMostCalls && is_tiny &&
+    return calls_ > 0 && calls_ <= kMostCalls && calls_made_ <= kMostCallsInLaunch && is_tiny &&
            std::ssize(launch_.arguments) * 8 <= target.max_argument_bytes;
   }
 
@@ -64,6 +76,16 @@ class Region {
     if (slot == slots.end()) slot = slots.insert(slot, {slice.slot, 0, 0});
     slot->size = std::max(slot->size, slice.offset + slice.size);
     return concat("(s", slot - slots.begin(), " + ", slice.offset, ')');
+  }
+
+  bool add(const Thunk& thunk, int64_t repeats) {
+    if (const auto* launch = std::get_if<KernelThunk>(&thunk.action))
+      return add_call(*launch, repeats);
+    if (const auto* copy = std::get_if<CopyThunk>(&thunk.action)) return add_copy(*copy);
+    if (const auto* loop = std::get_if<WhileThunk>(&thunk.action))
+      return loop->trip_count && add_trips(*loop, *loop->trip_count, repeats);
+    const auto* conditional = std::get_if<ConditionalThunk>(&thunk.action);
+    return conditional != nullptr && add_conditional(*conditional, repeats);
   }
 
   bool add_all(const Sequence& thunks, int64_t repeats) {
@@ -102,6 +124,7 @@ class Region {
     launch_.flops += launch.flops * repeats;
     launch_.bytes_accessed += launch.bytes_accessed * repeats;
     ++calls_;
+    calls_made_ += repeats;
     cycles_ += callee.cycles;
     return true;
   }
@@ -119,21 +142,6 @@ class Region {
     }
     synchronize();
     return copy.source.size <= kLargestCopyBytes;
-  }
-
-  bool add_loop(const WhileThunk& loop, int64_t repeats) {
-    body_ += "  #pragma unroll 1\n";
-    if (loop.trip_count) {
-      body_ += concat("  for (long trip = 0; trip < ", *loop.trip_count, "l; ++trip) {\n");
-    } else {
-      body_ += "  for (;;) {\n";
-      if (!add_all(loop.condition, repeats)) return false;
-      decide_on("*" + pointer(loop.predicate));
-      body_ += "  if (!decision) break;\n";
-    }
-    const bool is_serial = add_all(loop.body, repeats * loop.trip_count.value_or(1));
-    body_ += "  }\n";
-    return is_serial;
   }
 
   bool add_conditional(const ConditionalThunk& conditional, int64_t repeats) {
@@ -155,9 +163,27 @@ class Region {
   kernel::Needs needs_;
   std::vector<int32_t> callees_;
   KernelThunk launch_;
-  int64_t calls_ = 0;
+  int64_t calls_ = 0;  // in the source
+  int64_t calls_made_ = 0;
   double cycles_ = 0;
 };
+
+// The host repeats a launch of `most_trips` for as long as the loop goes on.
+void append_launches(const Thunk& thunk, int64_t most_trips, Library& library, Sequence& thunks) {
+  const auto& loop = std::get<WhileThunk>(thunk.action);
+  const auto launch = [&](int64_t trips) {
+    Region region(library);
+    if (!region.add_trips(loop, trips)) internal("a loop no longer fits in a kernel");
+    return Thunk{region.finish(library), thunk.label, thunk.source};
+  };
+  if (!loop.trip_count || *loop.trip_count >= most_trips) {
+    WhileThunk outer{loop.condition, loop.predicate, {launch(most_trips)}};
+    if (loop.trip_count) outer.trip_count = *loop.trip_count / most_trips;
+    thunks.push_back({std::move(outer), thunk.label, thunk.source});
+  }
+  if (loop.trip_count.value_or(0) % most_trips != 0)
+    thunks.push_back(launch(*loop.trip_count % most_trips));
+}
 
 }  // namespace
 
@@ -171,14 +197,18 @@ std::vector<Sequence*> inner_sequences(Thunk& thunk) {
 }
 
 void merge_small_loops(Sequence& thunks, Library& library, const Target& target) {
+  Sequence merged;
   for (Thunk& thunk : thunks) {
-    Region region(library);
-    if (std::holds_alternative<WhileThunk>(thunk.action) && region.add(thunk) &&
-        region.pays(target)) {
-      thunk.action = region.finish(library);
+    const auto* loop = std::get_if<WhileThunk>(&thunk.action);
+    Region one_trip(library);
+    if (loop != nullptr && one_trip.add_trips(*loop, 1) && one_trip.pays(target)) {
+      append_launches(thunk, kMostCallsInLaunch / one_trip.calls_made(), library, merged);
+      continue;
     }
     for (Sequence* inner : inner_sequences(thunk)) merge_small_loops(*inner, library, target);
+    merged.push_back(std::move(thunk));
   }
+  thunks = std::move(merged);
 }
 
 }  // namespace jaxe::emit

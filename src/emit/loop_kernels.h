@@ -1,5 +1,5 @@
 // Turns a whole loop of tiny launches, with the loops and conditionals inside it, into one kernel
-// that calls their functions in turn. The loop then never returns to the host, and the OpenCL
+// that calls their functions in turn. The loop then rarely returns to the host, and the OpenCL
 // compiler can keep its state in registers.
 #pragma once
 

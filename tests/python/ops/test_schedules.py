@@ -55,3 +55,11 @@ def test_half_precision_products_of_awkward_sizes(dtype):
         return [jnp.einsum(*form, preferred_element_type="float32") for form in forms]
 
     check(products, whole(70, 45, dtype=dtype), whole(45, 67, dtype=dtype))
+
+
+def test_loops_too_long_for_one_launch():
+    def loops(x, limit):
+        counted = lax.fori_loop(0, 700_001, lambda i, x: x * 3 + i, x)
+        return counted, lax.fori_loop(0, limit, lambda i, x: x * 5 + i, x)
+
+    check(loops, whole(3, dtype="int32"), jnp.int32(400_003))
