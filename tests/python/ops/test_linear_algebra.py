@@ -23,7 +23,8 @@ def matrices(shape, dtype="float32"):
 
 def eigh_up_to_signs(a):
     ramp = np.arange(a.shape[-1]).astype(a.dtype)
-    values, vectors = jnp.linalg.eigh(a + np.diag(10 * ramp))  # which keeps the values apart
+    # The values stay apart, and small: JAX's gradient relies on 1 + w - w being 1.
+    values, vectors = jnp.linalg.eigh(a / 30 + np.diag(ramp))
     return (vectors * (values + ramp)[..., None, :]) @ vectors.conj().mT
 
 
