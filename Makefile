@@ -3,7 +3,7 @@
 define USAGE
 make demo [TEXT=file]   train a small transformer on the oneapi device
 make test               run the C++ and the Python tests
-make bench              time everyday programs beside XLA:CPU
+make bench              measure speed, compile time and memory beside XLA:CPU
 make conformance        run JAX's primitive harnesses against XLA:CPU
 make fuzz               run random programs against XLA:CPU
 make lint               check the layout, style and types of all code
@@ -41,7 +41,7 @@ test: cpp-tests $(VENV)/.development
 	$(RUN) -m pytest --quiet --numprocesses $(JOBS) --maxprocesses 8 $(ARGS)
 
 bench: $(VENV)/.jaxe
-	$(RUN) benchmarks/speed.py $(ARGS)
+	$(RUN) -m benchmarks.report $(ARGS)
 
 conformance fuzz: $(VENV)/.jaxe $(VENV)/.development
 	$(RUN) -m tools.$@ $(ARGS)
