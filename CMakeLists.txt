@@ -53,7 +53,7 @@ target_compile_definitions(jaxe_pjrt PRIVATE JAXE_VERSION="${PROJECT_VERSION}")
 file(GLOB bindings CONFIGURE_DEPENDS src/bindings/*.cc)
 add_library(jaxe MODULE ${bindings})
 target_link_libraries(jaxe PRIVATE jaxe_pjrt)
-target_link_options(jaxe PRIVATE LINKER:--undefined=GetPjrtApi LINKER:--no-undefined
+target_link_options(jaxe PRIVATE LINKER:--undefined=GetPjrtApi LINKER:--no-undefined LINKER:--build-id
                     LINKER:--version-script=${PROJECT_SOURCE_DIR}/src/bindings/exports.map)
 add_executable(jaxe-build src/build_program/main.cc)
 target_link_libraries(jaxe-build PRIVATE jaxe_driver)

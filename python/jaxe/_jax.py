@@ -6,7 +6,7 @@ import types
 from collections.abc import Callable
 from typing import Any, NamedTuple
 
-from jax._src import array, buffer_callback, callback, config, dlpack, xla_bridge
+from jax._src import array, buffer_callback, callback, compilation_cache, config, dlpack, xla_bridge
 from jax._src.interpreters import mlir
 from jax._src.lax import linalg
 from jax._src.lib import _jax as jaxlib
@@ -95,6 +95,15 @@ def _lower_as_on_gpu(stock: Callable[..., Any], ctx: Any, *args: Any, **kwargs: 
     if tuple(ctx.module_context.platforms) == (PLATFORM,):
         ctx = ctx.replace(module_context=_AsCuda(ctx.module_context))
     return stock(ctx, *args, **kwargs)
+
+
+def allow_compilation_cache() -> None:
+    """JAX uses its persistent cache only on platforms that it lists, and ours is not listed."""
+    is_cache_used = compilation_cache.is_cache_used
+    listed: Any = types.SimpleNamespace(platform="gpu")
+    compilation_cache.is_cache_used = lambda backend: is_cache_used(
+        listed if backend.platform == PLATFORM else backend
+    )
 
 
 def install_lowering_rules() -> None:
@@ -201,11 +210,11 @@ def ports_of(code: bytes) -> list[Port]:
         module = jaxlib.mlir.deserialize_portable_artifact(code, context)
         main = ir.SymbolTable(module.operation)["main"]
         signature = ir.FunctionType(ir.TypeAttr(main.attributes["function_type"]).value)
-        for role, types, key in [
+        for role, value_types, key in [
             ("parameter", signature.inputs, "arg_attrs"),
             ("result", signature.results, "res_attrs"),
         ]:
-            for position, value_type in enumerate(types):
+            for position, value_type in enumerate(value_types):
                 named = main.attributes[key][position] if key in main.attributes else ()
                 strings = {a.name: a.attr.value for a in named if isinstance(a.attr, ir.StringAttr)}
                 ports.append(Port(role, position, getattr(value_type, "rank", 0), strings))

@@ -63,6 +63,7 @@ def initialize() -> None:
         logger.warning("jaxe is off: %s.", error)
         return
     _jax.register_plugin(_library.PATH, _GPU_PRIORITY if is_gpu else _CPU_PRIORITY)
+    _jax.allow_compilation_cache()
     _library.set_front_end(_front_end.convert)
     _library.set_log(_log)
     _jax.install_lowering_rules()

@@ -19,7 +19,13 @@ struct Header {
   void* extensions = nullptr;
 };
 
-enum class ExtensionType : int { kLayouts = 4, kFfi = 5, kShardings = 19, kTransforms = 24 };
+enum class ExtensionType : int {
+  kProfiler = 1,
+  kLayouts = 4,
+  kFfi = 5,
+  kShardings = 19,
+  kTransforms = 24
+};
 
 struct Extension {
   size_t struct_size;

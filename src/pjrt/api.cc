@@ -83,6 +83,8 @@ Api::Api()
   define_client_entries(*this);
   define_buffer_entries(*this);
   define_executable_entries(*this);
+  define_serialization_entries(*this);
+  define_profiler_entries(*this);
   define_layout_entries(*this);
   define_ffi_entries(*this);
   define_transform_entries(*this);

@@ -49,13 +49,12 @@ class Api {
     define(name, [](Action<Object>& args) { delete args.self; });
   }
 
+  Entry& slot(std::string_view name);
   void add(Extension& extension);
 
  private:
   // Past the entries of the version that we report are more that fail, for callers who do not look.
   static constexpr size_t kCapacity = 192;
-
-  Entry& slot(std::string_view name);
 
   size_t struct_size_;
   const Extension* extensions_ = nullptr;
@@ -72,6 +71,8 @@ void define_event_entries(Api& api);
 void define_client_entries(Api& api);
 void define_buffer_entries(Api& api);
 void define_executable_entries(Api& api);
+void define_serialization_entries(Api& api);
+void define_profiler_entries(Api& api);
 void define_layout_entries(Api& api);
 void define_ffi_entries(Api& api);
 void define_transform_entries(Api& api);

@@ -66,6 +66,12 @@ std::string assignment_to(const Device& device) {
       .data();
 }
 
+// The rest of a CPU's description only tunes the kernels.
+std::string architecture_of(const Device& device) {
+  const driver::DeviceInfo& info = device.runtime->info();
+  return info.is_cpu ? info.target.name : concat(info.name, " as ", info.target.name);
+}
+
 ConvertedModule convert(std::string_view format, std::string_view code) {
   if (format == "hlo") return {std::string(code)};
   if (format == "hlo_with_config") return {std::string(bytes_at(code, kModule))};
@@ -115,12 +121,23 @@ std::unique_ptr<LoadedExecutable> compile(const Client& client, std::string_view
   set_memory_kinds(result.program.parameters, module.parameter_memory_kinds);
   set_memory_kinds(result.program.results, module.result_memory_kinds);
 
+  return load(client, {.program = std::make_shared<program::Program>(std::move(result.program)),
+                       .optimized_module = with_config(result.optimized_module),
+                       .options = std::string(options),
+                       .fingerprint = digest_of(result.optimized_module).hex(),
+                       .architecture = architecture_of(device)});
+}
+
+std::unique_ptr<LoadedExecutable> load(const Client& client, Compiled compiled,
+                                       const runtime::KernelBinaries& binaries) {
+  Device& device = assigned_device(client, compiled.options);
+  if (compiled.architecture != architecture_of(device)) {
+    fail(ErrorCode::kFailedPrecondition, "the executable was compiled for ", compiled.architecture,
+         ", and the device is ", architecture_of(device));
+  }
+  const auto adopted = device.runtime->kernels().adopt(binaries);
   auto loaded = std::make_unique<LoadedExecutable>();
-  loaded->compiled = std::make_shared<Compiled>(
-      Compiled{.program = std::make_shared<program::Program>(std::move(result.program)),
-               .optimized_module = with_config(result.optimized_module),
-               .options = std::string(options),
-               .fingerprint = digest_of(result.optimized_module).hex()});
+  loaded->compiled = std::make_shared<Compiled>(std::move(compiled));
   loaded->device = &device;
   loaded->device_assignment = assignment_to(device);
   loaded->executable =

@@ -28,6 +28,7 @@ struct Compiled {
   std::string optimized_module;  // an HloModuleProtoWithConfig
   std::string options;           // the CompileOptionsProto as it came
   std::string fingerprint;
+  std::string architecture;  // devices that differ in this cannot run each other's programs
 };
 
 struct LoadedExecutable {
@@ -40,5 +41,9 @@ struct LoadedExecutable {
 
 std::unique_ptr<LoadedExecutable> compile(const Client& client, std::string_view format,
                                           std::string_view code, std::string_view options);
+
+// On the device that its options name.
+std::unique_ptr<LoadedExecutable> load(const Client& client, Compiled compiled,
+                                       const runtime::KernelBinaries& binaries = {});
 
 }  // namespace jaxe::pjrt

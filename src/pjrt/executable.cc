@@ -119,9 +119,8 @@ void define_loaded_entries(Api& api) {
   using Self = LoadedExecutable;
   api.define_destructor<Self>("LoadedExecutable_Destroy");
   api.define("LoadedExecutable_Execute", [](ExecuteArgs& args) { execute(args); });
-  api.define("LoadedExecutable_GetExecutable", [](Query<Self, Executable*>& args) {
-    args.answer = new Executable(args.self->compiled);
-  });
+  api.define("LoadedExecutable_GetExecutable",
+             [](Query<Self, Executable*>& args) { args.answer = new Executable(*args.self); });
   api.define("LoadedExecutable_AddressableDevices", [](Query<Self, List<Device*>>& args) {
     args.answer = std::span(&args.self->device, 1);
   });
@@ -176,8 +175,11 @@ Executable::Ports::Ports(const std::vector<program::Port>& ports) {
   for (const Layout& layout : owned_layouts) layouts.push_back(&layout);
 }
 
-Executable::Executable(std::shared_ptr<const Compiled> source)
-    : compiled(std::move(source)), parameters(program().parameters), results(program().results) {
+Executable::Executable(const LoadedExecutable& source)
+    : compiled(source.compiled),
+      loaded(source.executable),
+      parameters(program().parameters),
+      results(program().results) {
   const program::Cost cost = program::cost(program());
   costs = {{"flops", static_cast<float>(cost.flops)},
            {"bytes accessed", static_cast<float>(cost.bytes_accessed)}};

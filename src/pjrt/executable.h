@@ -20,7 +20,7 @@ struct TextList {
 };
 
 struct Executable {
-  explicit Executable(std::shared_ptr<const Compiled> source);
+  explicit Executable(const LoadedExecutable& source);
 
   const program::Program& program() const { return *compiled->program; }
 
@@ -37,6 +37,7 @@ struct Executable {
   };
 
   std::shared_ptr<const Compiled> compiled;
+  std::weak_ptr<const runtime::Executable> loaded;  // for the binaries of its kernels
   Ports parameters;
   Ports results;
   std::vector<NamedValue> costs;

@@ -37,7 +37,7 @@ Executable::Executable(Device& device, std::shared_ptr<const program::Program> p
     if (call) call_sites_.emplace_back(device, *call);
     if (call || (loop && !loop->trip_count)) has_steady_duration_ = false;
   });
-  build_kernels();
+  kernels_ = device.kernels().get(kernel_sources());
   const std::string& constants = program_->constants;
   constants_ = device.default_memory().pool->allocate(std::ssize(constants));
   device.with_queue([&](driver::Queue& queue) {
@@ -45,7 +45,7 @@ Executable::Executable(Device& device, std::shared_ptr<const program::Program> p
   });
 }
 
-void Executable::build_kernels() {
+std::vector<driver::KernelSource> Executable::kernel_sources() const {
   const bool cpu_schedule = device_.info().target.schedule == Target::Schedule::kCpu;
   std::vector<driver::KernelSource> sources;
   for (const program::Kernel& kernel : program_->kernels) {
@@ -62,7 +62,7 @@ void Executable::build_kernels() {
           size_class(program_->slots[argument.slot].size) > driver::kLargestSmallAllocation;
     }
   });
-  kernels_ = device_.kernels().get(sources);
+  return sources;
 }
 
 void Executable::check_arguments(std::span<Buffer* const> arguments) const {

@@ -31,6 +31,7 @@ class Executable : public std::enable_shared_from_this<Executable> {
 
   Device& device() const { return device_; }
   const program::Program& program() const { return *program_; }
+  KernelBinaries kernel_binaries() const { return device_.kernels().binaries_of(kernel_sources()); }
 
   // Deletes the donated arguments and starts the program. Wrong arguments raise an error and change
   // nothing; whatever goes wrong later is in the results' event.
@@ -39,7 +40,7 @@ class Executable : public std::enable_shared_from_this<Executable> {
  private:
   friend class Execution;
 
-  void build_kernels();
+  std::vector<driver::KernelSource> kernel_sources() const;
   void check_arguments(std::span<Buffer* const> arguments) const;
 
   Device& device_;

@@ -126,10 +126,7 @@ void Execution::run(const program::Thunk& thunk) {
 }
 
 void Execution::run_and_record(const program::Thunk& thunk) {
-  if (std::holds_alternative<program::WhileThunk>(thunk.action) ||
-      std::holds_alternative<program::ConditionalThunk>(thunk.action)) {
-    return run(thunk);
-  }
+  if (!is_activity(thunk)) return run(thunk);
   queue_->finish();
   const Clock::time_point start = Clock::now();
   run(thunk);

@@ -1,11 +1,21 @@
 #include "runtime/kernel_cache.h"
 
+#include <algorithm>
 #include <unordered_set>
 
 #include "base/error.h"
 #include "base/hash.h"
 
 namespace jaxe::runtime {
+namespace {
+
+std::string key_of(const driver::KernelSource& source) {
+  return digest_of(
+             concat(source.plain_function, source.large_allocations, source.name, source.text))
+      .hex();
+}
+
+}  // namespace
 
 KernelCache::KernelCache(driver::Builder& builder, const std::string& cache_dir)
     : builder_(builder), disk_(cache_dir, builder.binary_format()) {}
@@ -17,15 +27,13 @@ Kernels KernelCache::get(std::span<const driver::KernelSource> sources) {
   std::unordered_set<std::string> in_batch;
   std::unique_lock building(build_mutex_, std::defer_lock);
   for (const driver::KernelSource& source : sources) {
-    const std::string key =
-        digest_of(concat(source.plain_function, source.large_allocations, source.name, source.text))
-            .hex();
+    const std::string key = key_of(source);
     ModulePtr module = find_live(key);
     if (!module && !building.owns_lock()) {
       building.lock();
       module = find_live(key);
     }
-    if (!module) module = load(key);
+    if (!module) module = find_on_disk(key);
     if (!module && in_batch.insert(key).second) {
       missing.push_back(source);
       batch.keys.push_back(key);
@@ -47,18 +55,45 @@ Kernels KernelCache::get(std::span<const driver::KernelSource> sources) {
   return kernels;
 }
 
+KernelBinaries KernelCache::binaries_of(std::span<const driver::KernelSource> sources) {
+  KernelBinaries binaries{builder_.binary_format()};
+  std::unordered_map<ModulePtr, size_t> positions;
+  for (const driver::KernelSource& source : sources) {
+    const std::string key = key_of(source);
+    const ModulePtr module = find_live(key);
+    if (!module) continue;
+    const auto [position, is_new] = positions.try_emplace(module, binaries.batches.size());
+    if (is_new) binaries.batches.push_back({.binary = module->binary()});
+    binaries.batches[position->second].keys.push_back(key);
+  }
+  return binaries;
+}
+
+std::vector<KernelCache::ModulePtr> KernelCache::adopt(const KernelBinaries& binaries) {
+  std::vector<ModulePtr> modules;
+  if (binaries.format != builder_.binary_format()) return modules;
+  const auto is_live = [this](const std::string& key) { return find_live(key) != nullptr; };
+  for (const DiskCache::Batch& batch : binaries.batches) {
+    if (!std::all_of(batch.keys.begin(), batch.keys.end(), is_live)) modules.push_back(load(batch));
+  }
+  return modules;
+}
+
 KernelCache::ModulePtr KernelCache::find_live(const std::string& key) {
   const std::lock_guard lock(mutex_);
   const auto entry = modules_.find(key);
   return entry == modules_.end() ? nullptr : entry->second.lock();
 }
 
-KernelCache::ModulePtr KernelCache::load(const std::string& key) {
+KernelCache::ModulePtr KernelCache::find_on_disk(const std::string& key) {
+  const std::optional<DiskCache::Batch> batch = disk_.find(key);
+  return batch ? load(*batch) : nullptr;
+}
+
+KernelCache::ModulePtr KernelCache::load(const DiskCache::Batch& batch) {
   try {
-    const std::optional<DiskCache::Batch> batch = disk_.find(key);
-    if (!batch) return nullptr;
-    ModulePtr module = builder_.load(batch->binary);
-    remember(batch->keys, module);
+    ModulePtr module = builder_.load(batch.binary);
+    remember(batch.keys, module);
     return module;
   } catch (const Error&) {
     return nullptr;  // what the driver refuses is built again

@@ -17,17 +17,29 @@ namespace jaxe::runtime {
 
 using Kernels = std::vector<std::shared_ptr<const driver::Kernel>>;
 
+// Built kernels, for another process.
+struct KernelBinaries {
+  std::string format;
+  std::vector<DiskCache::Batch> batches;
+};
+
 class KernelCache {
  public:
+  using ModulePtr = std::shared_ptr<const driver::Module>;
+
   KernelCache(driver::Builder& builder, const std::string& cache_dir);
 
   Kernels get(std::span<const driver::KernelSource> sources);
 
- private:
-  using ModulePtr = std::shared_ptr<const driver::Module>;
+  // Of those kernels that are alive.
+  KernelBinaries binaries_of(std::span<const driver::KernelSource> sources);
+  // Lets get() find these kernels for as long as the result lives, if the driver can load them.
+  std::vector<ModulePtr> adopt(const KernelBinaries& binaries);
 
+ private:
   ModulePtr find_live(const std::string& key);
-  ModulePtr load(const std::string& key);
+  ModulePtr find_on_disk(const std::string& key);
+  ModulePtr load(const DiskCache::Batch& batch);
   void remember(const std::vector<std::string>& keys, const ModulePtr& module);
 
   driver::Builder& builder_;

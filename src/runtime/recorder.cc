@@ -3,6 +3,8 @@
 #include <mutex>
 #include <utility>
 
+#include "runtime/device.h"
+
 namespace jaxe::runtime {
 namespace {
 
@@ -16,8 +18,8 @@ LiveRecorders& live_recorders() {
   return *recorders;
 }
 
-Activity describe(Device& device, const program::Program& program, const program::Thunk* thunk) {
-  Activity activity{.device = &device, .program = program.name};
+Activity describe(const program::Program& program, const program::Thunk* thunk) {
+  Activity activity{.program = program.name, .name = program.name};
   if (!thunk) return activity;
   activity.label = thunk->label;
   activity.source = thunk->source;
@@ -42,6 +44,12 @@ Activity describe(Device& device, const program::Program& program, const program
 
 }  // namespace
 
+bool is_activity(const program::Thunk& thunk) {
+  return std::holds_alternative<program::KernelThunk>(thunk.action) ||
+         std::holds_alternative<program::CopyThunk>(thunk.action) ||
+         std::holds_alternative<program::CustomCallThunk>(thunk.action);
+}
+
 std::atomic<int> Recorder::live_count_ = 0;
 
 Recorder::Recorder(size_t most_calls) : most_calls_(most_calls) {
@@ -62,16 +70,19 @@ Recording Recorder::take() {
   return std::exchange(recording_, {});
 }
 
-void Recorder::report(Device& device, const std::shared_ptr<const program::Program>& program,
-                      const program::Thunk* thunk, Interval interval) {
-  const void* const key = thunk ? static_cast<const void*>(thunk) : program.get();
+template <typename Describe>
+void Recorder::report(const Key& key, const std::shared_ptr<const void>& owner, Interval interval,
+                      Describe describe) {
   const std::lock_guard lock(live_recorders().mutex);
   for (Recorder* recorder : live_recorders().all) {
     Recording& recording = recorder->recording_;
-    Known& known = recorder->known_[&device][key];
-    if (!known.program) {
-      known = {program, recording.activities.size()};
-      recording.activities.push_back(describe(device, *program, thunk));
+    const auto [entry, is_new] = recorder->known_.try_emplace(key);
+    Known& known = entry->second;
+    if (is_new) {
+      known = {recording.activities.size(), owner};
+      Activity& added = recording.activities.emplace_back(describe());
+      added.device = std::get<Device*>(key);
+      added.device_id = added.device->id();
     }
     Activity& activity = recording.activities[known.activity];
     ++activity.calls;
@@ -82,6 +93,24 @@ void Recorder::report(Device& device, const std::shared_ptr<const program::Progr
       ++recording.dropped_calls;
     }
   }
+}
+
+void Recorder::report(Device& device, const std::shared_ptr<const program::Program>& program,
+                      const program::Thunk* thunk, Interval interval) {
+  const void* const subject = thunk ? static_cast<const void*>(thunk) : program.get();
+  report({&device, subject, 0}, program, interval, [&] { return describe(*program, thunk); });
+}
+
+Recorder::Transfer::Transfer(Device& device, const char* direction, int64_t bytes)
+    : device_(device), direction_(direction), bytes_(bytes) {
+  if (any_is_live()) start_ = Clock::now();
+}
+
+Recorder::Transfer::~Transfer() {
+  if (!start_) return;
+  report({&device_, direction_, bytes_}, nullptr, {*start_, Clock::now()}, [this] {
+    return Activity{.kind = Activity::Kind::kTransfer, .name = direction_, .bytes = bytes_};
+  });
 }
 
 }  // namespace jaxe::runtime

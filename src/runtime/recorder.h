@@ -6,9 +6,10 @@
 
 #include <atomic>
 #include <chrono>
+#include <map>
 #include <memory>
 #include <string>
-#include <unordered_map>
+#include <tuple>
 #include <vector>
 
 #include "program/program.h"
@@ -19,14 +20,15 @@ class Device;
 
 using Clock = std::chrono::steady_clock;
 
-// One thunk of a program on one device, or the program as a whole.
+// One thunk of a program on one device, the program as a whole, or a transfer.
 struct Activity {
-  enum class Kind : uint8_t { kProgram, kKernel, kCopy, kCustomCall };
+  enum class Kind : uint8_t { kProgram, kKernel, kCopy, kCustomCall, kTransfer };
 
   Kind kind = Kind::kProgram;
   Device* device = nullptr;
+  int device_id = 0;  // outlives the device
   std::string program;
-  std::string name;  // of the kernel or the handler
+  std::string name;  // of the kernel, the handler or the program
   std::string label;
   std::string source;
   int64_t flops = 0;  // of one call, as are the bytes
@@ -34,6 +36,9 @@ struct Activity {
   int64_t calls = 0;
   Clock::duration time{};
 };
+
+// Control flow is none: only what it runs.
+bool is_activity(const program::Thunk& thunk);
 
 struct Interval {
   Clock::time_point start;
@@ -66,17 +71,38 @@ class Recorder {
   static void report(Device& device, const std::shared_ptr<const program::Program>& program,
                      const program::Thunk* thunk, Interval interval);
 
- private:
-  struct Known {
-    std::shared_ptr<const program::Program> program;  // so that no other takes its addresses
-    size_t activity = 0;
+  // Reports the time that it lives as a transfer.
+  class Transfer {
+   public:
+    Transfer(Device& device, const char* direction, int64_t bytes);
+    Transfer(const Transfer&) = delete;
+    ~Transfer();
+
+   private:
+    Device& device_;
+    const char* direction_;
+    int64_t bytes_;
+    std::optional<Clock::time_point> start_;
   };
+
+ private:
+  // A thunk, a program, or a transfer's direction and size.
+  using Key = std::tuple<Device*, const void*, int64_t>;
+
+  struct Known {
+    size_t activity = 0;
+    std::shared_ptr<const void> owner;  // so that nothing else takes the address in the key
+  };
+
+  template <typename Describe>
+  static void report(const Key& key, const std::shared_ptr<const void>& owner, Interval interval,
+                     Describe describe);
 
   static std::atomic<int> live_count_;
 
   const size_t most_calls_;
   Recording recording_;
-  std::unordered_map<Device*, std::unordered_map<const void*, Known>> known_;
+  std::map<Key, Known> known_;
 };
 
 }  // namespace jaxe::runtime

@@ -1,5 +1,6 @@
 #include "runtime/transfer.h"
 
+#include "runtime/recorder.h"
 #include "runtime/transpose_plan.h"
 
 namespace jaxe::runtime {
@@ -41,6 +42,7 @@ class ToHostTask final : public ReadTask {
         plan_(buffer.shape(), strides, byte_strides(buffer.shape())) {}
 
   void run() override {
+    const Recorder::Transfer recorded(*source->space().device, "copy to host", source->size());
     if (plan_.is_plain_copy()) {
       return copy_on(*source->space().device, data_, source->data(), source->size());
     }
@@ -58,6 +60,7 @@ struct ToSpaceTask final : ReadTask {
 
   void run() override {
     Device& device = *destination->space().device;
+    const Recorder::Transfer recorded(device, "copy between memories", source->size());
     const auto copy = [&](const char* contents) {
       copy_on(device, destination->data(), contents, source->size());
     };
@@ -74,6 +77,7 @@ StoragePtr copy_from_host(const MemorySpace& space, const Shape& shape, const vo
                           std::span<const int64_t> strides) {
   const TransposePlan plan(shape, byte_strides(shape), strides);
   auto storage = std::make_shared<Storage>(space, shape.byte_size(), Event::succeeded());
+  const Recorder::Transfer recorded(*space.device, "copy from host", storage->size());
   if (plan.is_plain_copy()) {
     copy_on(*space.device, storage->data(), data, storage->size());
   } else if (space.host_can_access) {
