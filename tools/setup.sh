@@ -75,10 +75,8 @@ venv() {
   local version
   version=$(version_of "$python")
   [[ -n $version ]] || die "jaxe needs Python $OLDEST_PYTHON or newer. Name one with PYTHON=path."
-  # Debian splits these parts off its own Python.
+  # Debian splits this part off its own Python.
   "$python" -c 'import ensurepip' 2>/dev/null || packages "python$version-venv"
-  [[ -e $("$python" -c 'import sysconfig; print(sysconfig.get_path("include"))')/Python.h ]] ||
-    packages "python$version-dev"
 
   [[ -x $folder/bin/pip ]] || step "Creating $folder with Python $version" "$python" -m venv "$folder"
   mapfile -t requirements < <("$python" -c 'import tomllib

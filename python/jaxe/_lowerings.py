@@ -16,14 +16,12 @@ _SMALL_MATRIX = 16
 
 
 def _is_small(*operands: Any, **_: Any) -> bool:
+    """False for the types that LAPACK refuses, so that they are refused at every size."""
     matrix = operands[0]
-    return (
-        _has_static_shape(*operands) and matrix.size > 0 and max(matrix.shape[-2:]) <= _SMALL_MATRIX
-    )
-
-
-def _has_static_shape(*operands: Any) -> bool:
-    return all(isinstance(extent, int) for operand in operands for extent in operand.shape)
+    extents = [extent for operand in operands for extent in operand.shape]
+    if matrix.dtype.itemsize < 4 or not all(isinstance(n, int) and n > 0 for n in extents):
+        return False
+    return max(matrix.shape[-2:]) <= _SMALL_MATRIX
 
 
 def _wants_jacobi(matrix: Any, *, algorithm: Any, subset_by_index: Any, **_: Any) -> bool:

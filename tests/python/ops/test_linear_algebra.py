@@ -61,6 +61,12 @@ def test_singular_and_indefinite_matrices():
     )
 
 
+@pytest.mark.parametrize("shape", SHAPES)
+def test_half_precision_is_refused_at_every_size(shape):
+    with pytest.raises(NotImplementedError, match="Unsupported dtype float16"):
+        run(jnp.linalg.qr, matrices(shape, "float16"))
+
+
 def test_routines_that_only_lapack_has():
     def factorize(a):
         tridiagonal = lax.linalg.tridiagonal(a + a.T)
