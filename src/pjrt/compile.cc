@@ -5,6 +5,7 @@
 #include "base/hash.h"
 #include "base/wire.h"
 #include "compiler/compiler.h"
+#include "pjrt/serialization.h"
 #include "pjrt/transforms.h"
 
 namespace jaxe::pjrt {
@@ -18,6 +19,9 @@ enum ComputationDevicesField { kDeviceIds = 1 };
 enum ModuleField { kProgramShape = 4 };
 enum ModuleWithConfigField { kModule = 1, kConfig = 2 };
 enum ConfigField { kEntryLayout = 1, kConfigReplicas = 4, kConfigPartitions = 5 };
+
+// A larger program is mostly constants, which would fill the disk and save no time.
+constexpr size_t kLargestCachedProgram = size_t{16} << 20;
 
 std::mutex front_end_mutex;
 FrontEnd* front_end = nullptr;
@@ -99,6 +103,42 @@ std::string with_config(std::string_view module) {
   return wire::Writer().bytes(kModule, module).message(kConfig, config).data();
 }
 
+Compiled compile_for(const Device& device, std::string_view format, std::string_view code,
+                     const compiler::Options& options) {
+  const ConvertedModule module = convert(format, code);
+  compiler::Compiled result = compiler::compile(module.proto, options);
+  set_memory_kinds(result.program.parameters, module.parameter_memory_kinds);
+  set_memory_kinds(result.program.results, module.result_memory_kinds);
+  return {.program = std::make_shared<program::Program>(std::move(result.program)),
+          .optimized_module = with_config(result.optimized_module),
+          .fingerprint = digest_of(result.optimized_module).hex(),
+          .architecture = architecture_of(device)};
+}
+
+// The client's version names the build, the target and the debugging modes. Users' transforms and
+// dumps need the compiler to run.
+Compiled find_or_compile(const Client& client, const Device& device, std::string_view format,
+                         std::string_view code, const compiler::Options& options) {
+  const std::string& root = client.settings.cache_dir;
+  if (root.empty() || !options.transforms.empty() || !options.dump_dir.empty() ||
+      code.size() > kLargestCachedProgram) {
+    return compile_for(device, format, code, options);
+  }
+  const runtime::DiskCache cache(root + "/programs",
+                                 concat(client.version, architecture_of(device),
+                                        device.runtime->driver().builder().binary_format()));
+  const std::string key = digest_of(concat(format, ' ', code)).hex();
+  try {
+    if (const auto found = cache.find(key)) return deserialize(found->binary).compiled;
+  } catch (const Error&) {
+    // What cannot be read is compiled again.
+  }
+  Compiled compiled = compile_for(device, format, code, options);
+  const runtime::DiskCache::Batch entry{{key}, serialize(compiled)};
+  if (entry.binary.size() <= kLargestCachedProgram) cache.store(entry);
+  return compiled;
+}
+
 }  // namespace
 
 void set_front_end(FrontEnd converter) {
@@ -110,22 +150,15 @@ void set_front_end(FrontEnd converter) {
 std::unique_ptr<LoadedExecutable> compile(const Client& client, std::string_view format,
                                           std::string_view code, std::string_view options) {
   Device& device = assigned_device(client, options);
-  const ConvertedModule module = convert(format, code);
   Target target = device.runtime->info().target;
   target.fuses = !client.settings.debug.unfused;
   target.checks_bounds = client.settings.debug.checked;
-  compiler::Compiled result =
-      compiler::compile(module.proto, {.target = target,
+  Compiled compiled = find_or_compile(client, device, format, code,
+                                      {.target = target,
                                        .dump_dir = client.settings.dump_dir,
                                        .transforms = registered_transforms()});
-  set_memory_kinds(result.program.parameters, module.parameter_memory_kinds);
-  set_memory_kinds(result.program.results, module.result_memory_kinds);
-
-  return load(client, {.program = std::make_shared<program::Program>(std::move(result.program)),
-                       .optimized_module = with_config(result.optimized_module),
-                       .options = std::string(options),
-                       .fingerprint = digest_of(result.optimized_module).hex(),
-                       .architecture = architecture_of(device)});
+  compiled.options = options;
+  return load(client, std::move(compiled));
 }
 
 std::unique_ptr<LoadedExecutable> load(const Client& client, Compiled compiled,

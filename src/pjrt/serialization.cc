@@ -1,7 +1,4 @@
-// Executables as bytes, for JAX's persistent cache and for users.
-//
-// The bytes hold the program with its kernels' sources, and the kernels' binaries as well. A device
-// that cannot load those, such as one with another driver, builds the sources.
+#include "pjrt/serialization.h"
 
 #include "base/archive.h"
 #include "pjrt/api.h"
@@ -18,37 +15,36 @@ struct DeserializeArgs {
   Text options;  // in place of those that it was compiled with
 };
 
-std::string serialize(const Executable& executable) {
-  const Compiled& compiled = *executable.compiled;
-  runtime::KernelBinaries binaries;
-  if (const auto loaded = executable.loaded.lock()) binaries = loaded->kernel_binaries();
+}  // namespace
+
+std::string serialize(const Compiled& compiled, const runtime::KernelBinaries& binaries) {
   archive::Writer write;
   write(*compiled.program, compiled.optimized_module, compiled.options, compiled.fingerprint,
         compiled.architecture, binaries);
   return write.seal();
 }
 
-std::unique_ptr<LoadedExecutable> deserialize(const Client& client, std::string_view bytes,
-                                              std::string_view options) {
-  auto program = std::make_shared<program::Program>();
-  Compiled compiled{program};
-  runtime::KernelBinaries binaries;
+Deserialized deserialize(std::string_view bytes) {
+  const auto program = std::make_shared<program::Program>();
+  Deserialized result{{program}};
+  Compiled& compiled = result.compiled;
   archive::Reader read(bytes, "the serialised executable");
   read(*program, compiled.optimized_module, compiled.options, compiled.fingerprint,
-       compiled.architecture, binaries);
-  if (!options.empty()) compiled.options = options;
-  return load(client, std::move(compiled), binaries);
+       compiled.architecture, result.binaries);
+  return result;
 }
-
-}  // namespace
 
 void define_serialization_entries(Api& api) {
   api.define("Executable_Serialize", [](Query<Executable, OwnedText>& args) {
-    args.answer = OwnedText(serialize(*args.self));
+    const auto loaded = args.self->loaded.lock();
+    args.answer = OwnedText(serialize(
+        *args.self->compiled, loaded ? loaded->kernel_binaries() : runtime::KernelBinaries()));
   });
   api.define("Executable_DeserializeAndLoad", [](DeserializeArgs& args) {
-    const std::string_view options = has_field(args, args.options) ? args.options.view() : "";
-    args.executable = deserialize(*args.client, args.bytes.view(), options).release();
+    auto [compiled, binaries] = deserialize(args.bytes.view());
+    if (has_field(args, args.options) && args.options.size > 0)
+      compiled.options = args.options.view();
+    args.executable = load(*args.client, std::move(compiled), binaries).release();
   });
 }
 

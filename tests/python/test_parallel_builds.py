@@ -2,21 +2,19 @@
 
 import os
 import shutil
-import subprocess
-import sys
 import textwrap
 from pathlib import Path
 
 import pytest
 
 import jaxe
+from tests.python.processes import run_script
 
 pytestmark = pytest.mark.skipif(len(os.sched_getaffinity(0)) < 2, reason="needs two cores")
 
 PRELUDE = """
 import os, signal, sys
 from pathlib import Path
-import jax, numpy as np
 
 def run_many_kernels(first_size):
     xs = [np.arange(size, dtype=np.float32) for size in range(first_size, first_size + 24)]
@@ -36,10 +34,8 @@ def builders():
 """
 
 
-def run(script, **variables):
-    environment = {**os.environ, "JAXE_CACHE_DIR": "", **variables}
-    command = [sys.executable, "-c", PRELUDE + textwrap.dedent(script)]
-    return subprocess.run(command, env=environment, stdout=subprocess.PIPE, check=True).stdout
+def run(script, cache=""):
+    return run_script(PRELUDE + textwrap.dedent(script), JAXE_CACHE_DIR=cache).stdout
 
 
 def test_children_are_kept_and_replaced_when_they_die():
@@ -60,8 +56,8 @@ def test_children_are_kept_and_replaced_when_they_die():
 
 def test_what_children_built_comes_back_from_the_disk_cache(tmp_path):
     script = "run_many_kernels(100); run_many_kernels(200); print(len(builders()))"
-    assert int(run(script, JAXE_CACHE_DIR=str(tmp_path))) > 0
-    assert int(run(script, JAXE_CACHE_DIR=str(tmp_path))) == 0
+    assert int(run(script, tmp_path)) > 0
+    assert int(run(script, tmp_path)) == 0
 
 
 @pytest.mark.parametrize("program", [None, "#!/bin/sh\nsleep 0.2\n"], ids=["missing", "failing"])

@@ -132,3 +132,26 @@ def test_jaxs_persistent_cache(tmp_path):
     for entry in tmp_path.glob("*-cache"):
         entry.write_bytes(entry.read_bytes()[:-100])
     assert hits() == 0
+
+
+def test_our_own_cache_spares_a_new_process_the_compiler(tmp_path):
+    def conversions(**variables):
+        result = run_script(
+            """
+            from jaxe import _jax
+            calls, convert = [], _jax.stablehlo_to_hlo
+            _jax.stablehlo_to_hlo = lambda code: calls.append(code) or convert(code)
+            assert jax.jit(lambda x: x * x + 1)(np.arange(4)).tolist() == [1, 2, 5, 10]
+            print(len(calls))
+            """,
+            JAXE_CACHE_DIR=tmp_path / "cache",
+            **variables,
+        )
+        return int(result.stdout)
+
+    assert [conversions(), conversions()] == [1, 0]
+    assert conversions(JAXE_DEBUG="unfused") == 1
+    assert conversions(JAXE_DUMP_DIR=tmp_path / "dumps") == 1
+    for entry in tmp_path.glob("cache/programs/*/*.bin"):
+        entry.write_bytes(entry.read_bytes()[:-1])
+    assert conversions() == 1

@@ -1,8 +1,10 @@
 #include "driver/opencl/builder.h"
 
 #include <algorithm>
+#include <map>
 
 #include "base/error.h"
+#include "base/wire.h"
 #include "driver/build_options.h"
 
 namespace jaxe::driver::opencl {
@@ -33,36 +35,46 @@ std::string as_plain_function(const KernelSource& source) {
   return concat(before, source.text, after);
 }
 
+// A module's binary starts with what it knows of each plain function. Asking the driver takes a
+// kernel object, for which that parses the whole program once more.
+enum BinaryField { kName = 1, kArgumentCount = 2, kPrivateBytes = 3, kProgram = 4 };
+
+struct PlainFunction {
+  int64_t argument_count = 0;
+  int64_t private_bytes = 0;
+};
+using PlainFunctions = std::map<std::string, PlainFunction>;
+
 class ClModule final : public Module, public std::enable_shared_from_this<ClModule> {
  public:
-  ClModule(const Context& context, Owned program, bool direct_calls)
-      : context_(context), program_(std::move(program)), direct_calls_(direct_calls) {}
+  ClModule(const Context& context, Owned program, PlainFunctions functions = {})
+      : context_(context), program_(std::move(program)), functions_(std::move(functions)) {}
+
+  void add_plain_function(const std::string& name) {
+    const Owned handle = create_kernel(name);
+    functions_[name] = {argument_count(handle) - int64_t{ClKernel::kLeadingArguments},
+                        memory_bytes(handle, kKernelPrivateMemorySize)};
+  }
 
   std::shared_ptr<const Kernel> kernel(const KernelSource& source) const override {
-    const Api& api = context_.api;
     auto kernel = std::make_shared<ClKernel>();
     kernel->context = &context_;
     kernel->module = shared_from_this();
     kernel->name = source.name;
-    Status status = 0;
-    Owned handle(api.create_kernel(program_.get(), kernel->name.c_str(), &status),
-                 api.release_kernel);
-    check(status, "find the kernel " + kernel->name);
-    kernel->argument_count =
-        query<uint32_t>(api.get_kernel_info, handle.get(), kKernelArgumentCount);
-    if (!direct_calls_ || !source.plain_function) {
-      kernel->local_memory_bytes = query<int64_t>(api.get_kernel_work_group_info, handle.get(),
-                                                  context_.device, kKernelLocalMemorySize);
-      kernel->handle = std::move(handle);
+    const auto plain = functions_.find(kernel->name);
+    if (plain == functions_.end()) {
+      kernel->handle = create_kernel(kernel->name);
+      kernel->argument_count = argument_count(kernel->handle);
+      kernel->local_memory_bytes = memory_bytes(kernel->handle, kKernelLocalMemorySize);
       return kernel;
     }
     uint64_t address = 0;
-    check(api.get_function_pointer(context_.device, program_.get(), kernel->name.c_str(), &address),
+    check(context_.api.get_function_pointer(context_.device, program_.get(), kernel->name.c_str(),
+                                            &address),
           "find the code of " + kernel->name);
     kernel->function = reinterpret_cast<ClKernel::Function>(address);
-    kernel->argument_count -= ClKernel::kLeadingArguments;
-    kernel->private_bytes = query<int64_t>(api.get_kernel_work_group_info, handle.get(),
-                                           context_.device, kKernelPrivateMemorySize);
+    kernel->argument_count = plain->second.argument_count;
+    kernel->private_bytes = plain->second.private_bytes;
     return kernel;
   }
 
@@ -72,13 +84,36 @@ class ClModule final : public Module, public std::enable_shared_from_this<ClModu
     char* destination = bytes.data();
     check(get_info(program_.get(), kProgramBinaries, sizeof destination, &destination, nullptr),
           "return a program's binary");
-    return bytes;
+    wire::Writer writer;
+    for (const auto& [name, function] : functions_) {
+      writer.bytes(kName, name)
+          .integer(kArgumentCount, function.argument_count)
+          .integer(kPrivateBytes, function.private_bytes);
+    }
+    return writer.bytes(kProgram, bytes).data();
   }
 
  private:
+  Owned create_kernel(const std::string& name) const {
+    Status status = 0;
+    Owned handle(context_.api.create_kernel(program_.get(), name.c_str(), &status),
+                 context_.api.release_kernel);
+    check(status, "find the kernel " + name);
+    return handle;
+  }
+
+  int64_t argument_count(const Owned& kernel) const {
+    return query<uint32_t>(context_.api.get_kernel_info, kernel.get(), kKernelArgumentCount);
+  }
+
+  int64_t memory_bytes(const Owned& kernel, Query kind) const {
+    return query<int64_t>(context_.api.get_kernel_work_group_info, kernel.get(), context_.device,
+                          kind);
+  }
+
   const Context& context_;
   Owned program_;
-  bool direct_calls_;
+  PlainFunctions functions_;
 };
 
 // Intel's compilers take 2.0 whatever the device says, and fail on 3.0 for some.
@@ -108,7 +143,7 @@ ClBuilder::ClBuilder(const Context& context, const std::string& machine, bool di
     : context_(context),
       direct_calls_(direct_calls),
       options_(build_options_for(context)),
-      binary_format_(concat("opencl\n", context.text(kDeviceName), "\n",
+      binary_format_(concat("opencl 2\n", context.text(kDeviceName), "\n",
                             context.text(kDriverVersion), "\n", machine, "\n", options_, "\n",
                             direct_calls ? as_plain_function({"name", "text"}) : "")) {}
 
@@ -131,21 +166,37 @@ std::shared_ptr<const Module> ClBuilder::build(std::span<const KernelSource> sou
   if (context_.is_intel_gpu && use_large_allocations(sources)) {
     options += " -cl-intel-greater-than-4GB-buffer-required";
   }
-  return finish(std::move(program), options);
+  finish(program, options);
+  auto module = std::make_shared<ClModule>(context_, std::move(program));
+  for (const KernelSource& source : sources) {
+    if (direct_calls_ && source.plain_function)
+      module->add_plain_function(std::string(source.name));
+  }
+  return module;
 }
 
 std::shared_ptr<const Module> ClBuilder::load(std::string_view binary) {
-  const char* start = binary.data();
-  const size_t size = binary.size();
+  PlainFunctions functions;
+  std::string name;
+  std::string_view bytes;
+  for (const wire::Field& field : wire::fields(binary)) {
+    if (field.number() == kName) functions.try_emplace(name = field.bytes());
+    if (field.number() == kArgumentCount) functions[name].argument_count = field.integer();
+    if (field.number() == kPrivateBytes) functions[name].private_bytes = field.integer();
+    if (field.number() == kProgram) bytes = field.bytes();
+  }
+  const char* start = bytes.data();
+  const size_t size = bytes.size();
   Status status = 0;
   Owned program(context_.api.create_program_with_binary(context_.handle(), 1, &context_.device,
                                                         &size, &start, nullptr, &status),
                 context_.api.release_program);
   check(status, "load a program's binary");
-  return finish(std::move(program), options_);
+  finish(program, options_);
+  return std::make_shared<ClModule>(context_, std::move(program), std::move(functions));
 }
 
-std::shared_ptr<const Module> ClBuilder::finish(Owned program, const std::string& options) const {
+void ClBuilder::finish(const Owned& program, const std::string& options) const {
   const Api& api = context_.api;
   const Status status =
       api.build_program(program.get(), 1, &context_.device, options.c_str(), nullptr, nullptr);
@@ -154,7 +205,6 @@ std::shared_ptr<const Module> ClBuilder::finish(Owned program, const std::string
                                              context_.device, kProgramBuildLog);
     fail_build("OpenCL", status, log);
   }
-  return std::make_shared<ClModule>(context_, std::move(program), direct_calls_);
 }
 
 }  // namespace jaxe::driver::opencl

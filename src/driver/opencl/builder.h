@@ -41,7 +41,7 @@ class ClBuilder final : public Builder {
   std::shared_ptr<const Module> load(std::string_view binary) override;
 
  private:
-  std::shared_ptr<const Module> finish(Owned program, const std::string& options) const;
+  void finish(const Owned& program, const std::string& options) const;
 
   const Context& context_;
   const bool direct_calls_;
