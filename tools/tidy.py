@@ -7,37 +7,47 @@ share their compiler flags are checked as one translation unit, which pays for t
 import argparse
 import json
 import os
+import re
+import shlex
 import subprocess
 import sys
 from collections import defaultdict
 from concurrent.futures import ThreadPoolExecutor
-from functools import partial
 from pathlib import Path
 
 from tools.worker import ROOT
 
 BATCH_SIZE = 12
+# clang cannot read a header that g++ has precompiled.
+PRECOMPILED_HEADER = re.compile(r"-Winvalid-pch -include \S+")
 
 
-def batches(build: Path) -> list[list[str]]:
+def batches(build: Path) -> list[tuple[str, list[str]]]:
+    """Compiler flags, each with some of the files that have them."""
     by_flags = defaultdict(list)
     for entry in json.loads((build / "compile_commands.json").read_text()):
-        if Path(entry["file"]).is_relative_to(ROOT) and "site-packages" not in entry["file"]:
-            by_flags[entry["command"].partition(" -o ")[0]].append(entry["file"])
+        file = Path(entry["file"])
+        if (
+            file.is_relative_to(ROOT)
+            and file.suffix != ".cxx"
+            and "site-packages" not in file.parts
+        ):
+            flags = entry["command"].partition(" ")[2].partition(" -o ")[0]
+            by_flags[PRECOMPILED_HEADER.sub("", flags)].append(str(file))
     return [
-        files[start : start + BATCH_SIZE]
-        for files in by_flags.values()
+        (flags, files[start : start + BATCH_SIZE])
+        for flags, files in by_flags.items()
         for start in range(0, len(files), BATCH_SIZE)
     ]
 
 
-def findings(build: Path, files: list[str]) -> str:
+def findings(flags: str, files: list[str]) -> str:
     first, *others = files
-    command = ["clang-tidy", "--quiet", "-p", str(build), first]
-    command += [f"--extra-arg=-include{file}" for file in others]
+    command = ["clang-tidy", "--quiet", first, "--", *shlex.split(flags)]
+    command += [f"-include{file}" for file in others]
     result = subprocess.run(command, capture_output=True, text=True, check=False)
     if others and "[clang-diagnostic-error]" in result.stdout:  # two files' private names clash
-        return findings(build, files[0::2]) + findings(build, files[1::2])
+        return findings(flags, files[0::2]) + findings(flags, files[1::2])
     return (result.stdout or result.stderr) if result.returncode else ""
 
 
@@ -47,8 +57,8 @@ def main() -> int:
     build = parser.parse_args().build
     work = batches(build)
     with ThreadPoolExecutor(len(os.sched_getaffinity(0))) as pool:
-        report = "".join(pool.map(partial(findings, build), work))
-    print(report or f"clang-tidy found nothing in {sum(map(len, work))} files")
+        report = "".join(pool.map(lambda batch: findings(*batch), work))
+    print(report or f"clang-tidy found nothing in {sum(len(files) for _, files in work)} files")
     return 1 if report or not work else 0
 
 
