@@ -94,8 +94,8 @@ class Plane {
     if (line_of(activity) != kKernelLine) return event;
     number("flops", kInteger, activity.flops);
     text("hlo_module", activity.program);
-    text("hlo_op", activity.name);
-    text("tf_op", activity.label + ":");
+    text("kernel", activity.name);
+    text("tf_op", activity.label + ":");  // for the op statistics of XProf
     text("source", activity.source);
     return event;
   }

@@ -51,7 +51,7 @@ def test_shows_kernels_copies_and_custom_calls_under_their_op_names(folder):
     assert products[0]["source"].startswith(f"{__file__}:")
     assert products[0]["flops"] == pytest.approx(2 * 64**3, rel=0.05)
     assert [event.name for event in events].count("jit(model)/pure_callback") == 3
-    assert [dict(event.stats)["hlo_op"] for event in events].count("copy") == 3
+    assert [dict(event.stats)["kernel"] for event in events].count("copy") == 3
 
 
 def test_shows_transfers(folder):
@@ -88,7 +88,7 @@ def test_a_loop_shows_each_trip_and_a_later_trace_starts_empty(folder, tmp_path)
     with jax.profiler.trace(tmp_path):
         lax.fori_loop(0, 5, body, jnp.ones(3)).block_until_ready()
     events = device_events(tmp_path)["Stream #0"]
-    names = [event.name for event in events if dict(event.stats)["hlo_op"] != "copy"]
+    names = [event.name for event in events if dict(event.stats)["kernel"] != "copy"]
     assert sum(name.endswith("pure_callback") for name in names) == 5
     assert not any("model" in name for name in names)
 
