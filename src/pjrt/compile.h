@@ -20,7 +20,7 @@ struct ConvertedModule {
 
 // The core reads only HLO. Whoever loads it may lend it a converter for programs in MLIR.
 using FrontEnd = std::function<ConvertedModule(std::string_view mlir)>;
-void set_front_end(FrontEnd front_end);
+void set_front_end(FrontEnd converter);
 
 // All that is known about a compiled program, in the forms that the entries return.
 struct Compiled {
