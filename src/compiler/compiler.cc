@@ -3,6 +3,7 @@
 #include "base/error.h"
 #include "compiler/dump.h"
 #include "compiler/lowering.h"
+#include "compiler/repeat_fills.h"
 #include "compiler/schedule.h"
 #include "fusion/fusion.h"
 #include "hlo/proto.h"
@@ -29,6 +30,8 @@ class EmitterBackend : public Backend {
                        program::Sequence& thunks) override {
     emitter_.append_launches(fusion, memory, thunks);
   }
+  // Below this a loop may well become one kernel, in which a copy costs next to nothing.
+  int64_t smallest_costly_copy() const override { return int64_t{16} << 10; }
   void finish(program::Program& program) { emitter_.finish(program); }
 
  private:
@@ -66,6 +69,7 @@ class Compilation {
     dump_.write("imported", *module_);
     drop_schedules(*module_);
     make_kernels(passes::Effort::kFull);
+    repeat_fills(*module_);
     apply_transforms(Stage::kBeforeScheduling);
     ModuleDataflow flows = order();
     if (apply_transforms(Stage::kAfterScheduling)) flows = order();

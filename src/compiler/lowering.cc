@@ -3,7 +3,6 @@
 #include "base/error.h"
 #include "compiler/call_attributes.h"
 #include "compiler/memory_plan.h"
-#include "hlo/trip_count.h"
 #include "passes/passes.h"
 
 namespace jaxe::compiler {
@@ -36,6 +35,10 @@ std::vector<program::Buffer> buffers_of(const std::vector<Shape>& shapes, const 
   return buffers;
 }
 
+Slice part_of(const Slice& whole, int64_t offset, std::optional<int64_t> size = std::nullopt) {
+  return {whole.slot, whole.offset + offset, size.value_or(whole.size - offset)};
+}
+
 class Lowering {
  public:
   Lowering(const hlo::Module& module, Backend& backend) : module_(module), backend_(backend) {}
@@ -56,7 +59,7 @@ class Lowering {
       program_.results.push_back({shape, frame.results.back().slot});
     }
     if (plan.arena_bytes > 0) frame.arena = add_slot({Slot::Kind::kTemporary, plan.arena_bytes});
-    program_.thunks = lower(plan, frame);
+    lower(plan, frame, program_.thunks);
     return std::move(program_);
   }
 
@@ -88,20 +91,19 @@ class Lowering {
       case Place::Kind::kConstant:
         return constant_slice(place.constant->attributes.literal);
       case Place::Kind::kArena:
-        return {frame.arena.slot, frame.arena.offset + place.position, place.bytes};
+        return part_of(frame.arena, place.position, place.bytes);
       case Place::Kind::kNowhere:
         break;
     }
     return {};
   }
 
-  Sequence lower(const MemoryPlan& plan, const Frame& frame) {
+  void lower(const MemoryPlan& plan, const Frame& frame, Sequence& thunks) {
     const auto slices_of = [&](const std::vector<ArrayId>& arrays) {
       Slices slices;
       for (const ArrayId array : arrays) slices.push_back(slice_of(plan.places[array], frame));
       return slices;
     };
-    Sequence thunks;
     for (const Step& step : plan.steps) {
       const Slice scratch = step.is_copy ? Slice() : slice_of(plan.places[step.scratch], frame);
       const size_t first = thunks.size();
@@ -110,7 +112,6 @@ class Lowering {
         thunks[i].source = hlo::source_line_of(module_, step.instruction->metadata);
       }
     }
-    return thunks;
   }
 
   void append(const Step& step, const emit::FusionMemory& memory, Sequence& thunks) {
@@ -122,7 +123,7 @@ class Lowering {
     } else if (instruction.opcode == hlo::Opcode::kFusion) {
       backend_.append_launches(instruction, memory, thunks);
     } else if (instruction.opcode == hlo::Opcode::kWhile) {
-      thunks.push_back({lower_loop(step, memory), label});
+      append_loop(step, memory, label, thunks);
     } else if (instruction.opcode == hlo::Opcode::kConditional) {
       thunks.push_back({lower_conditional(step, memory), label});
     } else if (instruction.attributes.custom_call.target != passes::kUninitializedTarget) {
@@ -130,20 +131,36 @@ class Lowering {
     }
   }
 
-  program::WhileThunk lower_loop(const Step& step, const emit::FusionMemory& memory) {
-    const Slice& scratch = memory.scratch;
-    const Slice arena = {scratch.slot, scratch.offset + program::kAlignment,
-                         scratch.size - program::kAlignment};
-    program::WhileThunk loop;
-    loop.predicate = {scratch.slot, scratch.offset, 1};
-    loop.body = lower(step.callees[0], {memory.operands, memory.operands, arena});
-    const std::optional<hlo::Counter> counter = hlo::find_counter(*step.instruction);
-    if (counter && !step.instruction->called[1]->has_side_effect()) {
-      loop.trip_count = counter->trip_count;
+  void append_loop(const Step& step, const emit::FusionMemory& memory, const std::string& label,
+                   Sequence& thunks) {
+    const Slices& state = memory.operands;
+    const Slice arena = part_of(memory.scratch, program::kAlignment);
+    const Frame in_place = {state, state, arena};
+    program::WhileThunk loop = {.predicate = part_of(memory.scratch, 0, 1),
+                                .trip_count = known_trip_count(*step.instruction)};
+    if (!loop.trip_count) lower(step.callees[1], {state, {loop.predicate}, arena}, loop.condition);
+    if (step.partners.empty() || !loop.trip_count) {
+      lower(step.callees[0], in_place, loop.body);
     } else {
-      loop.condition = lower(step.callees[1], {memory.operands, {loop.predicate}, arena});
+      if (*loop.trip_count % 2 == 1) lower(step.callees[0], in_place, thunks);
+      *loop.trip_count /= 2;
+      append_there_and_back(step, memory, loop.body);
     }
-    return loop;
+    thunks.push_back({std::move(loop), label});
+  }
+
+  void append_there_and_back(const Step& step, const emit::FusionMemory& memory, Sequence& thunks) {
+    const Slices& here = memory.operands;
+    Slices there;
+    for (size_t i = 0; i < here.size(); ++i) {
+      const int partner = step.partners[i];
+      there.push_back(partner == kNone
+                          ? part_of(memory.scratch, step.spare_offsets[i], here[i].size)
+                          : here[partner]);
+    }
+    const Slice arena = part_of(memory.scratch, step.arena_offset);
+    lower(step.callees[2], {here, there, arena}, thunks);
+    lower(step.callees[2], {there, here, arena}, thunks);
   }
 
   program::ConditionalThunk lower_conditional(const Step& step, const emit::FusionMemory& memory) {
@@ -152,8 +169,8 @@ class Lowering {
     for (size_t i = 0; i < step.callees.size(); ++i) {
       const Slices parameters(memory.operands.begin() + offsets[i],
                               memory.operands.begin() + offsets[i + 1]);
-      conditional.branches.push_back(
-          lower(step.callees[i], {parameters, memory.outputs, memory.scratch}));
+      lower(step.callees[i], {parameters, memory.outputs, memory.scratch},
+            conditional.branches.emplace_back());
     }
     return conditional;
   }

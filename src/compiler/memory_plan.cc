@@ -6,7 +6,9 @@
 #include <algorithm>
 #include <unordered_set>
 
+#include "compiler/alternation.h"
 #include "compiler/packing.h"
+#include "hlo/trip_count.h"
 
 namespace jaxe::compiler {
 namespace {
@@ -50,10 +52,10 @@ class Planner {
       ++time;
       if (flow_.operations.contains(instruction)) add_step(*instruction, time);
     }
-    const std::vector<int> misplaced = place_results();
+    place_results();
     for (auto step = plan_.steps.rbegin(); step != plan_.steps.rend(); ++step)
       overwrite_operands(*step);
-    copy_into_results(misplaced);
+    copy_into_results(plan_.copied_results);
     assign_places();
     return std::move(plan_);
   }
@@ -160,13 +162,33 @@ class Planner {
     return bytes;
   }
 
+  // Keeps a plan for alternating places if it copies less.
+  void try_alternating(Step& step) {
+    const hlo::Computation& body = *step.instruction->called[0];
+    std::vector<int> partners = propose_partners(*step.instruction, flows_.at(&body),
+                                                 step.callees[0], backend_.smallest_costly_copy());
+    if (partners.empty()) return;
+    MemoryPlan plan = Planner(body, partners, flows_, backend_).run();
+    if (bytes_copied(plan) >= bytes_copied(step.callees[0])) return;
+    step.callees.push_back(std::move(plan));
+    step.partners = std::move(partners);
+  }
+
   int64_t plan_loop(Step& step) {
-    int64_t bytes = 0;
     for (const hlo::Computation* callee : step.instruction->called) {
       step.callees.push_back(Planner(*callee, flows_.at(callee).donors, flows_, backend_).run());
-      bytes = std::max(bytes, step.callees.back().arena_bytes);
     }
-    return program::kAlignment + bytes;
+    try_alternating(step);
+    step.arena_offset = program::kAlignment;
+    for (size_t i = 0; i < step.partners.size(); ++i) {
+      step.spare_offsets.push_back(step.arena_offset);
+      if (step.partners[i] != kNone) continue;
+      step.arena_offset += round_up(temporary_like(step.inputs[i]).bytes, program::kAlignment);
+    }
+    // The plain body runs only when the spare places are not in use, and may have them too.
+    const int64_t plain = std::max(step.callees[0].arena_bytes, step.callees[1].arena_bytes);
+    return std::max(program::kAlignment + plain,
+                    step.arena_offset + step.callees.back().arena_bytes);
   }
 
   void add_step(const Instruction& instruction, int time) {
@@ -238,13 +260,10 @@ class Planner {
     return true;
   }
 
-  // Returns the results that cannot be computed where they belong.
-  std::vector<int> place_results() {
-    std::vector<int> misplaced;
+  void place_results() {
     for (int result = 0; result < std::ssize(flow_.results); ++result) {
-      if (!place_result(result)) misplaced.push_back(result);
+      if (!place_result(result)) plan_.copied_results.push_back(result);
     }
-    return misplaced;
   }
 
   void overwrite_operands(const Step& step) {
@@ -334,6 +353,12 @@ class Planner {
 };
 
 }  // namespace
+
+std::optional<int64_t> known_trip_count(const Instruction& loop) {
+  const std::optional<hlo::Counter> counter = hlo::find_counter(loop);
+  if (!counter || loop.called[1]->has_side_effect()) return std::nullopt;
+  return counter->trip_count;
+}
 
 MemoryPlan plan_memory(const hlo::Module& module, const ModuleDataflow& flows, Backend& backend) {
   return Planner(*module.entry(), flows.at(module.entry()).donors, flows, backend).run();

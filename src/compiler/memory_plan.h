@@ -6,6 +6,7 @@
 // an arena. The arena of a loop or a conditional is the scratch memory of its step in the caller.
 #pragma once
 
+#include <optional>
 #include <vector>
 
 #include "compiler/dataflow.h"
@@ -29,16 +30,25 @@ struct Step {
   std::vector<ArrayId> inputs;
   std::vector<ArrayId> outputs;
   ArrayId scratch = kNone;
-  // For each computation that it calls. A loop's scratch starts with the predicate, and the arenas
-  // follow after program::kAlignment bytes.
+  // For each computation that it calls. A loop that alternates has a third, for its body again.
   std::vector<MemoryPlan> callees;
+  // For a loop that alternates: the entry of the state in whose place each entry is left by that
+  // third plan, or kNone for a spare place. A second run of it brings each back.
+  std::vector<int> partners;
+  // A loop's scratch memory holds the predicate, then the spare places, and then the arena.
+  std::vector<int64_t> spare_offsets;
+  int64_t arena_offset = 0;
 };
 
 struct MemoryPlan {
   std::vector<Step> steps;
   std::vector<Place> places;  // by array: those of the dataflow, then copies and scratch memory
   int64_t arena_bytes = 0;
+  std::vector<int> copied_results;  // those that cannot be computed where they belong, ascending
 };
+
+// Empty if the loop must run its condition.
+std::optional<int64_t> known_trip_count(const hlo::Instruction& loop);
 
 // The plan of the entry, in which each result shares memory with its donor.
 MemoryPlan plan_memory(const hlo::Module& module, const ModuleDataflow& flows, Backend& backend);

@@ -148,6 +148,12 @@ std::optional<double> on_floats(Opcode opcode, double a, double b) {
 
 std::optional<uint64_t> arithmetic(Opcode opcode, DType dtype, uint64_t a, uint64_t b) {
   if (!is_float(dtype)) return on_integers(opcode, dtype, a, b);
+  // These keep a denormal, which arithmetic on the compiling thread may flush.
+  if (info(dtype).non_finite == NonFinite::kIeee) {
+    const uint64_t sign = uint64_t{1} << (bit_width(dtype) - 1);
+    if (opcode == Opcode::kAbs) return a & ~sign;
+    if (opcode == Opcode::kNegate) return a ^ sign;
+  }
   const std::optional<double> result =
       on_floats(opcode, hlo::decode_real(dtype, a), hlo::decode_real(dtype, b));
   if (!result) return std::nullopt;

@@ -1,5 +1,7 @@
 // Rules for dots, and for the other ops that combine elements along a dimension.
 #include <algorithm>
+#include <unordered_map>
+#include <unordered_set>
 
 #include "hlo/inference.h"
 #include "passes/rules.h"
@@ -66,20 +68,68 @@ Value simplify_dot(Instruction& instruction) {
   return has_changed ? dot_like(instruction, lhs, rhs) : Value();
 }
 
-// A transpose that only swaps the two sets of free dimensions is the dot of the swapped operands.
-Value transpose_dot(Instruction& instruction) {
-  const Instruction& dot = *instruction.operand(0);
-  if (dot.opcode != Opcode::kDot || dot.users().size() > 1 || &dot == dot.parent()->root())
-    return {};
-  const auto [lhs, rhs] = sides_of(dot);
+// Whether the permutation only swaps the dot's two sets of free dimensions.
+bool swaps_sides(const Instruction& dot, const Dims& permutation) {
+  const Side lhs = sides_of(dot).first;
   Dims swapped = iota_dims(dot.shape.rank());
   const auto first_free = swapped.begin() + std::ssize(lhs.batch);
   std::rotate(first_free, first_free + std::ssize(lhs.free()), swapped.end());
-  if (swapped != instruction.attributes.dimensions) return {};
+  return swapped == permutation;
+}
+
+Value with_swapped_sides(const Instruction& dot) {
+  const auto [lhs, rhs] = sides_of(dot);
   const Value result = dot_like(dot, rhs, lhs);
   Dims& precisions = result->attributes.precision.operands;
   std::reverse(precisions.begin(), precisions.end());
   return result;
+}
+
+// The dots and elementwise ops that serve only this transpose, if they can all be computed
+// transposed at no cost, because they read nothing else but broadcasts and other transposes.
+std::unordered_set<const Instruction*> transposable_region(const Instruction& transpose) {
+  constexpr size_t kLargestRegion = 64;
+  std::unordered_set<const Instruction*> region = {&transpose};
+  std::vector<const Instruction*> pending = {transpose.operand(0)};
+  bool has_dot = false;
+  while (!pending.empty()) {
+    const Instruction* each = pending.back();
+    pending.pop_back();
+    if (each->opcode == Opcode::kBroadcast || each->opcode == Opcode::kTranspose ||
+        !region.insert(each).second)
+      continue;
+    if (each->opcode == Opcode::kDot && swaps_sides(*each, transpose.attributes.dimensions)) {
+      has_dot = true;
+    } else if (hlo::is_elementwise(each->opcode) && region.size() < kLargestRegion) {
+      pending.insert(pending.end(), each->operands().begin(), each->operands().end());
+    } else {
+      return {};
+    }
+  }
+  const auto is_inside = [&](const Instruction* each) { return region.contains(each); };
+  const auto is_private = [&](const Instruction* each) {
+    return each == &transpose ||
+           (each != each->parent()->root() &&
+            std::all_of(each->users().begin(), each->users().end(), is_inside));
+  };
+  if (!has_dot || !std::all_of(region.begin(), region.end(), is_private)) return {};
+  return region;
+}
+
+Value transpose_into_dots(Instruction& instruction) {
+  const std::unordered_set<const Instruction*> region = transposable_region(instruction);
+  if (region.empty()) return {};
+  std::unordered_map<const Instruction*, Value> twins;
+  const std::function<Value(Instruction*)> twin_of = [&](Instruction* each) {
+    if (const auto known = twins.find(each); known != twins.end()) return known->second;
+    if (!region.contains(each))
+      return twins[each] = hlo::transpose(each, instruction.attributes.dimensions);
+    if (each->opcode == Opcode::kDot) return twins[each] = with_swapped_sides(*each);
+    Values operands;
+    for (Instruction* operand : each->operands()) operands.push_back(twin_of(operand));
+    return twins[each] = rebuild(*each, operands);
+  };
+  return twin_of(instruction.operand(0));
 }
 
 // Reducing one element only combines it with the initial value.
@@ -106,7 +156,7 @@ Value simplify_contraction(Instruction& instruction) {
     case Opcode::kDot:
       return simplify_dot(instruction);
     case Opcode::kTranspose:
-      return transpose_dot(instruction);
+      return transpose_into_dots(instruction);
     case Opcode::kReduce:
       return reduce_single_element(instruction);
     case Opcode::kSort:

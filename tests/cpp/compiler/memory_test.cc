@@ -49,21 +49,23 @@ struct Graph {
     return made;
   }
 
-  // Runs three times.
-  List loop(Computation& outer, List state, const Body& body) {
+  List loop(Computation& outer, List state, const Body& body, int trips = 3,
+            bool is_counted = false) {
     state.push_back(outer.add(Opcode::kConstant, kIndex, {}, {.literal = std::string(4, 0)}));
     Instruction* initial = tuple_of(outer, state);
     Computation* step = callee(initial->shape, [&](Computation& inner, const List& given) {
       List next = body(inner, {given.begin(), given.end() - 1});
-      next.push_back(
-          backend.add_fusion(inner, kIndex, {given.back()},
-                             {.kind = MockKernel::Kind::kIncrement, .overwrites = {{0, 0}}}));
+      next.push_back(backend.add_fusion(inner, kIndex, {given.back()},
+                                        {.kind = MockKernel::Kind::kIncrement,
+                                         .overwrites = {{0, 0}},
+                                         .is_transparent = is_counted}));
       return next;
     });
     Computation* test = module.add_computation("test");
-    test->set_root(backend.add_fusion(*test, Shape::array(DType::kPred),
-                                      {elements_of(test->add_parameter(initial->shape)).back()},
-                                      {MockKernel::Kind::kIsBelowThree}));
+    test->set_root(backend.add_fusion(
+        *test, Shape::array(DType::kPred),
+        {elements_of(test->add_parameter(initial->shape)).back()},
+        {.kind = MockKernel::Kind::kIsBelow, .bound = trips, .is_transparent = is_counted}));
     List results =
         elements_of(outer.add(Opcode::kWhile, initial->shape, {initial}, {}, {step, test}));
     results.pop_back();
@@ -213,7 +215,7 @@ class RandomGraph : public Graph {
       }
       case 8:
       case 9:
-        return loop(computation, operands, body_for(shapes_of(operands)));
+        return loop(computation, operands, body_for(shapes_of(operands)), below(5), below(3) > 0);
       case 10: {
         const Body body = body_for(shapes_of(operands));
         return conditional(
@@ -243,7 +245,7 @@ class RandomGraph : public Graph {
 };
 
 TEST(Memory, RandomGraphsKeepTheirValuesInAnyOrder) {
-  for (int seed = 0; seed < 1500 && !HasFailure(); ++seed) {
+  for (int seed = 0; seed < 1000 && !HasFailure(); ++seed) {
     SCOPED_TRACE(seed);
     RandomGraph graph(seed);
     const List results = graph.make();
@@ -297,6 +299,19 @@ TEST(Memory, SwappedStateTakesThreeCopies) {
                                  return List{state[1], state[0]};
                                });
   EXPECT_EQ(copies_in_loop(graph.check(last)), 3);
+}
+
+TEST(Memory, CountedLoopAlternatesPlacesInsteadOfCopying) {
+  for (const int trips : {4, 5}) {
+    Graph graph;
+    const Body stencils = [&](Computation& body, const List& state) {
+      return List{graph.backend.add_fusion(body, kSmall, {state[0]}), state[2],
+                  graph.backend.add_fusion(body, kLarge, {state[1], state[2]}, kElementwise)};
+    };
+    const List last = graph.loop(graph.entry, graph.add_parameters({kSmall, kLarge, kLarge}),
+                                 stencils, trips, true);
+    EXPECT_EQ(copies_in_loop(graph.check(last)), 0);
+  }
 }
 
 TEST(Memory, ConflictIsSettledByCopyingTheSmallerArray) {

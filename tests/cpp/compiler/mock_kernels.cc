@@ -8,6 +8,7 @@
 #include "base/text.h"
 #include "compiler/lowering.h"
 #include "compiler/schedule.h"
+#include "hlo/builder.h"
 
 namespace jaxe::compiler {
 namespace {
@@ -17,10 +18,11 @@ using hlo::Opcode;
 using program::Slice;
 using Slices = std::vector<Slice>;
 
-Arrays compute(MockKernel::Kind kind, const std::string& name, const Arrays& inputs,
+Arrays compute(const MockKernel& kernel, const std::string& name, const Arrays& inputs,
                const Dims& sizes) {
-  if (kind == MockKernel::Kind::kIsBelowThree) return {std::string(1, inputs[0][0] < 3 ? 1 : 0)};
-  if (kind == MockKernel::Kind::kIncrement)
+  if (kernel.kind == MockKernel::Kind::kIsBelow)
+    return {std::string(1, inputs[0][0] < kernel.bound ? 1 : 0)};
+  if (kernel.kind == MockKernel::Kind::kIncrement)
     return {static_cast<char>(inputs[0][0] + 1) + inputs[0].substr(1)};
   uint64_t state = digest_of(name + join(inputs, "|")).low;
   Arrays outputs;
@@ -106,7 +108,7 @@ class MockBackend::Machine {
     Dims sizes;
     for (const Slice& input : inputs) values.push_back(read(input));
     for (const Slice& output : outputs) sizes.push_back(output.size);
-    values = compute(kernel.kind, name, values, sizes);
+    values = compute(kernel, name, values, sizes);
     for (size_t i = 0; i < outputs.size(); ++i) write(outputs[i], values[i]);
   }
 
@@ -127,12 +129,16 @@ class MockBackend::Machine {
     launch({.in_place = {{0, 0}}}, thunk.target, inputs, {thunk.results[0].slice});
   }
 
+  static void run(const program::AssertThunk&) { ADD_FAILURE() << "only real kernels assert"; }
+
   void run(const program::CopyThunk& thunk) {
     EXPECT_FALSE(overlap(thunk.source, thunk.destination));
     write(thunk.destination, read(thunk.source));
   }
 
   void run(const program::WhileThunk& thunk) {
+    for (int64_t trip = 0; trip < thunk.trip_count; ++trip) run(thunk.body);
+    if (thunk.trip_count) return;
     for (run(thunk.condition); read(thunk.predicate)[0] == 1 && !testing::Test::HasFailure();
          run(thunk.condition)) {
       run(thunk.body);
@@ -151,6 +157,12 @@ Instruction* MockBackend::add_fusion(hlo::Computation& computation, const Shape&
                                      const std::vector<Instruction*>& operands, MockKernel kernel) {
   hlo::Computation* inside = computation.parent()->add_computation("mock");
   inside->set_root(inside->add(Opcode::kIota, shape));
+  if (kernel.is_transparent) {
+    const hlo::Value counter = inside->add_parameter(operands[0]->shape);
+    const bool is_test = kernel.kind == MockKernel::Kind::kIsBelow;
+    inside->set_root(
+        (is_test ? compare(hlo::Direction::kLt, counter, kernel.bound) : counter + 1).get());
+  }
   kernels_.push_back(std::move(kernel));
   return computation.add(Opcode::kFusion, shape, operands, {.k = std::ssize(kernels_) - 1},
                          {inside});
@@ -195,10 +207,9 @@ Arrays MockBackend::evaluate(const Instruction& instruction,
     case Opcode::kGetTupleElement:
       return {operands[0][attributes.index]};
     case Opcode::kFusion:
-      return compute(kernels_[attributes.k].kind, concat(attributes.k), flattened(operands), sizes);
+      return compute(kernels_[attributes.k], concat(attributes.k), flattened(operands), sizes);
     case Opcode::kCustomCall:
-      return compute(MockKernel::Kind::kMix, attributes.custom_call.target, flattened(operands),
-                     sizes);
+      return compute({}, attributes.custom_call.target, flattened(operands), sizes);
     case Opcode::kConditional: {
       const size_t branch = std::min<size_t>(operands[0][0][0], instruction.called.size() - 1);
       return evaluate(*instruction.called[branch], operands[branch + 1]);

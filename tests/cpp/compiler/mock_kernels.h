@@ -16,12 +16,14 @@ using Arrays = std::vector<std::string>;
 
 struct MockKernel {
   // A mixing kernel's outputs depend on every byte of its inputs.
-  enum class Kind : uint8_t { kMix, kIncrement, kIsBelowThree };
+  enum class Kind : uint8_t { kMix, kIncrement, kIsBelow };
 
   Kind kind = Kind::kMix;
   std::vector<fusion::Alias> in_place;
   std::vector<fusion::Alias> overwrites;
   int64_t scratch = 0;
+  int bound = 0;                // for kIsBelow
+  bool is_transparent = false;  // whether a counting kernel shows the compiler what it does
 };
 
 class MockBackend : public Backend {
@@ -33,6 +35,7 @@ class MockBackend : public Backend {
   std::vector<fusion::Alias> in_place_updates(const hlo::Instruction& fusion) override;
   std::vector<fusion::Alias> possible_overwrites(const hlo::Instruction& fusion) override;
   int64_t scratch_bytes(const hlo::Instruction& fusion) override;
+  int64_t smallest_costly_copy() const override { return 1; }
   void append_launches(const hlo::Instruction& fusion, const emit::FusionMemory& memory,
                        program::Sequence& thunks) override;
 

@@ -1,4 +1,4 @@
-"""What the compiler as a whole promises: clear errors, dumps, and programs without needless copies."""
+"""The compiler as a whole: clear errors, dumps, and programs without needless copies."""
 
 import inspect
 import os
@@ -71,6 +71,15 @@ def test_counters_that_step_past_their_bound_or_wrap(dtype, first, step, bound):
         )
 
     check(count)
+
+
+@pytest.mark.parametrize("steps", [6, 7])
+def test_stencils_that_cannot_work_in_place(steps):
+    def step(_, state):
+        heat, before, now = state
+        return jnp.roll(heat, 1, 0) - heat[:, ::-1], now, jnp.roll(now, 1, 1) - before
+
+    check(lambda x: lax.fori_loop(0, steps, step, (x, jnp.zeros_like(x), x)), whole(300, 200))
 
 
 def test_donated_arguments_may_trade_places():

@@ -154,7 +154,7 @@ def test_division_by_constant_and_small_powers_become_products():
 
 def test_dots_absorb_transposes_and_outer_products_are_no_dots():
     def products(a, b):
-        return (a.transpose(0, 2, 1) @ b).transpose(0, 2, 1), jnp.einsum(
+        return jax.nn.relu(a.transpose(0, 2, 1) @ b + b[0, 0]).transpose(0, 2, 1), jnp.einsum(
             "bik,bjk->bij", a[..., :1], b[..., :1]
         )
 

@@ -1,0 +1,11 @@
+// Filling an array costs less than copying one, and keeps nothing in memory meanwhile.
+#pragma once
+
+#include "hlo/module.h"
+
+namespace jaxe::compiler {
+
+// Gives a fill of its own to each use that will write to it or return it.
+void repeat_fills(hlo::Module& module);
+
+}  // namespace jaxe::compiler
