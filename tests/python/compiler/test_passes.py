@@ -7,6 +7,7 @@ import jax.numpy as jnp
 import numpy as np
 import pytest
 from jax import lax
+from jaxlib import _hlo
 
 from tests.python.compiler.modules import from_function, from_text, processed, run_on_xla, to_text
 from tests.python.ops.checks import (
@@ -92,6 +93,16 @@ def test_random_chains_of_views(source):
     check(lambda x: chains({"argument": x, "constant": given, "scalar": x[1, 2]}[source]), given)
 
 
+def with_constant_arguments(proto, *vectors):
+    """Edits the text, because jaxlib would fold constants itself or pass them as arguments."""
+    callees, _, entry = (
+        _hlo.XlaComputation(proto).as_hlo_text().partition("\n")[2].partition("ENTRY")
+    )
+    for number, vector in enumerate(vectors):
+        entry = entry.replace(f"parameter({number})", f"constant({{{str(vector.tolist())[1:-1]}}})")
+    return from_text(f"{callees}ENTRY{entry}")
+
+
 def exact_ops(a, b):
     ops = [lax.add, lax.sub, lax.mul, lax.max, lax.min, lax.rem, lax.lt, lax.ge, lax.ne]
     results = [lax.neg(a), lax.sign(a), lax.select(a < b, a, b), a.astype("bool")]
@@ -128,14 +139,14 @@ def exact_ops(a, b):
 def test_folded_constants_equal_computed_values(dtype):
     values = edge_values(dtype)
     a, b = all_pairs(values[(values == 0) | ~(np.abs(values) < 1e-30)])
-    # The call keeps jaxlib from folding them first.
-    folded = processed("passes", from_function(lambda: jax.jit(exact_ops)(a, b)))
+    computed = from_function(exact_ops, a, b)
+    folded = processed("passes", with_constant_arguments(computed, a, b))
     assert set(re.findall(r"[\]})] ([a-z-]+)\(", to_text(folded))) <= {
         "constant",
         "broadcast",
         "tuple",
     }
-    assert_matches(run_on_xla(folded), run_on_xla(from_function(exact_ops, a, b), a, b))
+    assert_matches(run_on_xla(folded), run_on_xla(computed, a, b))
 
 
 def test_float_identities_keep_nan_and_the_sign_of_zero():
