@@ -113,15 +113,27 @@ def _import_array(
     stock: Callable[..., Any], external_array: Any, device: Any = None, copy: bool | None = None
 ) -> Any:
     """Host memory goes to the device that is asked for, else the default one, if that is ours."""
-    if hasattr(external_array, "__dlpack__") and hasattr(external_array, "__dlpack_device__"):
-        source = external_array.__dlpack_device__()[0]
-        if source == ONEAPI:
-            return _jax.from_dlpack_on_our_platform(stock, source)(external_array, device, copy)
-        target = _target_device(external_array, device)
-        if source == CPU and target.platform == _jax.PLATFORM:
-            claimed = _Claimed(external_array, target.id)
-            return _jax.from_dlpack_on_our_platform(stock, source)(claimed, device, copy)
-    return stock(external_array, device, copy)
+    if not hasattr(external_array, "__dlpack__") or not hasattr(
+        external_array, "__dlpack_device__"
+    ):
+        return stock(external_array, device, copy)
+    source = external_array.__dlpack_device__()[0]
+    # jaxlib can make a view for a plugin, but not a copy.
+    view = _jax.from_dlpack_on_our_platform(stock, source)
+    if source == ONEAPI:
+        array = view(external_array, device if copy is False else None, False)
+        return jax.device_put(jnp.array(array, copy=True) if copy else array, device)
+    target = _target_device(external_array, device) if source == CPU else None
+    if target is None or target.platform != _jax.PLATFORM:
+        return stock(external_array, device, copy)
+    if not copy:
+        try:
+            return view(_Claimed(external_array, target.id), device, False)
+        except (ValueError, jax.errors.JaxRuntimeError):
+            if copy is False:
+                raise
+    on_host = stock(external_array, jax.devices("cpu")[0], copy)
+    return jax.device_put(on_host, device or target, may_alias=False).block_until_ready()
 
 
 def _target_device(external_array: Any, placement: Any) -> Any:

@@ -1,0 +1,69 @@
+import jax
+import jax.experimental.topologies
+import pytest
+
+from tests.python.processes import run_script
+
+
+def test_the_device_describes_itself():
+    device = jax.devices()[0]
+    assert (device.platform, repr(device), str(device)) == (
+        "oneapi",
+        "OneapiDevice(id=0)",
+        "oneapi:0",
+    )
+    assert "oneapi" in device.client.platform_version
+    assert device.core_count >= 1
+    assert device.default_memory().kind == "device"
+    kinds = [memory.kind for memory in device.addressable_memories()]
+    assert kinds == ["device", "pinned_host", "unpinned_host"]
+
+
+def test_a_cpu_device_is_not_the_default_unless_asked_for():
+    result = run_script(
+        """
+        assert jax.devices()[0].platform == "cpu"
+        x = jax.device_put(np.arange(3), jax.devices("oneapi")[0])
+        assert (x + 1).tolist() == [1, 2, 3]
+        """,
+        JAX_PLATFORMS=None,
+    )
+    assert "experimental" not in result.stderr
+
+
+def test_beside_intels_plugin_jax_works_and_one_line_says_why_jaxe_is_off(tmp_path):
+    (tmp_path / "jax_plugins").mkdir()
+    (tmp_path / "jax_plugins/xla_oneapi.py").write_text("def initialize(): pass")
+    result = run_script(
+        f"""
+        import jax_plugins
+        jax_plugins.__path__ = [*jax_plugins.__path__, {str(tmp_path / "jax_plugins")!r}]
+        assert jnp.arange(3).sum() == 3 and jax.default_backend() == "cpu"
+        """,
+        JAX_PLATFORMS=None,
+    )
+    assert result.stderr.count("jaxe is off: Intel's plugin") == 1
+
+
+def test_a_bad_setting_is_named():
+    result = run_script("jax.devices()", JAXE_MEMORY_LIMIT="lots", succeeds=False)
+    assert 'JAXE_MEMORY_LIMIT="lots" is not valid' in result.stderr
+
+
+def test_an_entry_that_is_not_implemented_says_its_name():
+    with pytest.raises(
+        jax.errors.JaxRuntimeError, match="UNIMPLEMENTED.*PJRT_TopologyDescription_"
+    ):
+        jax.experimental.topologies.get_topology_desc("any", "oneapi")
+
+
+def test_exit_with_work_in_flight_is_clean():
+    result = run_script(
+        """
+        x = jax.jit(lambda x: jax.lax.while_loop(lambda x: x[0, 0] < 2, lambda x: jnp.sin(x @ x), x))(
+            np.ones((256, 256), np.float32)
+        )
+        print("started")
+        """
+    )
+    assert result.stdout == "started\n"
