@@ -1,4 +1,4 @@
-"""DLPack without copies. jaxlib exports none of our arrays in a form that NumPy or PyTorch takes."""
+"""DLPack without copies. jaxlib would export our arrays in no form that NumPy takes."""
 
 import ctypes
 from collections.abc import Callable

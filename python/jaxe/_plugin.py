@@ -1,7 +1,6 @@
 """Registers the backend with JAX, if there is a device for it."""
 
 import atexit
-import contextlib
 import ctypes
 import importlib.metadata
 import importlib.util
@@ -10,8 +9,6 @@ import os
 import site
 import sys
 from pathlib import Path
-
-import jax
 
 from jaxe import _dlpack, _ffi, _front_end, _jax, _library, _lowerings
 
@@ -39,11 +36,11 @@ def _log(level: int, line: bytes) -> None:
     logger.log(level, "%s", line.decode(errors="replace"))
 
 
-def _stop_calling_python() -> None:
-    # JAX's own exit handler runs after this one, and reports any failure.
-    with contextlib.suppress(Exception):
-        jax.effects_barrier()
-    _library.close_gate()
+class _GateCloser:
+    """Other exit handlers may still use JAX. Python drops their arguments after the last one."""
+
+    def __del__(self) -> None:
+        _library.close_gate()
 
 
 def initialize() -> None:
@@ -70,4 +67,4 @@ def initialize() -> None:
     _lowerings.install()
     _ffi.install()
     _dlpack.install()
-    atexit.register(_stop_calling_python)
+    atexit.register(id, _GateCloser())

@@ -202,6 +202,7 @@ Client::Client(std::span<const NamedValue> options) : settings(Settings::from_en
 
 // A task of one device may be reading the memory of another.
 Client::~Client() {
+  for (Device* device : devices) device->runtime->stream().cancel();
   for (Device* device : devices) device->runtime->stream().wait_until_idle();
 }
 

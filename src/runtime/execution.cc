@@ -116,7 +116,7 @@ int32_t Execution::read(const program::Slice& slice) {
 
 void Execution::run(const program::Sequence& thunks) {
   for (const program::Thunk& thunk : thunks) {
-    Stream::check_not_exiting();
+    stream_.check_not_cancelled();
     is_recorded_ ? run_and_record(thunk) : run(thunk);
   }
 }
@@ -155,7 +155,7 @@ void Execution::run(const program::WhileThunk& thunk) {
     return;
   }
   for (run(thunk.condition); read(thunk.predicate); run(thunk.condition)) {
-    Stream::check_not_exiting();
+    stream_.check_not_cancelled();
     run(thunk.body);
   }
 }

@@ -48,6 +48,7 @@ class Execution final : public Task {
 
   const std::shared_ptr<const Executable> executable_;
   const program::Program& program_;
+  const Stream& stream_ = executable_->device().stream();
   std::vector<StoragePtr> arguments_;  // null once an output has taken it over
   std::vector<StoragePtr> outputs_;
   std::vector<Block> temporaries_;

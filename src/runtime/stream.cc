@@ -75,10 +75,8 @@ void Stream::stop_all() {
   }
 }
 
-void Stream::check_not_exiting() {
-  if (exiting.load(std::memory_order_relaxed)) {
-    fail(ErrorCode::kCancelled, "the process is exiting");
-  }
+void Stream::check_not_cancelled() const {
+  if (cancelled_ || exiting) fail(ErrorCode::kCancelled, "the device is shutting down");
 }
 
 void Stream::submit(std::unique_ptr<Task> task) {
@@ -140,7 +138,7 @@ void Stream::run(std::unique_ptr<Task> task, Lock& lock) {
     for (const EventPtr& input : task->inputs_) {
       if (input->wait()) throw Error(*input->wait());
     }
-    check_not_exiting();
+    check_not_cancelled();
     task->run();
   });
   current_stream = outer;

@@ -51,8 +51,11 @@ class Stream {
   void wait_for_room(const Task& task);
   void wait_until_idle();
 
-  // Raises an error once the process has begun to exit. Long tasks call it as they go.
-  static void check_not_exiting();
+  // Makes the running task and all later ones fail, for when nobody is left to want their results.
+  void cancel() { cancelled_ = true; }
+  // Raises an error after that, or once the process has begun to exit. Long tasks call it as they
+  // go.
+  void check_not_cancelled() const;
 
   // Marks the time that the calling thread's task spends in the user's code.
   class HostCall {
@@ -85,6 +88,7 @@ class Stream {
   int in_host_call_ = 0;
   int idle_threads_ = 0;
   bool closing_ = false;
+  std::atomic<bool> cancelled_ = false;
   std::atomic<uint64_t> wake_count_ = 0;
   std::shared_ptr<Address> address_;
   std::deque<Thread> threads_;

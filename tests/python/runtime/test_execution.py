@@ -118,7 +118,7 @@ def test_the_memory_limit_raises_and_spares_live_arrays():
     run_script(
         """
         kept = jnp.ones(1 << 20)
-        with pytest.raises(Exception, match="RESOURCE_EXHAUSTED.*67108864 bytes.*limit of 33554432"):
+        with pytest.raises(Exception, match="RESOURCE_EXHAUSTED.*67108864.*limit of 33554432"):
             (jnp.ones(16 << 20) + 1).block_until_ready()
         for count in (6, 5, 6):  # each fits only once the one before has left the cache
             assert jax.device_put(np.ones(count << 20, np.float32))[-1] == 1

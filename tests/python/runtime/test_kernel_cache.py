@@ -4,7 +4,7 @@ SCRIPT = """
 x = np.arange(64, dtype=np.float32)
 sine, ordered = jnp.sin, lambda x: jnp.sort(-x)
 """
-BOTH = SCRIPT + "assert jax.jit(lambda x: (sine(x), ordered(x[:9])))(x)[1][0] == -8"
+BOTH = SCRIPT + "assert jax.jit(lambda x: (sine(x), ordered(x[:9])))(x)[1].tolist()[0] == -8"
 
 
 def binaries(folder):
@@ -16,7 +16,7 @@ def test_kernels_are_found_on_disk_and_damaged_ones_rebuilt(tmp_path):
     first = binaries(tmp_path)
     assert len(first) == 1
 
-    run_script(SCRIPT + "assert jax.jit(sine)(x)[0] == 0", JAXE_CACHE_DIR=tmp_path)
+    run_script(SCRIPT + "assert jax.jit(sine)(x).tolist()[0] == 0", JAXE_CACHE_DIR=tmp_path)
     assert binaries(tmp_path) == first
 
     (path,) = first

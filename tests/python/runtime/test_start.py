@@ -51,19 +51,24 @@ def test_a_bad_setting_is_named():
 
 
 def test_an_entry_that_is_not_implemented_says_its_name():
-    with pytest.raises(
-        jax.errors.JaxRuntimeError, match="UNIMPLEMENTED.*PJRT_TopologyDescription_"
-    ):
+    with pytest.raises(NotImplementedError, match="PJRT_TopologyDescription_Create"):
         jax.experimental.topologies.get_topology_desc("any", "oneapi")
 
 
-def test_exit_with_work_in_flight_is_clean():
+@pytest.mark.parametrize("keep", ["id", "ctypes.pythonapi.Py_IncRef"])
+def test_exit_handlers_may_use_jax_and_an_endless_program_does_not_hold_up_exit(keep):
+    """A result that is leaked keeps the client from being destroyed."""
     result = run_script(
-        """
-        x = jax.jit(lambda x: jax.lax.while_loop(lambda x: x[0, 0] < 2, lambda x: jnp.sin(x @ x), x))(
-            np.ones((256, 256), np.float32)
-        )
-        print("started")
+        f"""
+        import atexit, ctypes
+        forever = jax.jit(lambda x: jax.lax.while_loop(lambda x: x[0, 0] < 2, jnp.sin, x))
+
+        @atexit.register
+        def last():
+            print(jax.pure_callback(np.negative, jnp.int32(0), jnp.arange(3).sum()))
+            {keep}(ctypes.py_object(forever(np.ones((512, 512), np.float32))))
+
+        jax.devices()
         """
     )
-    assert result.stdout == "started\n"
+    assert result.stdout == "-3\n"

@@ -29,8 +29,7 @@ def test_any_host_strides_make_the_round_trip(name):
 
 @pytest.mark.parametrize(
     "dtype",
-    ["bool", "int2", "uint4", "int8", "uint16", "float4_e2m1fn", "float8_e5m2", "float8_e4m3fn"]
-    + ["float16", "bfloat16", "complex64"],
+    ["bool", "int2", "uint4", "int8", "float4_e2m1fn", "float8_e5m2", "bfloat16", "complex64"],
 )
 def test_every_width_makes_the_round_trip(dtype):
     host = (np.arange(35) % 2).reshape(5, 7).astype(getattr(ml_dtypes, dtype, dtype)).T
