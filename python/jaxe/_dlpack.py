@@ -72,7 +72,7 @@ def export(
 
 def _is_ours(array: jax.Array) -> bool:
     devices = array.sharding.device_set
-    return len(devices) == 1 and next(iter(devices)).platform == _jax.PLATFORM
+    return len(devices) == 1 and _jax.is_ours(next(iter(devices)))
 
 
 def _array_device(stock: Callable[..., Any], array: jax.Array) -> Any:
@@ -124,7 +124,7 @@ def _import_array(
         array = view(external_array, device if copy is False else None, False)
         return jax.device_put(jnp.array(array, copy=True) if copy else array, device)
     target = _target_device(external_array, device) if source == CPU else None
-    if target is None or target.platform != _jax.PLATFORM:
+    if target is None or not _jax.is_ours(target):
         return stock(external_array, device, copy)
     if not copy:
         try:

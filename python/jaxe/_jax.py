@@ -72,6 +72,11 @@ def register_plugin(library_path: str, priority: int) -> None:
         mlir._platforms_with_donation.append(PLATFORM)
 
 
+def is_ours(device: Any) -> bool:
+    """Newer versions of JAX give our devices' `platform` as "gpu"."""
+    return device.client._raw_platform == PLATFORM
+
+
 def default_device() -> Any:
     chosen = config.default_device.value
     return (

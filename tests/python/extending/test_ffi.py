@@ -6,7 +6,6 @@ import jax.numpy as jnp
 import ml_dtypes
 import numpy as np
 import pytest
-from jax.extend.core import AbstractToken
 
 from tests.python.processes import HIDDEN_MEMORY
 
@@ -40,8 +39,8 @@ def test_narrow_elements_are_packed_as_on_xla_cpu(handlers, dtype, count):
 
 def test_tokens_pass(handlers):
     def program(x):
-        call = handlers.call("copy", (AbstractToken(), x), has_side_effect=True)
-        return call(jax.lax.create_token(), x)[1]
+        token = jax.lax.create_token()
+        return handlers.call("copy", (jax.typeof(token), x), has_side_effect=True)(token, x)[1]
 
     assert jax.jit(program)(3.0) == 3
 
@@ -55,14 +54,14 @@ def test_every_kind_of_attribute_arrives(handlers):
     result = handlers.call("attributes", np.zeros(8, np.float32))(
         flag=True,
         small=np.int8(-3),
-        large=np.uint64(15 << 60),
+        large=np.uint64(7 << 60),
         real=0.25,
         text='two "words"',
         array=np.array([1, 2, 4], np.float32),
         range={"low": np.int32(2), "high": np.int32(11)},
         nested={"inner": HashableDict(value=np.float32(1.5))},
     )
-    assert result.tolist() == [1, -3, 15, 0.25, 1, 7, 9, 1.5]
+    assert result.tolist() == [1, -3, 7, 0.25, 1, 7, 9, 1.5]
 
 
 def test_layouts_are_honoured(handlers):

@@ -7,11 +7,8 @@ from tests.python.processes import run_script
 
 def test_the_device_describes_itself():
     device = jax.devices()[0]
-    assert (device.platform, repr(device), str(device)) == (
-        "oneapi",
-        "OneapiDevice(id=0)",
-        "oneapi:0",
-    )
+    assert device == jax.devices("oneapi")[0]
+    assert (repr(device), str(device)) == ("OneapiDevice(id=0)", "oneapi:0")
     assert "oneapi" in device.client.platform_version
     assert device.core_count >= 1
     assert device.default_memory().kind == "device"
