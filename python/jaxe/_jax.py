@@ -21,7 +21,13 @@ logger = logging.getLogger("jaxe")
 # JAX has no rule of these for our platform, or one that calls a kernel of Intel's own plugin. The
 # first kind gets JAX's rule in plain operations, and the second its rule that calls LAPACK.
 _PLAIN_PRIMITIVES = frozenset(
-    {"cholesky_update", "lu_pivots_to_permutation", "symmetric_product", "threefry2x32"}
+    {
+        "cholesky_update",
+        "lu_pivots_to_permutation",
+        "select_and_gather_add",  # the rule for GPUs rounds float64 to float32
+        "symmetric_product",
+        "threefry2x32",
+    }
 )
 _LAPACK_PRIMITIVES = frozenset(
     {

@@ -114,6 +114,10 @@ def test_arithmetic_flushes_denormal_operands_and_results(dtype):
     assert_matches(got, (zeros, zeros, np.full(len(x), True)), IDENTICAL)
 
 
+def test_a_denormal_constant_survives_folding():
+    check_numpy(lambda xp, x: xp.spacing(x), denormals("float32"), tolerance=IDENTICAL)
+
+
 def test_float16_arithmetic_keeps_denormals():
     check_numpy(lambda _, x: (x * 8, x / 2, x == 0), denormals("float16"), tolerance=IDENTICAL)
 

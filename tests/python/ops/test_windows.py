@@ -1,3 +1,4 @@
+import jax
 import jax.numpy as jnp
 import numpy as np
 import pytest
@@ -44,6 +45,16 @@ def test_dilated_windows(dtype, base, window):
         return lax.reduce_window(x, np.zeros((), dtype), lax.add, *options)
 
     check(pool, whole(7, 19, dtype=dtype))
+
+
+@pytest.mark.parametrize("dtype", ["float32", "float64"])
+def test_the_tangent_of_max_pooling_keeps_every_bit(dtype):
+    def tangent(x, dx):
+        return jax.jvp(
+            lambda x: lax.reduce_window(x, -np.inf, lax.max, (3,), (2,), "SAME"), [x], [dx]
+        )
+
+    check(tangent, normal(21, dtype=dtype), normal(21, dtype=dtype, seed=1))
 
 
 def test_a_window_larger_than_its_operand():
