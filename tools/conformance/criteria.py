@@ -32,6 +32,9 @@ _GROUPS_BY_TOLERANCE = {
 }
 TOLERANCES = {group: t for t, groups in _GROUPS_BY_TOLERANCE.items() for group in groups.split()}
 
+# XLA:CPU's double-precision log1p, which these use, can be tens of epsilons off. NumPy decides.
+NUMPY_FUNCTIONS = {"atanh": np.arctanh, "log": np.log}
+
 # Each takes the harness's parameters, its operand, our results and XLA:CPU's, all widened, and
 # gives the two sides of each equation.
 Equations = dict[str, tuple[np.ndarray, np.ndarray]]
@@ -41,6 +44,9 @@ Definition = Callable[[dict[str, Any], np.ndarray, Any, Any], Equations]
 def comparable(harness: Any, args: list[Any], got: Any, want: Any) -> tuple[Any, Any, Tolerance]:
     """Two pytrees that agree, to the tolerance, if `got` is right."""
     tolerance = TOLERANCES.get(harness.group_name, EQUAL)
+    if harness.group_name in NUMPY_FUNCTIONS and jnp.finfo(want.dtype).bits == 64:
+        with np.errstate(all="ignore"):
+            return got, NUMPY_FUNCTIONS[harness.group_name](args[0]), tolerance
     if harness.group_name == "pow" and np.iscomplexobj(want):
         return got, want, COMPLEX_POWER
     if harness.group_name == "sort" and not harness.params["is_stable"] and len(args) > 1:
@@ -76,6 +82,10 @@ def _adjoint(a: np.ndarray) -> np.ndarray:
 def _orthonormal_columns(q: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     gram = _adjoint(q) @ q
     return gram, np.broadcast_to(np.eye(q.shape[-1]), gram.shape)
+
+
+def _cholesky(_params: dict[str, Any], _a: np.ndarray, got: Any, want: Any) -> Equations:
+    return {"L": (np.tril(got), np.tril(want))}  # the primitive leaves the rest unspecified
 
 
 def _qr(_params: dict[str, Any], a: np.ndarray, got: Any, _want: Any) -> Equations:
@@ -140,6 +150,7 @@ def _approx_top_k(_params: dict[str, Any], a: np.ndarray, got: Any, want: Any) -
 
 DEFINITIONS: dict[str, Definition] = {
     "approx_top_k": _approx_top_k,
+    "cholesky": _cholesky,
     "eig": _eig,
     "eigh": _eigh,
     "lu": _lu,
