@@ -12,7 +12,7 @@ from pathlib import Path
 import jax
 import jax.extend.xla
 import jax.numpy as jnp
-from jaxlib import _hlo
+from jaxlib import _hlo  # type: ignore[attr-defined]
 
 import jaxe
 

@@ -83,7 +83,7 @@ def _array_device(stock: Callable[..., Any], array: jax.Array) -> Any:
     return device_of(device.id, on_host=_library.exposed_is_on_host())
 
 
-def _export_array(stock: Callable[..., Any], array: jax.Array, **options: Any) -> Any:
+def _export_array(stock: Callable[..., Any], array: Any, **options: Any) -> Any:
     if not _is_ours(array):
         return stock(array, **options)
     wanted, copy = options.get("dl_device"), options.get("copy")

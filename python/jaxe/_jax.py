@@ -219,7 +219,7 @@ def ports_of(code: bytes) -> list[Port]:
     ports = []
     with mlir.make_ir_context() as context:
         module = jaxlib.mlir.deserialize_portable_artifact(code, context)
-        main = ir.SymbolTable(module.operation)["main"]
+        main: Any = ir.SymbolTable(module.operation)["main"]
         signature = ir.FunctionType(ir.TypeAttr(main.attributes["function_type"]).value)
         for role, value_types, key in [
             ("parameter", signature.inputs, "arg_attrs"),
@@ -234,8 +234,8 @@ def ports_of(code: bytes) -> list[Port]:
 
 def _lower_if(applies: Callable[..., bool], primitive: Any, rule: Callable[..., Any]) -> None:
     """Uses `rule` where `applies(*operand types, **parameters)`, and elsewhere the rule so far."""
-    otherwise = mlir._platform_specific_lowerings[PLATFORM].get(primitive)
-    otherwise = (otherwise or mlir._lowerings[primitive]).rule
+    ours = mlir._platform_specific_lowerings[PLATFORM].get(primitive)
+    otherwise = (ours or mlir._lowerings[primitive]).rule
 
     def choose(ctx: Any, *args: Any, **params: Any) -> Any:
         return (rule if applies(*ctx.avals_in, **params) else otherwise)(ctx, *args, **params)

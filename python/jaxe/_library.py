@@ -1,6 +1,7 @@
 """libjaxe.so, and the signatures of the functions in src/bindings."""
 
 import ctypes
+from collections.abc import Callable
 from ctypes import (
     CFUNCTYPE,
     POINTER,
@@ -19,14 +20,17 @@ from typing import Any
 PATH = str(Path(__file__).with_name("libjaxe.so"))
 _library = ctypes.CDLL(PATH)
 
+# Used as a decorator, it makes a Python function callable from C.
+_CallbackType = Callable[[Callable[..., None]], Any]
+
 ActivityVisitor = CFUNCTYPE(
     None, c_void_p, c_char_p, c_char_p, c_char_p, c_int64, c_double, c_int64, c_int64
 )
 
-FrontEnd = CFUNCTYPE(None, c_void_p, c_size_t, c_void_p)
-Log = CFUNCTYPE(None, c_int, c_char_p)
+FrontEnd: _CallbackType = CFUNCTYPE(None, c_void_p, c_size_t, c_void_p)
+Log: _CallbackType = CFUNCTYPE(None, c_int, c_char_p)
 Trampoline = CFUNCTYPE(None, py_object, c_char_p, POINTER(c_void_p), c_void_p)
-Finish = CFUNCTYPE(None, c_int64)
+Finish: _CallbackType = CFUNCTYPE(None, c_int64)
 
 
 def _function(name: str, result: Any, *parameters: Any, holds_lock: bool = False) -> Any:
