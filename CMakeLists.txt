@@ -57,6 +57,7 @@ jaxe_component(program base)
 jaxe_component(compiler passes emit program)
 jaxe_component(driver base)
 jaxe_component(runtime driver program)
+jaxe_component(memory runtime)
 jaxe_component(pjrt runtime compiler)
 
 find_package(Threads REQUIRED)
@@ -67,7 +68,7 @@ target_compile_definitions(jaxe_pjrt PRIVATE JAXE_VERSION="${PROJECT_VERSION}")
 # libjaxe.so, the plugin.
 file(GLOB bindings CONFIGURE_DEPENDS src/bindings/*.cc)
 add_library(jaxe MODULE ${bindings})
-target_link_libraries(jaxe PRIVATE jaxe_pjrt)
+target_link_libraries(jaxe PRIVATE jaxe_memory jaxe_pjrt)
 target_link_options(jaxe PRIVATE LINKER:--undefined=GetPjrtApi LINKER:--no-undefined LINKER:--build-id
                     LINKER:--version-script=${PROJECT_SOURCE_DIR}/src/bindings/exports.map)
 add_executable(jaxe-build src/build_program/main.cc)

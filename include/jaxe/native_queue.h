@@ -14,6 +14,8 @@ namespace jaxe {
 struct NativeQueue {
   enum class Api : int32_t {
     kOpenCl = 1,  // `handle` is an in-order cl_command_queue; buffers are unified shared memory
+    // `handle` is an immediate ze_command_list_handle_t. Put barriers between your own commands.
+    kLevelZero = 2,
   };
 
   static inline TypeId id = {kNativeQueueTypeId};

@@ -27,6 +27,7 @@ ActivityVisitor = CFUNCTYPE(
     None, c_void_p, c_char_p, c_char_p, c_char_p, c_int64, c_double, c_int64, c_int64
 )
 
+Report = CFUNCTYPE(None, c_char_p, c_bool, c_char_p)
 FrontEnd: _CallbackType = CFUNCTYPE(None, c_void_p, c_size_t, c_void_p)
 Log: _CallbackType = CFUNCTYPE(None, c_int, c_char_p)
 Trampoline = CFUNCTYPE(None, py_object, c_char_p, POINTER(c_void_p), c_void_p)
@@ -52,7 +53,8 @@ def _fallible(name: str, *parameters: Any, holds_lock: bool = False) -> Any:
 
 
 add_search_prefix = _function("add_search_prefix", None, c_char_p)
-require_device = _fallible("require_device", ctypes.POINTER(ctypes.c_bool))
+require_device = _fallible("require_device", POINTER(c_bool))
+survey = _fallible("survey", Report)
 set_log = _function("set_log", None, Log)
 set_front_end = _function("set_front_end", None, FrontEnd)
 reply = _function("reply", None, c_void_p, c_char_p, c_char_p, c_size_t, holds_lock=True)

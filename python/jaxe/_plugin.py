@@ -43,16 +43,24 @@ class _GateCloser:
         _library.close_gate()
 
 
+def add_search_prefixes() -> None:
+    for prefix in _runtime_prefixes():
+        _library.add_search_prefix(os.fsencode(prefix))
+
+
+def has_intel_plugin() -> bool:
+    return importlib.util.find_spec(_INTEL_PLUGIN) is not None
+
+
 def initialize() -> None:
-    if importlib.util.find_spec(_INTEL_PLUGIN) is not None:
+    if has_intel_plugin():
         logger.warning(
             "jaxe is off: Intel's plugin (%s) also provides the platform 'oneapi'. "
             "Uninstall it to use jaxe.",
             _INTEL_PLUGIN,
         )
         return
-    for prefix in _runtime_prefixes():
-        _library.add_search_prefix(os.fsencode(prefix))
+    add_search_prefixes()
     is_gpu = ctypes.c_bool()
     try:
         _library.require_device(is_gpu)

@@ -1,6 +1,7 @@
 // Device memory as other libraries see it: pointer queries, and DLPack tensors.
 
 #include "bindings/export.h"
+#include "memory/service.h"
 #include "pjrt/objects.h"
 
 // From Python's stable ABI. Weak, so that the library also loads in a process without Python.
@@ -51,15 +52,15 @@ struct VersionedExport {
 template <typename Export>
 struct Owner {
   Export exported;
-  runtime::StoragePtr storage;
+  std::shared_ptr<void> memory;
   Dims dims;
   Dims strides;
 };
 
 template <typename Export>
-void* make_capsule(const Export& fields, const Tensor& tensor, runtime::StoragePtr storage) {
+void* make_capsule(const Export& fields, const Tensor& tensor, std::shared_ptr<void> memory) {
   const Dims dims(tensor.dims, tensor.dims + tensor.rank);
-  auto* owner = new Owner<Export>{fields, std::move(storage), dims, row_major_strides(dims)};
+  auto* owner = new Owner<Export>{fields, std::move(memory), dims, row_major_strides(dims)};
   Export& exported = owner->exported;
   exported.tensor = tensor;
   exported.tensor.dims = owner->dims.data();
@@ -88,13 +89,19 @@ JAXE_BINDING bool jaxe_private_exposed_is_on_host() {
 }
 
 // Returns a capsule, and is called with Python's lock. With `is_exposed` the tensor is the array
-// whose address this thread has just asked for, and keeps that memory from reuse and donation.
+// whose address this thread has just asked for, and keeps that memory from reuse and donation. A
+// tensor in another process's memory keeps that mapped.
 JAXE_BINDING void* jaxe_private_export(Tensor* tensor, bool is_exposed, bool versioned,
                                        uint64_t flags) {
   runtime::StoragePtr storage = is_exposed ? pjrt::last_exposed_storage() : nullptr;
-  if (storage) tensor->data = storage->space().device->driver().native_address(storage->data());
-  if (versioned) return make_capsule(VersionedExport{.flags = flags}, *tensor, std::move(storage));
-  return make_capsule(PlainExport{}, *tensor, std::move(storage));
+  std::shared_ptr<void> held = storage;
+  if (storage) {
+    tensor->data = storage->space().device->driver().native_address(storage->data());
+  } else {
+    held = memory::Service::get().imports().hold(tensor->data);
+  }
+  if (versioned) return make_capsule(VersionedExport{.flags = flags}, *tensor, std::move(held));
+  return make_capsule(PlainExport{}, *tensor, std::move(held));
 }
 
 }  // namespace jaxe::bindings

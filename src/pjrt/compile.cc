@@ -5,6 +5,7 @@
 #include "base/hash.h"
 #include "base/wire.h"
 #include "compiler/compiler.h"
+#include "pjrt/matrix_check.h"
 #include "pjrt/serialization.h"
 #include "pjrt/transforms.h"
 
@@ -127,7 +128,8 @@ Compiled find_or_compile(const Client& client, const Device& device, std::string
   const runtime::DiskCache cache(root + "/programs",
                                  concat(client.version, architecture_of(device),
                                         device.runtime->driver().builder().binary_format()));
-  const std::string key = digest_of(concat(format, ' ', code)).hex();
+  const std::string key =
+      digest_of(concat(options.target.matrix_sub_group, format, ' ', code)).hex();
   try {
     if (const auto found = cache.find(key)) return deserialize(found->binary).compiled;
   } catch (const Error&) {
@@ -153,10 +155,18 @@ std::unique_ptr<LoadedExecutable> compile(const Client& client, std::string_view
   Target target = device.runtime->info().target;
   target.fuses = !client.settings.debug.unfused;
   target.checks_bounds = client.settings.debug.checked;
-  Compiled compiled = find_or_compile(client, device, format, code,
-                                      {.target = target,
-                                       .dump_dir = client.settings.dump_dir,
-                                       .transforms = registered_transforms()});
+  if (matrix_units_failed(*device.runtime)) target.matrix_sub_group = 0;
+  const auto compile_module = [&] {
+    return find_or_compile(client, device, format, code,
+                           {.target = target,
+                            .dump_dir = client.settings.dump_dir,
+                            .transforms = registered_transforms()});
+  };
+  Compiled compiled = compile_module();
+  if (needs_faulty_matrix_units(*compiled.program, *device.runtime)) {
+    target.matrix_sub_group = 0;
+    compiled = compile_module();
+  }
   compiled.options = options;
   return load(client, std::move(compiled));
 }
@@ -169,6 +179,9 @@ std::unique_ptr<LoadedExecutable> load(const Client& client, Compiled compiled,
          ", and the device is ", architecture_of(device));
   }
   const auto adopted = device.runtime->kernels().adopt(binaries);
+  if (needs_faulty_matrix_units(*compiled.program, *device.runtime)) {
+    invalid("the executable uses matrix units, and this device's have failed their check");
+  }
   auto loaded = std::make_unique<LoadedExecutable>();
   loaded->compiled = std::make_shared<Compiled>(std::move(compiled));
   loaded->device = &device;

@@ -23,7 +23,7 @@ bool Storage::take_over(StoragePtr& donor) {
   // Counting a reference up and down orders us after the threads that dropped theirs.
   StoragePtr(donor).reset();
   const std::lock_guard lock(mutex_);
-  if (data_ || !donor->block_.data()) return false;
+  if (data_ || !donor->block_.data() || !donor->block_.may_be_overwritten()) return false;
   block_ = std::move(donor->block_);
   data_ = block_.data();
   donor.reset();

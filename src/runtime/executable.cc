@@ -10,6 +10,8 @@ namespace {
 
 using program::Slot;
 
+std::atomic<uint64_t> executable_count = 0;
+
 // Raises an error if the program would write to an array that it also has under another name.
 void check_distinct(std::span<Buffer* const> arguments, const std::vector<Buffer*>& donated) {
   std::vector<Buffer*> sorted(arguments.begin(), arguments.end());
@@ -26,7 +28,7 @@ void check_distinct(std::span<Buffer* const> arguments, const std::vector<Buffer
 }  // namespace
 
 Executable::Executable(Device& device, std::shared_ptr<const program::Program> program)
-    : device_(device), program_(std::move(program)) {
+    : device_(device), program_(std::move(program)), serial_(++executable_count) {
   program::verify(*program_);
   for (const program::Port& result : program_->results) {
     result_spaces_.push_back(&device.memory_space(result.memory_kind));

@@ -45,6 +45,7 @@ class Executable : public std::enable_shared_from_this<Executable> {
 
   Device& device_;
   const std::shared_ptr<const program::Program> program_;
+  const uint64_t serial_;  // unlike an address, never used again
   Kernels kernels_;
   Block constants_;
   std::deque<ffi::CallSite> call_sites_;

@@ -14,6 +14,14 @@ using program::Slot;
 // microseconds. Below this, that matters more than letting the caller go on meanwhile.
 constexpr std::chrono::microseconds kBrief{500};
 
+// Fewer commands cost less to issue than a replay does to start.
+constexpr int64_t kLeastReplayedCommands = 8;
+constexpr double kMostQueuedLoad = 4;
+
+Digest digest_of_words(std::span<const uintptr_t> words) {
+  return digest_of({reinterpret_cast<const char*>(words.data()), words.size_bytes()});
+}
+
 }  // namespace
 
 Execution::Execution(std::shared_ptr<const Executable> executable,
@@ -84,6 +92,10 @@ void Execution::bind_slots() {
       queue_->copy(binding.base, argument->data(), slot.size);
     }
   }
+  if (executable_->device().info().is_cpu || is_recorded_) return;
+  std::vector<uintptr_t> words{executable_->serial_};
+  for (const Binding& binding : slots_) words.push_back(reinterpret_cast<uintptr_t>(binding.base));
+  bindings_ = digest_of_words(words);
 }
 
 void Execution::begin_custom_calls() {
@@ -115,10 +127,45 @@ int32_t Execution::read(const program::Slice& slice) {
 }
 
 void Execution::run(const program::Sequence& thunks) {
+  if (bindings_) return run_in_batches(thunks);
   for (const program::Thunk& thunk : thunks) {
     stream_.check_not_cancelled();
     is_recorded_ ? run_and_record(thunk) : run(thunk);
   }
+}
+
+void Execution::run_in_batches(std::span<const program::Thunk> thunks) {
+  while (!thunks.empty()) {
+    const Batch batch = leading_batch(thunks, executable_->device().info().target);
+    batch.thunks.empty() ? run(thunks.front()) : run(batch, 1);
+    thunks = thunks.subspan(std::max<size_t>(batch.thunks.size(), 1));
+  }
+}
+
+bool Execution::repeat_as_batches(const program::Sequence& body, int64_t trips) {
+  const Batch batch = leading_batch(body, executable_->device().info().target);
+  if (body.empty() || batch.thunks.size() < body.size()) return false;
+  const auto together = static_cast<int64_t>(std::max(1.0, 1 / batch.load));
+  for (; trips > 0; trips -= together) run(batch, std::min(trips, together));
+  return true;
+}
+
+void Execution::run(const Batch& batch, int64_t repeats) {
+  stream_.check_not_cancelled();
+  if (queued_load_ >= kMostQueuedLoad) {
+    queue_->finish();
+    queued_load_ = 0;
+  }
+  queued_load_ += batch.load * static_cast<double>(repeats);
+  const auto commands = [&] {
+    for (int64_t turn = 0; turn < repeats; ++turn) {
+      for (const program::Thunk& thunk : batch.thunks) run(thunk);
+    }
+  };
+  if (repeats * std::ssize(batch.thunks) < kLeastReplayedCommands) return commands();
+  const uintptr_t key[] = {bindings_->low, bindings_->high, static_cast<uintptr_t>(repeats),
+                           reinterpret_cast<uintptr_t>(batch.thunks.data())};
+  queue_->run_fixed(digest_of_words(key), commands);
 }
 
 void Execution::run(const program::Thunk& thunk) {
@@ -151,6 +198,7 @@ void Execution::run(const program::CopyThunk& thunk) {
 
 void Execution::run(const program::WhileThunk& thunk) {
   if (thunk.trip_count) {
+    if (bindings_ && repeat_as_batches(thunk.body, *thunk.trip_count)) return;
     for (int64_t trip = 0; trip < *thunk.trip_count; ++trip) run(thunk.body);
     return;
   }

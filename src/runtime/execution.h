@@ -7,6 +7,7 @@
 #include <unordered_map>
 #include <vector>
 
+#include "runtime/batches.h"
 #include "runtime/executable.h"
 #include "runtime/ffi/invocation.h"
 
@@ -37,6 +38,10 @@ class Execution final : public Task {
   int32_t read(const program::Slice& slice);
 
   void run(const program::Sequence& thunks);
+  void run_in_batches(std::span<const program::Thunk> thunks);
+  // False, having done nothing, unless the body is one batch.
+  bool repeat_as_batches(const program::Sequence& body, int64_t trips);
+  void run(const Batch& batch, int64_t repeats);
   void run(const program::Thunk& thunk);
   void run_and_record(const program::Thunk& thunk);
   void run(const program::KernelThunk& thunk);
@@ -56,6 +61,9 @@ class Execution final : public Task {
   std::vector<void*> addresses_;
   driver::Queue* queue_ = nullptr;
   bool is_recorded_ = false;
+  // Only where commands go in batches: stands for the executable and the addresses of its slots.
+  std::optional<Digest> bindings_;
+  double queued_load_ = 0;
 
   std::optional<UserData> user_data_;
   std::unordered_map<const program::CustomCallThunk*, ffi::Invocation> invocations_;

@@ -1,7 +1,9 @@
 #include "runtime/memory_pool.h"
 
 #include <algorithm>
+#include <atomic>
 #include <bit>
+#include <set>
 
 #include "base/error.h"
 #include "base/shape.h"
@@ -14,7 +16,21 @@ constexpr int64_t kSharedSegmentBytes = int64_t{256} << 10;
 // The cache may always hold this much, and beyond it half of the peak in use.
 constexpr int64_t kSpareBytes = int64_t{256} << 20;
 
+std::atomic<BlockWatcher*> block_watcher = nullptr;
+
+struct LivePools {
+  std::mutex mutex;
+  std::set<MemoryPool*> all;
+};
+
+LivePools& live_pools() {
+  static auto* const pools = new LivePools;
+  return *pools;
+}
+
 }  // namespace
+
+void watch_blocks(BlockWatcher& watcher) { block_watcher = &watcher; }
 
 int64_t size_class(int64_t size) {
   const auto step = static_cast<int64_t>(std::bit_floor(static_cast<uint64_t>(size)) / 4);
@@ -27,7 +43,13 @@ Block& Block::operator=(Block&& other) noexcept {
 }
 
 Block::~Block() {
+  if (BlockWatcher* watcher = block_watcher; watcher && pool_) watcher->before_release(*this);
   if (pool_) pool_->release(*segment_, data_);
+}
+
+bool Block::may_be_overwritten() const {
+  BlockWatcher* watcher = block_watcher;
+  return !watcher || watcher->may_overwrite(*this);
 }
 
 void Block::swap(Block& other) noexcept {
@@ -38,9 +60,16 @@ void Block::swap(Block& other) noexcept {
 
 MemoryPool::MemoryPool(std::shared_ptr<driver::Device> device, driver::MemoryKind kind,
                        int64_t limit)
-    : device_(std::move(device)), kind_(kind), stats_{.limit = limit} {}
+    : device_(std::move(device)), kind_(kind), stats_{.limit = limit} {
+  const std::lock_guard lock(live_pools().mutex);
+  live_pools().all.insert(this);
+}
 
-MemoryPool::~MemoryPool() { trim_to(0); }
+MemoryPool::~MemoryPool() {
+  const std::lock_guard lock(live_pools().mutex);
+  live_pools().all.erase(this);
+  trim_to(0);
+}
 
 Block MemoryPool::allocate(int64_t size) {
   const std::lock_guard lock(mutex_);
@@ -70,6 +99,23 @@ Block MemoryPool::allocate(int64_t size) {
 MemoryStats MemoryPool::stats() const {
   const std::lock_guard lock(mutex_);
   return stats_;
+}
+
+std::span<char> MemoryPool::find_block(const void* pointer) {
+  const std::lock_guard pools_lock(live_pools().mutex);
+  for (MemoryPool* pool : live_pools().all) {
+    const std::lock_guard lock(pool->mutex_);
+    for (const Segment& segment : pool->segments_) {
+      const auto size = static_cast<size_t>(segment.block_bytes);
+      if (!is_inside(pointer, {segment.base, size * segment.block_count})) continue;
+      char* data = segment.base + (static_cast<const char*>(pointer) - segment.base) / size * size;
+      for (const FreeBlock& free : pool->free_blocks_[segment.block_bytes]) {
+        if (free.data == data) return {};
+      }
+      return {data, size};
+    }
+  }
+  return {};
 }
 
 void MemoryPool::release(Segment& segment, char* data) {

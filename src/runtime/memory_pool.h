@@ -10,6 +10,7 @@
 #include <map>
 #include <memory>
 #include <mutex>
+#include <span>
 #include <vector>
 
 #include "driver/driver.h"
@@ -39,6 +40,9 @@ class Block {
   ~Block();
 
   char* data() const { return data_; }
+  std::span<char> extent() const { return {data_, static_cast<size_t>(segment_->block_bytes)}; }
+  // Whether its holder may put another value in it.
+  bool may_be_overwritten() const;
 
  private:
   friend class MemoryPool;
@@ -48,6 +52,25 @@ class Block {
   Segment* segment_ = nullptr;
   char* data_ = nullptr;
 };
+
+// Speaks for those outside the runtime who know a block's address. Is called on any thread.
+class BlockWatcher {
+ public:
+  // May take the block, which then does not return to its pool yet.
+  virtual void before_release(Block& block) = 0;
+  virtual bool may_overwrite(const Block& block) = 0;
+
+ protected:
+  ~BlockWatcher() = default;
+};
+
+// For all pools, from now on.
+void watch_blocks(BlockWatcher& watcher);
+
+inline bool is_inside(const void* pointer, std::span<const char> bytes) {
+  return reinterpret_cast<uintptr_t>(pointer) - reinterpret_cast<uintptr_t>(bytes.data()) <
+         bytes.size();
+}
 
 struct MemoryStats {
   int64_t limit = 0;
@@ -68,6 +91,9 @@ class MemoryPool : public std::enable_shared_from_this<MemoryPool> {
   // at the limit or the device's own, after giving back what is cached.
   Block allocate(int64_t size);
   MemoryStats stats() const;
+
+  // The block in use, of any pool, that `pointer` is inside. Empty if there is none.
+  static std::span<char> find_block(const void* pointer);
 
  private:
   friend class Block;

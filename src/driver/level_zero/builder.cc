@@ -1,5 +1,6 @@
 #include "driver/level_zero/builder.h"
 
+#include "base/log.h"
 #include "driver/build_options.h"
 
 namespace jaxe::driver::level_zero {
@@ -32,6 +33,10 @@ class ZeModule final : public Module, public std::enable_shared_from_this<ZeModu
     const KernelProperties properties = query(api_.get_kernel_properties, kernel->handle.get());
     kernel->argument_count = properties.argument_count;
     kernel->local_memory_bytes = properties.local_bytes;
+    if (properties.spill_bytes > 0) {
+      log_line(LogLevel::kInfo, concat("the kernel ", kernel->name, " spills ",
+                                       properties.spill_bytes, " bytes of registers"));
+    }
     return kernel;
   }
 

@@ -139,7 +139,9 @@ void* Invocation::user_data(int64_t type_id) {
   }
   if (type_id == kExecutionContextTypeId) return run_.context;
   if (type_id == kNativeQueueTypeId) {
-    native_queue_ = {NativeQueue::Api::kOpenCl, run_.queue->native_handle()};
+    const bool is_opencl = site_.device.info().backend == driver::Backend::kOpenCl;
+    native_queue_ = {is_opencl ? NativeQueue::Api::kOpenCl : NativeQueue::Api::kLevelZero,
+                     run_.queue->native_handle()};
     return &native_queue_;
   }
   if (const Found<void> found = run_.context->lookup(type_id); found.ok()) return found.value();

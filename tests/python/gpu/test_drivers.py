@@ -1,0 +1,100 @@
+"""Programs through Level Zero, through OpenCL as for another vendor, and in Intel's dry run."""
+
+import sys
+
+import pytest
+
+from tests.python.gpu.legs import POCL, ROOT, python, run, stand_in
+
+PRELUDE = """
+import ctypes, jax, jax.numpy as jnp, numpy as np
+def count(what):
+    return ctypes.CDLL("libze_loader.so.1").stand_in_count(what.encode())
+"""
+
+
+def script(text, **variables):
+    return python("-c", PRELUDE + text, **variables)
+
+
+def test_the_sample_passes_through_level_zero():
+    python("-m", "pytest", "-q", "-m", "sample", "tests/python/ops", **stand_in())
+
+
+def test_the_self_test_passes_through_shared_virtual_memory():
+    assert "loop: ok" in python("-m", "jaxe", "doctor", **POCL)
+
+
+def test_gpus_are_the_default_and_share_built_kernels_through_the_disk(tmp_path):
+    text = """
+jax.config.update("jax_oneapi_visible_devices", "1,2")
+first, second = jax.devices()
+assert (first.id, first.device_kind, second.device_kind) == (1, "card 2", "card 3")
+x = jax.device_put(jax.device_put(np.arange(5.0), first) * 2, second) + 1
+assert x.tolist() == [1, 3, 5, 7, 9]
+print("contexts", count("contexts"), "built", count("builds") > 0)
+"""
+    variables = stand_in(
+        STAND_IN_GPUS="integrated,card,card,card", JAX_PLATFORMS="", JAXE_CACHE_DIR=str(tmp_path)
+    )
+    assert "contexts 2 built True" in script(text, **variables)
+    assert "contexts 2 built False" in script(text, **variables)
+
+
+def test_loops_are_replayed_with_each_call_s_own_arrays():
+    text = """
+def step(_, x):
+    return x.T * 3 + x.sum(axis=0)
+run = jax.jit(lambda x: jax.lax.fori_loop(0, 300, step, x))
+kept = []
+for seed in range(3):
+    x = np.random.default_rng(seed).integers(0, 99, (96, 96), np.uint32)
+    kept.append(run(x))
+    for turn in range(300):
+        x = step(turn, x).astype(np.uint32)
+    np.testing.assert_array_equal(kept[-1], x)
+assert count("replays") > count("recordings") > 0
+"""
+    script(text, **stand_in())
+
+
+def test_a_lost_gpu_is_an_exception():
+    text = """
+try:
+    jnp.arange(9).sum().block_until_ready()
+except jax.errors.JaxRuntimeError as error:
+    print(error)
+"""
+    assert "UNAVAILABLE: the GPU was lost" in script(text, **stand_in(STAND_IN_LOST_AFTER="0"))
+
+
+@pytest.mark.parametrize(
+    ("units", "reason"), [("wrong", "wrong bf16 products"), ("missing", "could not build")]
+)
+def test_the_plain_kernel_takes_over_from_faulty_matrix_units(units, reason):
+    text = """
+for side in (128, 256):
+    x = np.ones((side, side), jnp.bfloat16)
+    np.testing.assert_array_equal(jnp.dot(x, x).astype(float), side)
+"""
+    output = script(text, **stand_in(STAND_IN_MATRIX_UNITS=units, JAXE_CACHE_DIR=""))
+    assert output.count("does not use the matrix units") == 1
+    assert reason in output
+
+
+def test_intels_driver_takes_a_workload_and_uses_the_matrix_units():
+    output = python("-m", "tools.dry_run", "wave_stencil", "matrix_units", "--gpus", "dg2")
+    assert "built and launched" in output
+    assert "dpas for bf16 and f16" in output
+
+
+def test_opencl_takes_the_gpu_where_ocloc_is_missing(tmp_path):
+    (tmp_path / "libocloc.so").touch()
+    text = """
+from jaxe import memory
+jnp.arange(9).sum().block_until_ready()
+print([(device.architecture, memory.devices()[device.id].api) for device in jax.devices()])
+"""
+    command = [ROOT / "tools/gpu-dry-run", "dg2", sys.executable, "-c", PRELUDE + text]
+    variables = {"ONEAPI_DEVICE_SELECTOR": "*:*", "LD_LIBRARY_PATH": str(tmp_path)}
+    assert "[('dg2', 'opencl')]" in run(command, variables)
