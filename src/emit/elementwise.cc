@@ -43,7 +43,6 @@ constexpr std::pair<Opcode, std::string_view> kFloatBuiltins[] = {
     {Opcode::kSinh, "sinh"},
     {Opcode::kSqrt, "sqrt"},
     {Opcode::kTan, "tan"},
-    {Opcode::kTanh, "tanh"},
 };
 
 // NaN wins, and +0 is greater than -0.
@@ -61,6 +60,27 @@ Value float_power(Value base, Value exponent) {
   const Value is_odd = is_whole(exponent) & ~is_whole(exponent * 0.5);
   const Value power = kernel::call("pow", {base, exponent});
   return select(is_odd, kernel::call("copysign", {power, base}), power);
+}
+
+// The built-in's error differs between processors, and may reach 5 ulps.
+Value float_tanh(Value x) {
+  // Chebyshev fits of (tanh(x) / x - 1) / x^2 in x^2, up to the seam.
+  constexpr double kSeam = 0.625;
+  static const std::vector<double> kSingle{-0.006096714165908197, 0.020997178999074752,
+                                           -0.05385090957851358, 0.13332769736976327,
+                                           -0.33333328944134255};
+  static const std::vector<double> kDouble{
+      -1.724487449484433e-05, 7.959955735264808e-05, -0.00023077616269519857, 0.0005874372860094381,
+      -0.001455309297534642,  0.0035920589774734554, -0.008863229830925709,   0.021869488260559115,
+      -0.05396825396139557,   0.13333333333326658,   -0.3333333333333332};
+  const std::vector<double>& fit = x.scalar() == DType::kF32 ? kSingle : kDouble;
+  const Value size = kernel::call("fabs", {x});
+  const Value square = size * size;
+  Value series = like(x, fit[0]);
+  for (size_t i = 1; i < fit.size(); ++i) series = multiply_add(series, square, like(x, fit[i]));
+  const Value near_zero = multiply_add(series * square, size, size);
+  const Value beyond = 1 - 2 / (kernel::call("exp", {size + size}) + 1);
+  return kernel::call("copysign", {select(size < kSeam, near_zero, beyond), x});
 }
 
 Value apply_float(Opcode opcode, const std::vector<Value>& operands) {
@@ -88,6 +108,8 @@ Value apply_float(Opcode opcode, const std::vector<Value>& operands) {
       return float_power(a, b);
     case Opcode::kSign:
       return select(a > 0, 1, select(a < 0, -1, a));
+    case Opcode::kTanh:
+      return float_tanh(a);
     case Opcode::kLogistic:
       return 1 / (1 + kernel::call("exp", {-a}));
     // The built-in rounds differently as a scalar and as a vector.
