@@ -19,10 +19,6 @@ using hlo::Values;
 
 constexpr int64_t kMostPieces = 32;
 
-DType summing_type(DType dtype) {
-  return is_float(dtype) && bit_width(dtype) < 32 ? DType::kF32 : dtype;
-}
-
 Value with_type(const Instruction& original, const Values& operands, DType dtype) {
   return build(operands[0], original.opcode, operands, original.attributes,
                Shape::array(dtype, original.shape.dims), original.called);

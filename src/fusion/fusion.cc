@@ -3,6 +3,7 @@
 #include "fusion/canonical_forms.h"
 #include "fusion/row_planner.h"
 #include "fusion/rows.h"
+#include "fusion/split_products.h"
 #include "fusion/split_reductions.h"
 #include "fusion/split_scans.h"
 #include "fusion/stage_planner.h"
@@ -19,6 +20,7 @@ void fuse(hlo::Module& module, const Target& target) {
   const int64_t most_operands = most_arguments(target) / 2;
   for (hlo::Computation* computation : module.control_flow_computations()) {
     make_canonical(*computation, target);
+    split_products(*computation, target);
     split_scans(*computation, target);
     split_reductions(*computation, target);
     computation->remove_dead();

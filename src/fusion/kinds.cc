@@ -81,6 +81,10 @@ Kind kind_of(const Instruction& instruction) {
   }
 }
 
+DType summing_type(DType dtype) {
+  return is_float(dtype) && bit_width(dtype) < 32 ? DType::kF32 : dtype;
+}
+
 bool takes_epilogue(const Instruction& hero) {
   const Kind kind = kind_of(hero);
   return hero.shape.is_array() &&

@@ -41,4 +41,7 @@ constexpr int64_t kLargestTopK = 64;
 // among its inputs: the number of that input. It tells which of two partial results came first.
 std::optional<size_t> position_input(const hlo::Instruction& reduce);
 
+// The type that holds a sum's partial totals.
+DType summing_type(DType dtype);
+
 }  // namespace jaxe::fusion

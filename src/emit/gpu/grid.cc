@@ -6,6 +6,25 @@ namespace jaxe::emit::gpu {
 
 using kernel::below;
 
+namespace {
+
+// A work-item has registers for about 60 values. Vectors take four times as many, and most of all
+// where they can straddle an edge.
+bool has_registers_for_vectors(const hlo::Computation& stage) {
+  constexpr int64_t kMostValues = 20;
+  int64_t values = 0;
+  for (const hlo::Instruction* each : stage.post_order()) {
+    if (each->opcode == hlo::Opcode::kPad || each->opcode == hlo::Opcode::kConcatenate)
+      return false;
+    if (each->opcode != hlo::Opcode::kConstant && !fusion::is_view(*each))
+      values += ceil_div(byte_width(each->shape.leaves()[0].dtype), 4) *
+                (is_elementwise(each->opcode) ? 1 : 2);
+  }
+  return values <= kMostValues;
+}
+
+}  // namespace
+
 Index work_item(Builder& builder) { return builder.work_item(kGroupSize); }
 
 void when_below(Builder& builder, const Index& index, int64_t count,
@@ -36,7 +55,8 @@ void for_each_element(const StageContext& context, const Box& box,
   const int64_t count = product(box.dims);
   const int64_t work_items = context.shares_tasks ? context.target.resident_work_items : kGroupSize;
   const int lanes = count >= kLanes * std::max(work_items, kGroupSize) &&
-                            box.dims[innermost_dim(box.dims)] % kLanes == 0
+                            box.dims[innermost_dim(box.dims)] % kLanes == 0 &&
+                            has_registers_for_vectors(*context.stage.computation)
                         ? kLanes
                         : 1;
   for_each_item(context, count / lanes, [&](const Index& item) {

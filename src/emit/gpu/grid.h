@@ -24,7 +24,7 @@ void for_each_item(const StageContext& context, int64_t count, const Builder::Lo
 
 // The index in a box of the element with this row-major number. Past the end it is unspecified.
 Indices place_in(const Box& box, const Index& number);
-// A work-item takes a short vector of elements where there is work to spare.
+// A work-item takes a short vector of elements where there are work and registers to spare.
 void for_each_element(const StageContext& context, const Box& box,
                       const std::function<void(const Indices&)>& body);
 

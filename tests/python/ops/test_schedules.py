@@ -63,3 +63,13 @@ def test_loops_too_long_for_one_launch():
         return counted, lax.fori_loop(0, limit, lambda i, x: x * 5 + i, x)
 
     check(loops, whole(3, dtype="int32"), jnp.int32(400_003))
+
+
+@pytest.mark.sample
+def test_products_with_a_small_result_and_a_long_depth():
+    def products(a, b, images, kernel):
+        numbers = ("NHWC", "HWIO", "NHWC")
+        convolved = lax.conv_general_dilated(images, kernel, (1, 1), "VALID", None, None, numbers)
+        return jnp.einsum("kbi,bjk->bij", a, b), convolved
+
+    check(products, whole(3001, 2, 9), whole(2, 20, 3001), whole(3, 9, 8, 67), whole(7, 6, 67, 10))
