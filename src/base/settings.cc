@@ -70,8 +70,12 @@ std::optional<DebugModes> parse_debug_modes(std::string_view text) {
   DebugModes modes;
   while (!text.empty()) {
     const std::string_view word = text.substr(0, text.find(','));
-    if (word != "unfused" && word != "checked") return {};
-    (word == "unfused" ? modes.unfused : modes.checked) = true;
+    bool* mode = word == "unfused"       ? &modes.unfused
+                 : word == "checked"     ? &modes.checked
+                 : word == "specialized" ? &modes.specialized
+                                         : nullptr;
+    if (mode == nullptr) return {};
+    *mode = true;
     text.remove_prefix(std::min(text.size(), word.size() + 1));
   }
   return modes;
@@ -95,8 +99,11 @@ Settings Settings::from_environment() {
   read("JAXE_SHAREABLE_MEMORY", "true or false", parse_switch, settings.shareable_memory);
   read("JAXE_MEMORY_LIMIT", "a number of bytes, such as 512M or 8GiB", parse_bytes,
        settings.memory_limit);
+  read("JAXE_CACHE_LIMIT", "a number of bytes, such as 512M or 8GiB", parse_bytes,
+       settings.cache_limit);
   read("JAXE_TARGET", "one of " + join(gpu_names(), ", "), parse_target, settings.target);
-  read("JAXE_DEBUG", "unfused, checked, or both with a comma", parse_debug_modes, settings.debug);
+  read("JAXE_DEBUG", "unfused, checked or specialized, with commas between", parse_debug_modes,
+       settings.debug);
   settings.device_selector = variable("ONEAPI_DEVICE_SELECTOR");
   settings.opencl_driver = variable("JAXE_OPENCL_DRIVER");
   settings.cache_dir = cache_directory();

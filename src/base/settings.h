@@ -10,12 +10,14 @@ namespace jaxe {
 struct DebugModes {
   bool unfused = false;
   bool checked = false;
+  bool specialized = false;
 };
 
 struct Settings {
   int cpu_devices = 1;
   bool shareable_memory = false;
   std::optional<int64_t> memory_limit;
+  int64_t cache_limit = int64_t{1} << 30;
   DebugModes debug;
   std::string device_selector;  // ONEAPI_DEVICE_SELECTOR
   std::string opencl_driver;    // a library to use in place of those that we would find

@@ -21,6 +21,7 @@ class EmitterBackend : public Backend {
     return fusion::in_place_updates(fusion);
   }
   std::vector<fusion::Alias> possible_overwrites(const hlo::Instruction& fusion) override {
+    if (!emitter_.may_overwrite_operands(fusion)) return {};
     return fusion::possible_overwrites(fusion);
   }
   int64_t scratch_bytes(const hlo::Instruction& fusion) override {

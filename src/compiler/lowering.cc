@@ -107,7 +107,8 @@ class Lowering {
     for (const Step& step : plan.steps) {
       const Slice scratch = step.is_copy ? Slice() : slice_of(plan.places[step.scratch], frame);
       const size_t first = thunks.size();
-      append(step, {slices_of(step.inputs), slices_of(step.outputs), scratch}, thunks);
+      const auto constant = [this](const std::string& bytes) { return constant_slice(bytes); };
+      append(step, {slices_of(step.inputs), slices_of(step.outputs), scratch, constant}, thunks);
       for (size_t i = first; i < thunks.size(); ++i) {
         thunks[i].source = hlo::source_line_of(module_, step.instruction->metadata);
       }

@@ -4,6 +4,7 @@
 #include <unordered_map>
 
 #include "base/hash.h"
+#include "emit/any_size_kernel.h"
 #include "emit/fusion_kernel.h"
 #include "emit/gpu/grid.h"
 #include "emit/library.h"
@@ -83,6 +84,8 @@ struct Emitter::State {
     const hlo::Computation* computation;
     std::vector<program::KernelThunk> launches;  // with no arguments yet
     Dims scratch_sizes;
+    std::vector<std::string> constants;
+    bool takes_any_size;
   };
 
   explicit State(const Target& target) : target(target), library(target) {}
@@ -104,8 +107,10 @@ struct Emitter::State {
       if (have_same_structure(computation, *entry->second.computation))
         return *(known = &entry->second);
     }
-    const FusionKernel kernel = generate_kernel(fusion, target);
-    Generated generated{&computation, {}, kernel.scratch_sizes};
+    const std::optional<FusionKernel> any_size = generate_any_size_kernel(fusion, target);
+    const FusionKernel kernel = any_size ? *any_size : generate_kernel(fusion, target);
+    Generated generated{
+        &computation, {}, kernel.scratch_sizes, kernel.constants, any_size.has_value()};
     const Work work = work_of(fusion);
     for (const kernel::Function& function : kernel.launches) {
       const int64_t tasks = task_count(function, target);
@@ -143,6 +148,10 @@ Emitter::Emitter(const Target& target) : state_(std::make_unique<State>(target))
 
 Emitter::~Emitter() = default;
 
+bool Emitter::may_overwrite_operands(const Instruction& fusion) {
+  return !state_->generate(fusion).takes_any_size;
+}
+
 int64_t Emitter::scratch_bytes(const Instruction& fusion) {
   int64_t bytes = 0;
   for (const int64_t size : state_->generate(fusion).scratch_sizes)
@@ -160,6 +169,7 @@ void Emitter::append_launches(const Instruction& fusion, const FusionMemory& mem
     arguments.push_back({memory.scratch.slot, offset, size});
     offset += round_up(size, program::kAlignment);
   }
+  for (const std::string& bytes : generated.constants) arguments.push_back(memory.constant(bytes));
   const std::string& label =
       fusion.metadata.op_name.empty() ? fusion.name : fusion.metadata.op_name;
   const program::Slice fault{memory.scratch.slot, memory.scratch.offset, 1};

@@ -1,6 +1,7 @@
 // Turns the fusions of one module into kernels and the thunks that launch them.
 #pragma once
 
+#include <functional>
 #include <memory>
 #include <vector>
 
@@ -15,6 +16,8 @@ struct FusionMemory {
   std::vector<program::Slice> operands;
   std::vector<program::Slice> outputs;
   program::Slice scratch;
+  // Finds a place for bytes that outlive the lowering.
+  std::function<program::Slice(const std::string&)> constant;
 };
 
 class Emitter {
@@ -24,6 +27,8 @@ class Emitter {
   Emitter(const Emitter&) = delete;
   Emitter& operator=(const Emitter&) = delete;
 
+  // False if its kernel may compute an element twice.
+  bool may_overwrite_operands(const hlo::Instruction& fusion);
   // Temporary memory that the fusion needs while it runs.
   int64_t scratch_bytes(const hlo::Instruction& fusion);
   void append_launches(const hlo::Instruction& fusion, const FusionMemory& memory,

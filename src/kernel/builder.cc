@@ -182,11 +182,13 @@ void Builder::loop(const Index& begin, const Index& end, int64_t expected_trips,
        static_cast<double>(expected_trips), [&](Value counter) { body(index_of(counter, range)); });
 }
 
-void Builder::task_loop(int64_t count, const LoopBody& body) {
-  function_.most_tasks = std::max(function_.most_tasks, count);
-
-  nest({Op::kTaskFor, {index_type({0, count})}, {}, count}, count == 1, static_cast<double>(count),
-       [&](Value counter) { body(index_of(counter, below(count))); });
+void Builder::task_loop(const Index& count, int64_t expected_trips, const LoopBody& body) {
+  function_.most_tasks = std::max(function_.most_tasks, expected_trips);
+  const int64_t most = count.range().hi;
+  const Value trips = convert(evaluate(*this, count), DType::kS64);
+  nest({Op::kTaskFor, {index_type({0, most})}, {trips.id()}}, most == 1,
+       static_cast<double>(expected_trips),
+       [&](Value counter) { body(index_of(counter, below(most))); });
 }
 
 void Builder::forever(int64_t expected_trips, const Body& body) {

@@ -92,7 +92,8 @@ class Builder {
   void loop(const Index& begin, const Index& end, int64_t expected_trips, const LoopBody& body);
   // Shares the iterations among the launch's tasks. Such loops do not nest, and a function that has
   // any stores nothing outside them.
-  void task_loop(int64_t count, const LoopBody& body);
+  void task_loop(int64_t count, const LoopBody& body) { task_loop(count, count, body); }
+  void task_loop(const Index& count, int64_t expected_trips, const LoopBody& body);
   void forever(int64_t expected_trips, const Body& body);
   void leave_loop_if(Value condition);
   // Nothing is hoisted out of these two. `chance` is for the estimate alone.

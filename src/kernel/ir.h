@@ -62,7 +62,7 @@ enum class Op : uint8_t {
 
   // Ordered, with a `body`. A counting loop's value is its counter.
   kFor,
-  kTaskFor,  // this task's contiguous share of `immediate` iterations
+  kTaskFor,  // this task's contiguous share of as many iterations as the operand says
   kForever,
   kIf,
   kScope,

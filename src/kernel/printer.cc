@@ -306,8 +306,8 @@ class Printer {
         return print_nested(loop_header(node, name, operand(node, 0), operand(node, 1)), node.body);
       case Op::kTaskFor:
         name = fresh_name('i');
-        return print_nested(loop_header(node, name, concat(node.immediate, "l * task / tasks"),
-                                        concat(node.immediate, "l * (task + 1) / tasks")),
+        return print_nested(loop_header(node, name, operand(node, 0) + " * task / tasks",
+                                        operand(node, 0) + " * (task + 1) / tasks"),
                             node.body);
       case Op::kForever:
         return print_nested("for (;;) ", node.body);

@@ -193,11 +193,11 @@ Client::Client(std::span<const NamedValue> options) : settings(Settings::from_en
   if (devices.empty()) invalid("jax_oneapi_visible_devices names no device that exists");
   // JAX keys its compilation cache on this, and looks for the word "oneapi" in it.
   const driver::DeviceInfo& info = devices.front()->runtime->info();
-  version =
-      concat("oneapi jaxe " JAXE_VERSION " (build ", archive::build_identity().substr(0, 12),
-             "), driver ", info.driver_version, ", target ", info.target.name, " with ",
-             info.target.compute_units, " compute units", settings.debug.unfused ? ", unfused" : "",
-             settings.debug.checked ? ", checked" : "");
+  version = concat(
+      "oneapi jaxe " JAXE_VERSION " (build ", archive::build_identity().substr(0, 12), "), driver ",
+      info.driver_version, ", target ", info.target.name, " with ", info.target.compute_units,
+      " compute units", settings.debug.unfused ? ", unfused" : "",
+      settings.debug.checked ? ", checked" : "", settings.debug.specialized ? ", specialized" : "");
 }
 
 // A task of one device may be reading the memory of another.

@@ -125,7 +125,7 @@ Compiled find_or_compile(const Client& client, const Device& device, std::string
       code.size() > kLargestCachedProgram) {
     return compile_for(device, format, code, options);
   }
-  const runtime::DiskCache cache(root + "/programs",
+  const runtime::DiskCache cache({root, client.settings.cache_limit}, "programs",
                                  concat(client.version, architecture_of(device),
                                         device.runtime->driver().builder().binary_format()));
   const std::string key =
@@ -155,6 +155,7 @@ std::unique_ptr<LoadedExecutable> compile(const Client& client, std::string_view
   Target target = device.runtime->info().target;
   target.fuses = !client.settings.debug.unfused;
   target.checks_bounds = client.settings.debug.checked;
+  target.shares_kernels_between_sizes = !client.settings.debug.specialized;
   if (matrix_units_failed(*device.runtime)) target.matrix_sub_group = 0;
   const auto compile_module = [&] {
     return find_or_compile(client, device, format, code,

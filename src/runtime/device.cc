@@ -83,7 +83,9 @@ std::vector<std::unique_ptr<Device>> open_devices(const Settings& settings) {
   std::map<driver::Builder*, std::shared_ptr<KernelCache>> caches;
   for (const std::shared_ptr<driver::Device>& opened : driver::open_devices(settings)) {
     std::shared_ptr<KernelCache>& cache = caches[&opened->builder()];
-    if (!cache) cache = std::make_shared<KernelCache>(opened->builder(), settings.cache_dir);
+    if (!cache)
+      cache = std::make_shared<KernelCache>(opened->builder(),
+                                            CachePlace{settings.cache_dir, settings.cache_limit});
     devices.push_back(std::make_unique<Device>(devices.size(), opened, cache, settings));
   }
   return devices;

@@ -6,6 +6,8 @@
 
 #include <algorithm>
 #include <cstdio>
+#include <filesystem>
+#include <map>
 #include <random>
 
 #include "base/error.h"
@@ -15,7 +17,9 @@
 namespace jaxe::runtime {
 namespace {
 
-constexpr std::string_view kVersion = "kernels-1-";
+namespace fs = std::filesystem;
+
+constexpr std::string_view kVersion = "-1-";
 constexpr size_t kChecksumSize = 32;
 enum BatchField { kKey = 1, kBinary = 2 };
 
@@ -29,6 +33,7 @@ std::string read_own_file(const std::string& path) {
       (status.st_mode & (S_IWGRP | S_IWOTH)) == 0) {
     bytes.resize(status.st_size);
     if (read(file, bytes.data(), bytes.size()) != std::ssize(bytes)) bytes.clear();
+    futimens(file, nullptr);  // marks it as used
   }
   close(file);
   return bytes;
@@ -56,10 +61,66 @@ void make_folders(const std::string& path) {
   }
 }
 
+// The root may hold the user's own files as well. Ours, and their folders, have a digest as a name.
+bool is_digest(std::string_view name) {
+  return name.size() == kChecksumSize && name.find_first_not_of("0123456789abcdef") == name.npos;
+}
+
+std::vector<fs::path> listing(const fs::path& folder) {
+  std::vector<fs::path> paths;
+  std::error_code error;
+  for (fs::directory_iterator entry(folder, error), end; entry != end; entry.increment(error))
+    paths.push_back(entry->path());
+  return paths;
+}
+
+// Leaves a quarter of the limit free, so that this is seldom needed.
+void trim(const CachePlace& place) {
+  std::multimap<std::pair<int64_t, int64_t>, std::pair<fs::path, int64_t>> files_by_age;
+  std::vector<fs::path> links;
+  int64_t total = 0;
+  for (const fs::path& folder : listing(place.root)) {
+    const std::string folder_name = folder.filename();
+    if (!is_digest(folder_name.substr(folder_name.rfind('-') + 1)) ||
+        !(folder_name.starts_with("kernels-") || folder_name.starts_with("programs-"))) {
+      continue;
+    }
+    for (const fs::path& path : listing(folder)) {
+      struct stat status {};
+      const std::string name = path.filename();
+      if (!is_digest(name.substr(0, name.find('.'))) || lstat(path.c_str(), &status) != 0) continue;
+      if (S_ISLNK(status.st_mode)) {
+        links.push_back(path);
+      } else {
+        files_by_age.insert(
+            {{status.st_mtim.tv_sec, status.st_mtim.tv_nsec}, {path, status.st_size}});
+        total += status.st_size;
+      }
+    }
+  }
+  const int64_t wanted = place.limit - place.limit / 4;
+  if (total <= wanted) return;
+  for (auto file = files_by_age.begin(); total > wanted; ++file) {
+    unlink(file->second.first.c_str());
+    total -= file->second.second;
+  }
+  for (const fs::path& link : links) {
+    if (access(link.c_str(), F_OK) != 0) unlink(link.c_str());
+  }
+}
+
+// On average once for every 32nd of the limit that is written, however many processes write it.
+bool is_time_to_trim(int64_t written, int64_t limit) {
+  std::random_device source;
+  return std::uniform_int_distribution<int64_t>(0, limit / 32)(source) < written;
+}
+
 }  // namespace
 
-DiskCache::DiskCache(const std::string& root, std::string_view binary_format) {
-  if (!root.empty()) folder_ = concat(root, "/", kVersion, digest_of(binary_format).hex(), "/");
+DiskCache::DiskCache(CachePlace place, std::string_view kind, std::string_view format)
+    : place_(std::move(place)) {
+  if (!place_.root.empty())
+    folder_ = concat(place_.root, "/", kind, kVersion, digest_of(format).hex(), "/");
 }
 
 std::optional<DiskCache::Batch> DiskCache::find(const std::string& key) const {
@@ -93,6 +154,7 @@ void DiskCache::store(const Batch& batch) const {
   };
   if (!publish(folder_ + name, write_batch)) return;
   for (const std::string& key : batch.keys) publish(folder_ + key, link_to_batch);
+  if (is_time_to_trim(std::ssize(contents.data()), place_.limit)) trim(place_);
 }
 
 }  // namespace jaxe::runtime

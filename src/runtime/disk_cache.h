@@ -2,8 +2,10 @@
 //
 // A file holds the binary of one batch, behind a checksum, and each of the batch's kernels has a
 // link to it. Both appear atomically. Anything missing, damaged or unwritable is only a miss.
+// Past the limit, the files that were used longest ago are removed.
 #pragma once
 
+#include <cstdint>
 #include <optional>
 #include <string>
 #include <string_view>
@@ -11,10 +13,16 @@
 
 namespace jaxe::runtime {
 
+// Where all that is cached lies, and how many bytes it may take. An empty root turns caching off.
+struct CachePlace {
+  std::string root;
+  int64_t limit = 0;
+};
+
 class DiskCache {
  public:
-  // Each binary format has a folder of its own under `root`. An empty root turns the cache off.
-  DiskCache(const std::string& root, std::string_view binary_format);
+  // Each kind of contents and each format has a folder of its own.
+  DiskCache(CachePlace place, std::string_view kind, std::string_view format);
 
   struct Batch {
     std::vector<std::string> keys;  // hexadecimal
@@ -26,6 +34,7 @@ class DiskCache {
   void store(const Batch& batch) const;
 
  private:
+  CachePlace place_;
   std::string folder_;
 };
 

@@ -17,8 +17,8 @@ std::string key_of(const driver::KernelSource& source) {
 
 }  // namespace
 
-KernelCache::KernelCache(driver::Builder& builder, const std::string& cache_dir)
-    : builder_(builder), disk_(cache_dir, builder.binary_format()) {}
+KernelCache::KernelCache(driver::Builder& builder, const CachePlace& place)
+    : builder_(builder), disk_(place, "kernels", builder.binary_format()) {}
 
 Kernels KernelCache::get(std::span<const driver::KernelSource> sources) {
   std::vector<ModulePtr> modules;

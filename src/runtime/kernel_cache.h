@@ -27,7 +27,7 @@ class KernelCache {
  public:
   using ModulePtr = std::shared_ptr<const driver::Module>;
 
-  KernelCache(driver::Builder& builder, const std::string& cache_dir);
+  KernelCache(driver::Builder& builder, const CachePlace& place);
 
   Kernels get(std::span<const driver::KernelSource> sources);
 

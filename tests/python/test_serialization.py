@@ -152,6 +152,6 @@ def test_our_own_cache_spares_a_new_process_the_compiler(tmp_path):
     assert [conversions(), conversions()] == [1, 0]
     assert conversions(JAXE_DEBUG="unfused") == 1
     assert conversions(JAXE_DUMP_DIR=tmp_path / "dumps") == 1
-    for entry in tmp_path.glob("cache/programs/*/*.bin"):
+    for entry in tmp_path.glob("cache/programs-*/*.bin"):
         entry.write_bytes(entry.read_bytes()[:-1])
     assert conversions() == 1

@@ -69,7 +69,7 @@ void find_global_accesses(const Function& function, const std::vector<int>& bloc
         node.op == Op::kRead || node.op == Op::kLoad || node.op == Op::kStore;
     if (touches_memory && function.buffers[node.immediate].space == kernel::Space::kGlobal)
       found.push_back({&node, repeats});
-    int64_t trips = node.op == Op::kTaskFor ? node.immediate : 1;
+    int64_t trips = node.op == Op::kTaskFor ? evaluate(function, node.operands[0], 0) : 1;
     if (node.op == Op::kFor)
       trips = evaluate(function, node.operands[1], 0) - evaluate(function, node.operands[0], 0);
     find_global_accesses(function, node.body, repeats * trips, found);
@@ -207,6 +207,14 @@ TEST_P(GpuSchedule, AMatrixProductUsesEachGlobalLoadAtLeast32Times) {
     EXPECT_GE(uses / loads, 32);
     EXPECT_EQ(launch.needs.sub_group, dtype == DType::kBF16 ? target_.matrix_sub_group : 0);
   }
+}
+
+TEST_P(GpuSchedule, AProductWithASmallResultFillsTheDeviceToo) {
+  const Case deep{"deep", {f32({1 << 20, 64}), f32({1 << 20, 32})}, [](const hlo::Values& x) {
+                    return dot(x[0], x[1], {{0}, {0}, {}, {}});
+                  }};
+  EXPECT_GE(compile(deep, target_).launches.at(0).most_tasks * gpu::kGroupSize,
+            target_.resident_work_items);
 }
 
 TEST_P(GpuSchedule, LaunchesAndBytesStayNearTheCpuSchedules) {

@@ -4,6 +4,7 @@
 #include <unistd.h>
 
 #include <filesystem>
+#include <fstream>
 
 #include "base/error.h"
 
@@ -64,7 +65,7 @@ class KernelCacheTest : public testing::Test {
   // What the builder does for `names` in a new process.
   std::string work_for(std::string_view names) {
     builder.log.clear();
-    KernelCache cache(builder, folder);
+    KernelCache cache(builder, {folder, limit});
     EXPECT_EQ(get(cache, names).size(), names.size());
     return builder.log;
   }
@@ -77,11 +78,12 @@ class KernelCacheTest : public testing::Test {
   }
 
   const std::string folder = concat(testing::TempDir(), "/jaxe-cache-test-", getpid());
+  int64_t limit = 1 << 20;
   LoggingBuilder builder;
 };
 
 TEST_F(KernelCacheTest, BuildsOnlyMissesAndReleasesWhatNothingUses) {
-  KernelCache cache(builder, "");
+  KernelCache cache(builder, {});
   Kernels first = get(cache, "aba");
   get(cache, "bc");
   get(cache, "ac");
@@ -109,8 +111,27 @@ TEST_F(KernelCacheTest, RebuildsWhatIsDamagedMissingOrWritableByOthers) {
   EXPECT_EQ(work_for("a"), "load a;");
 }
 
+TEST_F(KernelCacheTest, RemovesWhatWasUsedLongestAgoAndNothingOfTheUsers) {
+  const auto let_time_pass = [&] {
+    change_binaries([](const fs::path& path) {
+      fs::last_write_time(path, fs::last_write_time(path) - std::chrono::hours(1));
+    });
+  };
+  fs::create_directories(folder + "/kernels-mine");
+  std::ofstream(folder + "/kernels-mine/notes") << std::string(1000, 'x');
+  work_for("a");
+  change_binaries(
+      [&](const fs::path& path) { limit = 3 * static_cast<int64_t>(fs::file_size(path)); });
+  for (const char* name : {"b", "a", "c"}) {
+    let_time_pass();
+    work_for(name);
+  }
+  EXPECT_EQ(work_for("acb"), "load a;load c;build b;");
+  EXPECT_TRUE(fs::exists(folder + "/kernels-mine/notes"));
+}
+
 TEST_F(KernelCacheTest, WorksWhereNothingCanBeWritten) {
-  KernelCache cache(builder, "/dev/null/cache");
+  KernelCache cache(builder, {"/dev/null/cache", 1});
   EXPECT_EQ(get(cache, "a").size(), 1U);
 }
 

@@ -8,7 +8,7 @@ BOTH = SCRIPT + "assert jax.jit(lambda x: (sine(x), ordered(x[:9])))(x)[1].tolis
 
 
 def binaries(folder):
-    return {path: path.stat().st_ino for path in folder.glob("*/*.bin")}
+    return {path: path.stat().st_ino for path in folder.glob("kernels-*/*.bin")}
 
 
 def test_kernels_are_found_on_disk_and_damaged_ones_rebuilt(tmp_path):
