@@ -4,10 +4,8 @@ from benchmarks.speed import worst_error
 from benchmarks.workloads import WORKLOADS
 from tests.python.ops.checks import run
 
-NEED_FACTORIZATIONS_OR_FFT = {"gaussian_process", "spectral_navier_stokes"}
 
-
-@pytest.mark.parametrize("name", [n for n in WORKLOADS if n not in NEED_FACTORIZATIONS_OR_FFT])
+@pytest.mark.parametrize("name", WORKLOADS)
 def test_workload_gives_the_values_of_xla(name):
     fn, args, tolerance = WORKLOADS[name]()
     assert worst_error(run(fn, *args), run(fn, *args, platform="cpu")) <= tolerance
