@@ -42,6 +42,7 @@ test: cpp-tests $(VENV)/.development
 
 bench: $(VENV)/.jaxe
 	$(RUN) -m benchmarks.report $(ARGS)
+	$(if $(filter-out --publish,$(ARGS)),,$(RUN) -m benchmarks.all_reduce)
 
 conformance fuzz: $(VENV)/.jaxe $(VENV)/.development
 	$(RUN) -m tools.$@ $(ARGS)

@@ -3,7 +3,7 @@
 import ctypes
 from collections.abc import Iterator
 
-from jaxe import _jax, _library
+from jaxe import _jax, _library, _partitioner
 
 _MEMORY_KIND = "mhlo.memory_kind"
 _LAYOUT = "mhlo.layout_mode"
@@ -19,19 +19,24 @@ def _check_layout(port: _jax.Port) -> None:
         )
 
 
-def _parts(code: bytes) -> Iterator[tuple[str, bytes]]:
+def _parts(code: bytes, options: bytes) -> Iterator[tuple[str, bytes]]:
     # The conversion drops these attributes. Few programs have any, and reading them takes a parse.
     if _MEMORY_KIND.encode() in code or _LAYOUT.encode() in code:
         for port in _jax.ports_of(code):
             _check_layout(port)
             yield f"{port.role}_memory_kind", port.attributes.get(_MEMORY_KIND, "device").encode()
-    yield "module", _jax.stablehlo_to_hlo(code)
+    yield (
+        "module",
+        _partitioner.partition(code, options) if options else _jax.stablehlo_to_hlo(code),
+    )
 
 
 @_library.FrontEnd
-def convert(address: int, size: int, reply: int) -> None:
+def convert(address: int, size: int, options: int, options_size: int, reply: int) -> None:
     try:
-        parts = list(_parts(ctypes.string_at(address, size)))
+        parts = list(
+            _parts(ctypes.string_at(address, size), ctypes.string_at(options, options_size))
+        )
     except NotImplementedError as error:
         parts = [("unimplemented", str(error).encode())]
     except Exception as error:

@@ -1,19 +1,25 @@
 """Every use of JAX's private API, so that following a new JAX means changing this file alone."""
 
+import contextlib
 import functools
+import inspect
 import logging
+import sys
 import types
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from typing import Any, NamedTuple
 
+import numpy as np
+from jax import version
 from jax._src import array, buffer_callback, callback, compilation_cache, config, dlpack, xla_bridge
 from jax._src.interpreters import mlir
 from jax._src.lax import linalg
 from jax._src.lib import _jax as jaxlib
-from jax._src.lib import xla_client
+from jax._src.lib import _xla, xla_client
 from jax._src.lib.mlir import ir
 
 PLATFORM = "oneapi"
+_PRE_SCHEDULER = 0
 EXECUTE_STAGE = buffer_callback.ExecutionStage.EXECUTE
 
 logger = logging.getLogger("jaxe")
@@ -207,6 +213,63 @@ def stablehlo_to_hlo(code: bytes) -> bytes:
     return computation.as_serialized_hlo_module_proto()
 
 
+def register_first_cpu_transform(name: str, transform: Callable[[bytes], None]) -> bool:
+    """Returns whether it is sure to run before all of the user's."""
+    _xla.register_xla_transform(name, _PRE_SCHEDULER, transform)
+    # Newer versions of JAX load their plugins before they register any.
+    if "jax._src.xla_transform" not in sys.modules or version.__version_info__ >= (0, 11):
+        return True
+    # Those that are also for other platforms have left a trace, and can be moved behind it.
+    for hook in xla_bridge._backend_initialization_hooks:
+        if getattr(hook, "__module__", None) == "jax._src.xla_transform":
+            known = inspect.getclosurevars(hook).nonlocals
+            key = known["name"], known["stage_int"]
+            if "cpu" in known["platforms_list"] and _xla.clear_xla_transform(*key):
+                _xla.register_xla_transform(*key, known["callback"])
+    return False
+
+
+@functools.cache
+def _private_cpu_client() -> Any:
+    return jaxlib.get_tfrt_cpu_client(asynchronous=False, num_devices=1)
+
+
+def compile_on_cpu(module: Any, options_proto: bytes, **debug_options: Any) -> None:
+    options = xla_client.CompileOptions.ParseFromString(options_proto)
+    # Nothing is loaded, so one device can stand for all.
+    grid = np.zeros((options.num_replicas, options.num_partitions), np.int32)
+    options.device_assignment = xla_client.DeviceAssignment.create(grid)
+    for name, value in debug_options.items():
+        setattr(options.executable_build_options.debug_options, name, value)
+    client = _private_cpu_client()
+    devices = xla_client.DeviceList(tuple(client.devices()) * grid.size)
+    client.compile_and_load(module, devices, options)
+
+
+@contextlib.contextmanager
+def parsed_module(code: bytes) -> Iterator[Any]:
+    with mlir.make_ir_context() as context:
+        yield jaxlib.mlir.deserialize_portable_artifact(code, context)
+
+
+def for_each_custom_call(module: Any, target: str, visit: Callable[[Any], None]) -> None:
+    def check(operation: Any) -> Any:
+        attributes = operation.attributes
+        if "call_target_name" in attributes and attributes["call_target_name"].value == target:
+            visit(operation)
+        return ir.WalkResult.ADVANCE
+
+    module.operation.walk(check)
+
+
+def replace_text_attribute(operation: Any, name: str, text: str) -> str | None:
+    """Returns the text that it had."""
+    attributes = operation.attributes
+    old = attributes[name].value if name in attributes else None
+    attributes[name] = ir.StringAttr.get(text)
+    return old
+
+
 class Port(NamedTuple):
     role: str  # "parameter" or "result"
     position: int
@@ -217,8 +280,7 @@ class Port(NamedTuple):
 def ports_of(code: bytes) -> list[Port]:
     """The parameters and then the results of a serialised module's main function."""
     ports = []
-    with mlir.make_ir_context() as context:
-        module = jaxlib.mlir.deserialize_portable_artifact(code, context)
+    with parsed_module(code) as module:
         main: Any = ir.SymbolTable(module.operation)["main"]
         signature = ir.FunctionType(ir.TypeAttr(main.attributes["function_type"]).value)
         for role, value_types, key in [

@@ -28,7 +28,7 @@ ActivityVisitor = CFUNCTYPE(
 )
 
 Report = CFUNCTYPE(None, c_char_p, c_bool, c_char_p)
-FrontEnd: _CallbackType = CFUNCTYPE(None, c_void_p, c_size_t, c_void_p)
+FrontEnd: _CallbackType = CFUNCTYPE(None, c_void_p, c_size_t, c_void_p, c_size_t, c_void_p)
 Log: _CallbackType = CFUNCTYPE(None, c_int, c_char_p)
 Trampoline = CFUNCTYPE(None, py_object, c_char_p, POINTER(c_void_p), c_void_p)
 Finish: _CallbackType = CFUNCTYPE(None, c_int64)

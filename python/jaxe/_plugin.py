@@ -10,7 +10,7 @@ import site
 import sys
 from pathlib import Path
 
-from jaxe import _dlpack, _ffi, _front_end, _jax, _library, _lowerings
+from jaxe import _dlpack, _ffi, _front_end, _jax, _library, _lowerings, _partitioner
 
 logger = logging.getLogger("jaxe")
 
@@ -73,6 +73,7 @@ def initialize() -> None:
     _library.set_log(_log)
     _jax.install_lowering_rules()
     _lowerings.install()
+    _partitioner.install()
     _ffi.install()
     _dlpack.install()
     atexit.register(id, _GateCloser())

@@ -87,6 +87,20 @@ std::vector<Field> fields(std::string_view message) {
   return result;
 }
 
+std::string_view bytes_at(std::string_view message, int number) {
+  for (const Field& field : fields(message)) {
+    if (field.number() == number) return field.bytes();
+  }
+  return "";
+}
+
+int64_t integer_at(std::string_view message, int number) {
+  for (const Field& field : fields(message)) {
+    if (field.number() == number) return field.integer();
+  }
+  return 0;
+}
+
 Writer& Writer::integer(int number, int64_t value) {
   return value == 0 ? *this : explicit_integer(number, value);
 }

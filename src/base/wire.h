@@ -34,6 +34,9 @@ class Field {
 };
 
 std::vector<Field> fields(std::string_view message);
+// The first field with this number. An absent one reads as empty or zero.
+std::string_view bytes_at(std::string_view message, int number);
+int64_t integer_at(std::string_view message, int number);
 
 class Writer {
  public:

@@ -40,10 +40,11 @@ JAXE_BINDING void jaxe_private_set_log(void (*write)(LogLevel, const char*)) {
       [](LogLevel level, const char* line) { try_python([&] { python_log(level, line); }); });
 }
 
-JAXE_BINDING void jaxe_private_set_front_end(void (*convert)(const char*, size_t, void* reply)) {
-  pjrt::set_front_end([convert](std::string_view mlir) {
+JAXE_BINDING void jaxe_private_set_front_end(void (*convert)(const char*, size_t, const char*,
+                                                             size_t, void* reply)) {
+  pjrt::set_front_end([convert](std::string_view mlir, std::string_view options) {
     Reply reply;
-    call_python([&] { convert(mlir.data(), mlir.size(), &reply); });
+    call_python([&] { convert(mlir.data(), mlir.size(), options.data(), options.size(), &reply); });
     if (reply.failure) throw Error(*reply.failure);
     if (reply.module.proto.empty()) fail(ErrorCode::kCancelled, "the front end was interrupted");
     return std::move(reply.module);

@@ -8,6 +8,7 @@
 #include "fusion/fusion.h"
 #include "hlo/proto.h"
 #include "hlo/verifier.h"
+#include "passes/collectives.h"
 #include "passes/passes.h"
 
 namespace jaxe::compiler {
@@ -69,23 +70,34 @@ class Compilation {
   Compiled run() {
     dump_.write("imported", *module_);
     drop_schedules(*module_);
+    expand_collectives();
     make_kernels(passes::Effort::kFull);
     repeat_fills(*module_);
     apply_transforms(Stage::kBeforeScheduling);
     ModuleDataflow flows = order();
     if (apply_transforms(Stage::kAfterScheduling)) flows = order();
-    program::Program program = lower(*module_, flows, backend_);
+    std::string optimized_module = hlo::export_module(*module_);
+    if (grid_.size() > 1 && passes::split_reducing_collectives(*module_, grid_)) {
+      make_kernels(passes::Effort::kLeast);
+      flows = order();
+    }
+    program::Program program = lower(*module_, flows, backend_, grid_);
     backend_.finish(program);
     dump_.write(program);
-    return {std::move(program), hlo::export_module(*module_)};
+    return {std::move(program), std::move(optimized_module)};
   }
 
  private:
-  // Leaves every computing op inside a fusion that can be emitted.
-  void make_kernels(passes::Effort effort) {
+  // Also makes calls of the fusions that cannot be emitted, since those may hold collectives.
+  void expand_collectives() {
     passes::dissolve_fusions(*module_, [&](const hlo::Instruction& each) {
       return !fusion::is_emittable(each, options_.target);
     });
+    passes::expand_collectives(*module_, grid_);
+  }
+
+  // Leaves every computing op inside a fusion that can be emitted.
+  void make_kernels(passes::Effort effort) {
     passes::prepare_for_fusion(
         *module_, options_.target, effort,
         [&](std::string_view pass, const hlo::Module& module) { dump_.write(pass, module); });
@@ -119,7 +131,10 @@ class Compilation {
     }
     if (authors.empty()) return false;
     if (stage == Stage::kBeforeScheduling) drop_schedules(*module_);
-    blame(authors, [&] { make_kernels(passes::Effort::kLeast); });
+    blame(authors, [&] {
+      expand_collectives();
+      make_kernels(passes::Effort::kLeast);
+    });
     return true;
   }
 
@@ -141,6 +156,7 @@ class Compilation {
   }
 
   const Options& options_;
+  const hlo::DeviceGrid grid_ = {options_.replicas, options_.partitions};
   std::unique_ptr<hlo::Module> module_;
   Dump dump_;
   EmitterBackend backend_;

@@ -27,6 +27,9 @@ struct Options {
   Target target;
   std::string dump_dir;               // empty for no dumps
   std::vector<Transform> transforms;  // those of one stage run in this order
+  // The module is one device's part, and so already partitioned.
+  int64_t replicas = 1;
+  int64_t partitions = 1;
 };
 
 struct Compiled {

@@ -102,9 +102,12 @@ class Analysis {
       case kConditional:
       case kCustomCall:
       case kFusion:
+      case kPartitionId:
+      case kReplicaId:
       case kWhile:
         return trace_operation(instruction);
       default:
+        if (has_flag(instruction.opcode, hlo::kCollective)) return trace_operation(instruction);
         internal(describe(instruction), " is in no kernel");
     }
   }
@@ -120,6 +123,8 @@ class Analysis {
       for (const fusion::Alias alias : backend_.in_place_updates(instruction)) {
         operation.ties.push_back({alias.output, alias.operand});
       }
+    } else if (instruction.opcode == Opcode::kRaggedAllToAll) {
+      operation.ties.push_back({0, 1});
     } else {
       const LeafIndex index(instruction.operands());
       for (const hlo::OutputAlias& alias : instruction.attributes.custom_call.aliases) {

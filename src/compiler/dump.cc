@@ -70,6 +70,18 @@ class PlanPrinter {
                   text_of(call.results), ')');
   }
 
+  static std::string line(const program::ExchangeThunk& exchange) {
+    std::string text = exchange.name;
+    for (const Dims& group : exchange.groups) text += concat(" {", join(group, ","), '}');
+    for (const program::Route& route : exchange.routes) {
+      text += concat(" (", text_of(route.sources), ") to (", text_of(route.destinations), ')');
+    }
+    if (const auto& runs = exchange.ragged) {
+      text += concat(' ', text_of(runs->input), " to ", text_of(runs->output));
+    }
+    return text;
+  }
+
   std::string line(const program::WhileThunk& loop) {
     if (loop.trip_count) return concat("repeat ", *loop.trip_count, ' ', block(loop.body));
     return concat("while ", text_of(loop.predicate), " of ", block(loop.condition), " do ",

@@ -2,6 +2,7 @@
 
 #include "base/error.h"
 #include "compiler/call_attributes.h"
+#include "compiler/exchanges.h"
 #include "compiler/memory_plan.h"
 #include "passes/passes.h"
 
@@ -41,10 +42,13 @@ Slice part_of(const Slice& whole, int64_t offset, std::optional<int64_t> size = 
 
 class Lowering {
  public:
-  Lowering(const hlo::Module& module, Backend& backend) : module_(module), backend_(backend) {}
+  Lowering(const hlo::Module& module, Backend& backend, const hlo::DeviceGrid& grid)
+      : module_(module), backend_(backend), grid_(grid) {}
 
   program::Program run(const Dataflow& flow, const MemoryPlan& plan) {
     program_.name = module_.name;
+    program_.replicas = grid_.replicas;
+    program_.partitions = grid_.partitions;
     Frame frame;
     for (const Shape& shape : leaves_of(module_.entry()->parameters())) {
       const auto number = static_cast<int32_t>(frame.parameters.size());
@@ -59,6 +63,7 @@ class Lowering {
       program_.results.push_back({shape, frame.results.back().slot});
     }
     if (plan.arena_bytes > 0) frame.arena = add_slot({Slot::Kind::kTemporary, plan.arena_bytes});
+    if (grid_.size() > 1) reserve_ids();
     lower(plan, frame, program_.thunks);
     return std::move(program_);
   }
@@ -69,17 +74,29 @@ class Lowering {
     return {static_cast<int32_t>(program_.slots.size() - 1), 0, slot.size};
   }
 
+  void reserve_ids() {
+    program_.constants.resize(sizeof(program::DeviceIds));
+    constant_slot_ = add_slot({Slot::Kind::kConstant, sizeof(program::DeviceIds)}).slot;
+  }
+
+  Slice id_slice(hlo::Opcode opcode) const {
+    using program::DeviceIds;
+    const size_t offset = opcode == hlo::Opcode::kReplicaId ? offsetof(DeviceIds, replica)
+                                                            : offsetof(DeviceIds, partition);
+    return {*constant_slot_, static_cast<int64_t>(offset), sizeof(uint32_t)};
+  }
+
   Slice constant_slice(const std::string& literal) {
-    if (constants_.empty()) constant_slot_ = add_slot({Slot::Kind::kConstant}).slot;
+    if (!constant_slot_) constant_slot_ = add_slot({Slot::Kind::kConstant}).slot;
     const auto [entry, is_new] = constants_.try_emplace(literal);
     if (is_new) {
       std::string& pool = program_.constants;
       entry->second = round_up(std::ssize(pool), program::kAlignment);
       pool.resize(entry->second);
       pool += literal;
-      program_.slots[constant_slot_].size = std::ssize(pool);
+      program_.slots[*constant_slot_].size = std::ssize(pool);
     }
-    return {constant_slot_, entry->second, std::ssize(literal)};
+    return {*constant_slot_, entry->second, std::ssize(literal)};
   }
 
   Slice slice_of(const Place& place, const Frame& frame) {
@@ -127,6 +144,12 @@ class Lowering {
       append_loop(step, memory, label, thunks);
     } else if (instruction.opcode == hlo::Opcode::kConditional) {
       thunks.push_back({lower_conditional(step, memory), label});
+    } else if (has_flag(instruction.opcode, hlo::kCollective)) {
+      thunks.push_back(
+          {lower_collective(instruction, grid_, memory.operands, memory.outputs), label});
+    } else if (instruction.opcode != hlo::Opcode::kCustomCall) {
+      thunks.push_back(
+          {program::CopyThunk{id_slice(instruction.opcode), memory.outputs[0]}, label});
     } else if (instruction.attributes.custom_call.target != passes::kUninitializedTarget) {
       thunks.push_back({lower_custom_call(instruction, memory), label});
     }
@@ -192,15 +215,17 @@ class Lowering {
 
   const hlo::Module& module_;
   Backend& backend_;
+  const hlo::DeviceGrid grid_;
   program::Program program_;
-  int32_t constant_slot_ = 0;
+  std::optional<int32_t> constant_slot_;
   std::unordered_map<std::string_view, int64_t> constants_;
 };
 
 }  // namespace
 
-program::Program lower(const hlo::Module& module, const ModuleDataflow& flows, Backend& backend) {
-  return Lowering(module, backend)
+program::Program lower(const hlo::Module& module, const ModuleDataflow& flows, Backend& backend,
+                       const hlo::DeviceGrid& grid) {
+  return Lowering(module, backend, grid)
       .run(flows.at(module.entry()), plan_memory(module, flows, backend));
 }
 

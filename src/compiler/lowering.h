@@ -2,11 +2,13 @@
 #pragma once
 
 #include "compiler/dataflow.h"
+#include "hlo/collectives.h"
 #include "program/program.h"
 
 namespace jaxe::compiler {
 
 // Everything but the program's kernels, which the backend has collected.
-program::Program lower(const hlo::Module& module, const ModuleDataflow& flows, Backend& backend);
+program::Program lower(const hlo::Module& module, const ModuleDataflow& flows, Backend& backend,
+                       const hlo::DeviceGrid& grid = {});
 
 }  // namespace jaxe::compiler

@@ -38,7 +38,8 @@ struct HloInstructionProto {
                        kCollectiveDeviceList = 87, kOriginalValue = 88,
                        kRaggedDotDimensionNumbers = 90, kIsReverse = 94, kNumCarries = 95,
                        kIsAssociative = 96, kBackendConfigPayload = 99, kComparisonOrder = 102,
-                       kShuffleMode = 103;
+                       kShuffleMode = 103, kChannelId = 26, kUseGlobalDeviceIds = 71,
+                       kIotaCollectiveDeviceList = 92, kMeshAxesReplicaGroupList = 93;
 };
 
 struct SliceDimensions {
@@ -196,6 +197,34 @@ struct OutputOperandAliasing {
 
 struct CollectiveDeviceListProto {
   static constexpr int kReplicaGroups = 1;
+};
+
+struct IotaReplicaGroupListProto {
+  static constexpr int kNumDevicesPerGroup = 2, kIotaReshapeDims = 3, kIotaTransposePerm = 4;
+};
+
+struct MeshAxesReplicaGroupListProto {
+  static constexpr int kMesh = 1, kAxes = 2;
+};
+
+struct MeshProto {
+  static constexpr int kAxes = 1, kDeviceIds = 2, kIotaTransform = 3;
+};
+
+struct MeshAxis {
+  static constexpr int kSize = 2;
+};
+
+struct IotaTransform {
+  static constexpr int kReshapeDims = 1, kTransposePerm = 2;
+};
+
+struct AxisRefProto {
+  static constexpr int kMeshAxisIndex = 1, kSubAxisInfo = 2;
+};
+
+struct SubAxis {
+  static constexpr int kPreSize = 1, kSize = 2;
 };
 
 struct ReplicaGroup {

@@ -18,5 +18,6 @@ void bind_metadata(Codec& instruction_codec, Metadata& metadata);
 
 // Binds the fields of an HloInstructionProto that `opcode` uses, and then all that are left.
 void bind_attributes(Codec& codec, Opcode opcode, Attributes& attributes);
+void bind_groups(Codec& codec, Opcode opcode, std::vector<Dims>& groups);
 
 }  // namespace jaxe::hlo

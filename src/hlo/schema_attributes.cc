@@ -156,25 +156,6 @@ void bind_triangular_solve(Codec& codec, TriangularOptions& options) {
   });
 }
 
-void bind_groups(Codec& codec, Opcode opcode, std::vector<Dims>& groups) {
-  if (opcode == Opcode::kCollectivePermute) {
-    codec.messages(Top::kSourceTargetPairs, groups, [](Codec& inner, Dims& pair) {
-      pair.resize(2);
-      inner.bind(field::SourceTarget::kSource, pair[0]);
-      inner.bind(field::SourceTarget::kTarget, pair[1]);
-    });
-    return;
-  }
-  const auto bind_group = [](Codec& inner, Dims& group) {
-    inner.bind(field::ReplicaGroup::kReplicaIds, group);
-  };
-  if (codec.is_reading()) codec.messages(Top::kReplicaGroups, groups, bind_group);
-  if (!codec.is_reading() && groups.empty()) return;
-  codec.message(Top::kCollectiveDeviceList, [&](Codec& inner) {
-    inner.messages(field::CollectiveDeviceListProto::kReplicaGroups, groups, bind_group);
-  });
-}
-
 void bind_by_opcode(Codec& codec, Opcode opcode, Attributes& a) {
   using enum Opcode;
   switch (opcode) {

@@ -63,9 +63,6 @@ Value expand_by_opcode(Instruction& instruction) {
               instruction.operand(0)->shape.dims[instruction.attributes.dimensions[0]]));
     case kMap:
       return expand_map(instruction);
-    case kPartitionId:
-    case kReplicaId:
-      return filled_like(&instruction, 0);
     case kRng:
       return expand_rng(instruction);
     case kRngBitGenerator:
@@ -75,8 +72,7 @@ Value expand_by_opcode(Instruction& instruction) {
     case kShuffle:
       return expand_shuffle(instruction);
     default:
-      return has_flag(instruction.opcode, hlo::kCollective) ? expand_collective(instruction)
-                                                            : Value();
+      return {};
   }
 }
 

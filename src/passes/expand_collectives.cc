@@ -1,24 +1,66 @@
-// Collectives among one device.
 #include <algorithm>
 
 #include "base/error.h"
-#include "passes/expanders.h"
+#include "passes/collectives.h"
+#include "passes/patterns.h"
+#include "passes/rules.h"
 
 namespace jaxe::passes {
 namespace {
 
-// Sends runs of rows of the input to places in the output.
+void require(bool condition, const Instruction& collective) {
+  if (!condition) {
+    invalid("malformed HLO: the operands, results and groups of ", describe(collective),
+            " do not match");
+  }
+}
+
+void check_ragged(const Instruction& collective, int64_t members) {
+  const Shape& input = collective.operand(0)->shape;
+  const Shape& sizes = collective.operand(3)->shape;
+  require(input.rank() > 0 && collective.operand(1)->shape == collective.shape &&
+              std::ranges::equal(std::span(input.dims).subspan(1),
+                                 std::span(collective.shape.dims).subspan(1)) &&
+              is_integer(sizes.dtype) && sizes.rank() == 1 && sizes.dims[0] % members == 0 &&
+              collective.operand(2)->shape == sizes && collective.operand(4)->shape == sizes,
+          collective);
+}
+
+void check_shapes(const Instruction& collective, const std::vector<Dims>& groups) {
+  using enum Opcode;
+  const Opcode opcode = collective.opcode;
+  const int64_t members = groups.empty() ? 1 : std::ssize(groups.front());
+  const auto is_as_large = [&](const Dims& group) { return std::ssize(group) == members; };
+  require(opcode == kAllReduce || std::ranges::all_of(groups, is_as_large), collective);
+  if (opcode == kRaggedAllToAll) return check_ragged(collective, members);
+  const std::vector<Shape> results = collective.shape.leaves();
+  if (collective.operands().size() != results.size() ||
+      (opcode == kCollectiveReduce && members > 1)) {
+    unimplemented("jaxe does not support this form of ", describe(collective));
+  }
+  const Dims& dims = collective.attributes.dimensions;
+  if (opcode == kAllToAll && dims.empty()) require(std::ssize(results) == members, collective);
+  for (size_t i = 0; i < results.size(); ++i) {
+    Shape operand = collective.operand(i)->shape;
+    Shape result = results[i];
+    if (opcode == kAllGather || opcode == kReduceScatter || !dims.empty()) {
+      require(dims.size() == 1 && dims[0] >= 0 && dims[0] < operand.rank(), collective);
+      if (opcode == kAllGather) operand.dims[dims[0]] *= members;
+      if (opcode == kReduceScatter) result.dims[dims[0]] *= members;
+      require(operand.dims[dims[0]] % members == 0, collective);
+    }
+    require(operand == result && (opcode != kAllToAll || !dims.empty() || result == results[0]),
+            collective);
+  }
+}
+
+// On one device: sends runs of rows of the input to places in the output.
 Value expand_ragged_all_to_all(Instruction& instruction) {
   const Value input = operand_of(instruction, 0);
   Value output = operand_of(instruction, 1);
   const Value input_offsets = operand_of(instruction, 2);
   const Value sizes = operand_of(instruction, 3);
   const Value output_offsets = operand_of(instruction, 4);
-  if (input.rank() == 0 || output->shape != instruction.shape || sizes.rank() != 1 ||
-      input_offsets->shape != sizes->shape || output_offsets->shape != sizes->shape) {
-    invalid("malformed HLO: the operands of ", describe(instruction), " do not match");
-  }
-  if (is_empty_array(input->shape)) return output;
   Dims row = input.dims();
   row[0] = 1;
   const hlo::IndexingDims whole_rows = {other_dims(input.rank(), Dims{0}), {0}, {0}, 1};
@@ -37,27 +79,89 @@ Value expand_ragged_all_to_all(Instruction& instruction) {
   return output;
 }
 
+// The op of `collective` on other operands, with other results.
+Values redo(Instruction& collective, const Values& operands, const std::vector<Shape>& results,
+            const Dims& dimensions) {
+  hlo::Attributes attributes = collective.attributes;
+  attributes.dimensions = dimensions;
+  const Shape shape = collective.shape.is_tuple() ? Shape::tuple(results) : results.front();
+  const Value made =
+      build(&collective, collective.opcode, operands, attributes, shape, collective.called);
+  made->name = collective.name;
+  return leaves(made);
+}
+
+// The runtime reads these on the host, as one type.
+Value widen_runs(Instruction& collective) {
+  Values operands = operands_of(collective);
+  if (operands[3].dtype() == DType::kS64) return {};
+  for (size_t i = 2; i < operands.size(); ++i) operands[i] = convert(operands[i], DType::kS64);
+  return redo(collective, operands, {collective.shape}, {}).front();
+}
+
+// Transposes the shares that are split off or joined to the front. The transposes fuse with the ops
+// around the collective.
+Value lead_with_shares(Instruction& collective, int64_t members) {
+  const int64_t dim = collective.attributes.dimensions[0];
+  const auto outer_size = [&](const Shape& shape) {
+    return product(std::span(shape.dims).first(dim));
+  };
+  const std::vector<Shape> results = collective.shape.leaves();
+  if (std::ranges::all_of(results, [&](const Shape& each) { return outer_size(each) <= 1; })) {
+    return {};
+  }
+  const int64_t shares_in = collective.opcode == Opcode::kAllGather ? 1 : members;
+  const int64_t shares_out = collective.opcode == Opcode::kReduceScatter ? 1 : members;
+  Values values = operands_of(collective);
+  std::vector<Shape> shapes;
+  for (Value& value : values) {
+    const int64_t outer = outer_size(value->shape);
+    const int64_t inner = product(std::span(value.dims()).subspan(dim)) / shares_in;
+    value = transpose(reshape(value, {outer, shares_in, inner}), {1, 0, 2});
+    shapes.push_back(Shape::array(value.dtype(), {shares_out, outer, inner}));
+  }
+  values = redo(collective, values, shapes, {0});
+  for (size_t i = 0; i < values.size(); ++i) {
+    values[i] = reshape(transpose(values[i], {1, 0, 2}), results[i].dims);
+  }
+  return assemble(&collective, collective.shape, values);
+}
+
+Value expand_collective(Instruction& collective, const hlo::DeviceGrid& grid) {
+  using enum Opcode;
+  const Opcode opcode = collective.opcode;
+  const std::vector<Dims> groups = device_groups(collective, grid);
+  check_shapes(collective, groups);
+  if (const Value empty = eliminate_zero_size(collective)) return empty;
+  const auto is_alone = [](const Dims& group) { return group.front() == group.back(); };
+  const bool stays = std::ssize(groups) == grid.size() && std::ranges::all_of(groups, is_alone);
+  if (opcode == kRaggedAllToAll) {
+    if (is_empty_array(collective.operand(0)->shape) ||
+        is_empty_array(collective.operand(3)->shape)) {
+      return collective.operand(1);
+    }
+    return stays ? expand_ragged_all_to_all(collective) : widen_runs(collective);
+  }
+  if (stays || groups.empty()) {
+    Values results = operands_of(collective);
+    // A device that nobody sends to receives zeros.
+    for (Value& result : results) result = stays ? result : filled_like(result, 0);
+    return assemble(&collective, collective.shape, results);
+  }
+  if (collective.attributes.dimensions.empty()) return {};
+  return lead_with_shares(collective, std::ssize(groups.front()));
+}
+
 }  // namespace
 
-Value expand_collective(Instruction& instruction) {
-  const std::vector<Dims>& groups = instruction.attributes.replica_groups;
-  const auto is_alone = [](const Dims& group) {
-    return std::all_of(group.begin(), group.end(), [](int64_t member) { return member == 0; });
-  };
-  const bool is_ragged = instruction.opcode == Opcode::kRaggedAllToAll;
-  const std::vector<Shape> shapes = instruction.shape.leaves();
-  Values results = operands_of(instruction, 0, shapes.size());
-  const auto has_shape = [](Value result, const Shape& shape) { return result->shape == shape; };
-  if (!std::all_of(groups.begin(), groups.end(), is_alone) ||
-      (!is_ragged && !std::equal(results.begin(), results.end(), shapes.begin(), has_shape))) {
-    unimplemented("jaxe does not support ", describe(instruction), " among several devices");
-  }
-  if (is_ragged) return expand_ragged_all_to_all(instruction);
-  // A device that nobody sends to receives zeros.
-  if (instruction.opcode == Opcode::kCollectivePermute && groups.empty()) {
-    for (Value& result : results) result = filled_like(result, 0);
-  }
-  return assemble(&instruction, instruction.shape, results);
+void expand_collectives(Module& module, const hlo::DeviceGrid& grid) {
+  rewrite_all(module, [&](Instruction& each) -> Value {
+    if (has_flag(each.opcode, hlo::kCollective)) return expand_collective(each, grid);
+    const bool is_zero = (each.opcode == Opcode::kPartitionId && grid.partitions == 1) ||
+                         (each.opcode == Opcode::kReplicaId && grid.replicas == 1);
+    return is_zero ? filled_like(&each, 0) : Value();
+  });
+  complete_schedules(module);
 }
 
 }  // namespace jaxe::passes

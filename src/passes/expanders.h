@@ -8,7 +8,6 @@ namespace jaxe::passes {
 
 Value expand_batch_norm(Instruction& instruction);
 Value expand_cholesky(Instruction& instruction);
-Value expand_collective(Instruction& instruction);
 Value expand_custom_call(Instruction& instruction);
 Value expand_dot_algorithm(Instruction& instruction);
 Value expand_eigh(Instruction& instruction);

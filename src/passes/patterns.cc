@@ -22,7 +22,7 @@ std::vector<Computation*> unfused_computations(const Module& module) {
   return all;
 }
 
-void rewrite_all(Module& module, Rule rule) {
+void rewrite_all(Module& module, const std::function<Value(Instruction&)>& rule) {
   for (const Computation* computation : unfused_computations(module)) {
     for (Instruction* instruction : computation->post_order()) {
       const Value replacement = rule(*instruction);
@@ -32,6 +32,12 @@ void rewrite_all(Module& module, Rule rule) {
     }
   }
   module.remove_dead();
+}
+
+void complete_schedules(const Module& module) {
+  for (Computation* each : module.post_order()) {
+    if (!each->schedule.empty()) each->schedule = each->post_order(each->schedule);
+  }
 }
 
 void wrap_result(Instruction& instruction, const std::function<Value()>& wrap) {

@@ -24,7 +24,9 @@ using Rule = Value (*)(Instruction&);
 // All but the insides of fusions, callees first.
 std::vector<Computation*> unfused_computations(const Module& module);
 // Applies the rule once to each instruction that exists now.
-void rewrite_all(Module& module, Rule rule);
+void rewrite_all(Module& module, const std::function<Value(Instruction&)>& rule);
+// Gives new instructions a place, before their first users, in the schedules that there are.
+void complete_schedules(const Module& module);
 
 // Points the present uses of `instruction` at what `wrap` builds, which may read it.
 void wrap_result(Instruction& instruction, const std::function<Value()>& wrap);

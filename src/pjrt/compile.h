@@ -1,4 +1,4 @@
-// From what a PJRT client sends to an executable that is loaded on a device.
+// From what a PJRT client sends to an executable that is loaded on its devices.
 #pragma once
 
 #include <functional>
@@ -7,7 +7,7 @@
 #include <vector>
 
 #include "pjrt/objects.h"
-#include "runtime/executable.h"
+#include "runtime/team_executable.h"
 
 namespace jaxe::pjrt {
 
@@ -18,8 +18,10 @@ struct ConvertedModule {
   std::vector<std::string> parameter_memory_kinds;
 };
 
-// The core reads only HLO. Whoever loads it may lend it a converter for programs in MLIR.
-using FrontEnd = std::function<ConvertedModule(std::string_view mlir)>;
+// The core reads only HLO. Whoever loads it may lend it a converter for programs in MLIR. Given a
+// CompileOptionsProto, that also partitions the program, and returns one device's part.
+using FrontEnd =
+    std::function<ConvertedModule(std::string_view mlir, std::string_view partitioner_options)>;
 void set_front_end(FrontEnd converter);
 
 // All that is known about a compiled program, in the forms that the entries return.
@@ -29,20 +31,29 @@ struct Compiled {
   std::string options;           // the CompileOptionsProto as it came
   std::string fingerprint;
   std::string architecture;  // devices that differ in this cannot run each other's programs
+  // An OpSharding for each, or none at all if the program has one partition.
+  std::vector<std::string> parameter_shardings;
+  std::vector<std::string> result_shardings;
+};
+
+struct LogicalId {
+  int replica;
+  int partition;
 };
 
 struct LoadedExecutable {
   std::shared_ptr<const Compiled> compiled;
-  Device* device = nullptr;
-  std::string device_assignment;  // a DeviceAssignmentProto
-  std::shared_ptr<const runtime::Executable> executable;
+  std::vector<Device*> devices;        // those of this process
+  std::vector<LogicalId> logical_ids;  // of those
+  std::string device_assignment;       // a DeviceAssignmentProto
+  std::shared_ptr<const runtime::TeamExecutable> executable;
   std::atomic<bool> is_deleted = false;
 };
 
 std::unique_ptr<LoadedExecutable> compile(const Client& client, std::string_view format,
                                           std::string_view code, std::string_view options);
 
-// On the device that its options name.
+// On the devices that its options name.
 std::unique_ptr<LoadedExecutable> load(const Client& client, Compiled compiled,
                                        const runtime::KernelBinaries& binaries = {});
 

@@ -48,11 +48,6 @@ struct ExecuteArgs {
   Device* only_device;
 };
 
-struct LogicalId {
-  int replica;
-  int partition;
-};
-
 struct Dimensions {
   size_t count;
   const int64_t* dims;
@@ -72,23 +67,32 @@ Texts texts_of(const TextList& list) {
 void execute(ExecuteArgs& args) {
   const LoadedExecutable& loaded = *args.self;
   if (loaded.is_deleted) invalid("the executable has been deleted");
-  if (args.device_count != 1 || (args.only_device && args.only_device != loaded.device)) {
-    invalid("the executable runs on ", loaded.device->text, " alone");
+  const std::vector<Device*>& devices = loaded.devices;
+  if (args.device_count != devices.size()) {
+    invalid("the executable runs on ", devices.size(), " devices of this process, not on ",
+            args.device_count);
   }
-  std::vector<runtime::Buffer*> arguments(args.argument_count);
-  for (size_t index = 0; index < arguments.size(); ++index) {
-    arguments[index] = args.arguments[0][index];
+  if (args.only_device && devices != std::vector{args.only_device}) {
+    invalid("the executable does not run on ", args.only_device->text, " alone");
+  }
+  std::vector<runtime::Buffer*> arguments;
+  arguments.reserve(devices.size() * args.argument_count);
+  for (size_t device = 0; device < devices.size() && args.argument_count > 0; ++device) {
+    arguments.insert(arguments.end(), args.arguments[device],
+                     args.arguments[device] + args.argument_count);
   }
   const ExecuteOptions& options = *args.options;
-  runtime::Results results = loaded.executable->execute(
+  std::vector<runtime::Results> results = loaded.executable->execute(
       arguments, {.kept_arguments = options.kept_arguments.view(),
                   .context = options.context ? options.context->entries : nullptr});
   const std::vector<program::Port>& ports = loaded.compiled->program->results;
-  for (size_t index = 0; index < ports.size(); ++index) {
-    args.outputs[0][index] =
-        new Buffer(ports[index].shape, std::move(results.outputs[index]), *loaded.device);
+  for (size_t device = 0; device < devices.size(); ++device) {
+    for (size_t index = 0; index < ports.size(); ++index) {
+      args.outputs[device][index] = new Buffer(
+          ports[index].shape, std::move(results[device].outputs[index]), *devices[device]);
+    }
+    if (args.done) args.done[device] = new Event{std::move(results[device].done)};
   }
-  if (args.done) args.done[0] = new Event{std::move(results.done)};
 }
 
 // Is called once for the size, and once for the bytes.
@@ -121,14 +125,10 @@ void define_loaded_entries(Api& api) {
   api.define("LoadedExecutable_Execute", [](ExecuteArgs& args) { execute(args); });
   api.define("LoadedExecutable_GetExecutable",
              [](Query<Self, Executable*>& args) { args.answer = new Executable(*args.self); });
-  api.define("LoadedExecutable_AddressableDevices", [](Query<Self, List<Device*>>& args) {
-    args.answer = std::span(&args.self->device, 1);
-  });
+  api.define("LoadedExecutable_AddressableDevices",
+             [](Query<Self, List<Device*>>& args) { args.answer = args.self->devices; });
   api.define("LoadedExecutable_AddressableDeviceLogicalIds",
-             [](Query<Self, List<LogicalId>>& args) {
-               static constexpr std::array<LogicalId, 1> kOnlyDevice{};
-               args.answer = kOnlyDevice;
-             });
+             [](Query<Self, List<LogicalId>>& args) { args.answer = args.self->logical_ids; });
   api.define("LoadedExecutable_GetDeviceAssignment", [](Query<Self, OwnedText>& args) {
     args.answer = OwnedText(args.self->device_assignment);
   });
@@ -156,14 +156,24 @@ void define_port_entries(Api& api) {
     args.answer = texts_of(args.self->parameters.memory_kinds);
   });
   // A program on one device has no shardings. Saying so spares jaxlib parsing the module.
-  const Entry none = entry([](Query<Self, Texts>& args) { args.answer = {}; });
-  static ExtensionTable<2> shardings(ExtensionType::kShardings, {none, none});
+  static ExtensionTable<2> shardings(ExtensionType::kShardings,
+                                     {entry([](Query<Self, Texts>& args) {
+                                        args.answer = texts_of(args.self->parameters.shardings);
+                                      }),
+                                      entry([](Query<Self, Texts>& args) {
+                                        args.answer = texts_of(args.self->results.shardings);
+                                      })});
   api.add(shardings.header);
 }
 
 }  // namespace
 
-Executable::Ports::Ports(const std::vector<program::Port>& ports) {
+Executable::Ports::Ports(const std::vector<program::Port>& ports,
+                         const std::vector<std::string>& sharding_protos) {
+  for (const std::string& sharding : sharding_protos) {
+    shardings.starts.push_back(sharding.data());
+    shardings.sizes.push_back(sharding.size());
+  }
   for (const program::Port& port : ports) {
     types.push_back(element_type_of(port.shape.dtype));
     dims.insert(dims.end(), port.shape.dims.begin(), port.shape.dims.end());
@@ -177,9 +187,9 @@ Executable::Ports::Ports(const std::vector<program::Port>& ports) {
 
 Executable::Executable(const LoadedExecutable& source)
     : compiled(source.compiled),
-      loaded(source.executable),
-      parameters(program().parameters),
-      results(program().results) {
+      parameters(program().parameters, compiled->parameter_shardings),
+      results(program().results, compiled->result_shardings) {
+  if (!source.devices.empty()) loaded = source.executable->members().front();
   const program::Cost cost = program::cost(program());
   costs = {{"flops", static_cast<float>(cost.flops)},
            {"bytes accessed", static_cast<float>(cost.bytes_accessed)}};
@@ -195,9 +205,10 @@ void define_executable_entries(Api& api) {
   api.define_destructor<Self>("Executable_Destroy");
   api.define("Executable_Name",
              [](Query<Self, Text>& args) { args.answer = Text(args.self->program().name); });
-  for (const char* name : {"Executable_NumReplicas", "Executable_NumPartitions"}) {
-    api.define(name, [](Query<Self, size_t>& args) { args.answer = 1; });
-  }
+  api.define("Executable_NumReplicas",
+             [](Query<Self, size_t>& args) { args.answer = args.self->program().replicas; });
+  api.define("Executable_NumPartitions",
+             [](Query<Self, size_t>& args) { args.answer = args.self->program().partitions; });
   api.define("Executable_SizeOfGeneratedCodeInBytes", [](Query<Self, int64_t>& args) {
     args.answer = program::memory_use(args.self->program()).code;
   });

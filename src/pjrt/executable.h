@@ -26,12 +26,13 @@ struct Executable {
 
   // Of the parameters or of the results.
   struct Ports {
-    explicit Ports(const std::vector<program::Port>& ports);
+    Ports(const std::vector<program::Port>& ports, const std::vector<std::string>& sharding_protos);
 
     std::vector<ElementType> types;
     Dims dims;
     std::vector<size_t> ranks;
     TextList memory_kinds;
+    TextList shardings;
     std::vector<Layout> owned_layouts;
     std::vector<const Layout*> layouts;
   };

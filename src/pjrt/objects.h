@@ -9,6 +9,7 @@
 
 #include "pjrt/abi.h"
 #include "runtime/buffer.h"
+#include "runtime/collectives/network.h"
 #include "runtime/user_data.h"
 
 namespace jaxe::pjrt {
@@ -57,6 +58,7 @@ struct Client {
   std::deque<Device> owned_devices;
   std::vector<Device*> devices;
   std::vector<Memory*> memories;
+  std::shared_ptr<runtime::Network> network;  // null unless there are other processes
 };
 
 struct Buffer : runtime::Buffer {

@@ -20,7 +20,7 @@ struct DeserializeArgs {
 std::string serialize(const Compiled& compiled, const runtime::KernelBinaries& binaries) {
   archive::Writer write;
   write(*compiled.program, compiled.optimized_module, compiled.options, compiled.fingerprint,
-        compiled.architecture, binaries);
+        compiled.architecture, compiled.parameter_shardings, compiled.result_shardings, binaries);
   return write.seal();
 }
 
@@ -30,7 +30,8 @@ Deserialized deserialize(std::string_view bytes) {
   Compiled& compiled = result.compiled;
   archive::Reader read(bytes, "the serialised executable");
   read(*program, compiled.optimized_module, compiled.options, compiled.fingerprint,
-       compiled.architecture, result.binaries);
+       compiled.architecture, compiled.parameter_shardings, compiled.result_shardings,
+       result.binaries);
   return result;
 }
 

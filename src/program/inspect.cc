@@ -95,6 +95,29 @@ class Verifier {
     }
   }
 
+  void check(const ExchangeThunk& thunk) const {
+    for (const Dims& group : thunk.groups) {
+      for (const int64_t position : group) {
+        require(position >= 0 && position < program_.replicas * program_.partitions,
+                "a device does not exist");
+      }
+      for (const Route& route : thunk.routes) {
+        require(route.sources.size() == group.size() && route.destinations.size() == group.size(),
+                "a route does not fit its group");
+      }
+    }
+    for (const Route& route : thunk.routes) {
+      for (const Slice& source : route.sources) check(source);
+      for (const Slice& destination : route.destinations) check(destination);
+    }
+    if (const auto& runs = thunk.ragged) {
+      for (const Slice& slice :
+           {runs->input, runs->output, runs->input_offsets, runs->sizes, runs->output_offsets}) {
+        check(slice);
+      }
+    }
+  }
+
   const Program& program_;
   std::vector<bool> is_bound_ = std::vector<bool>(program_.parameters.size());
   std::string_view label_;
@@ -116,6 +139,14 @@ void for_each_thunk(const Sequence& thunks, const std::function<void(const Thunk
 
 void verify(const Program& program) { Verifier(program).run(); }
 
+int64_t received_bytes(const ExchangeThunk& exchange) {
+  int64_t bytes = exchange.ragged ? exchange.ragged->output.size : 0;
+  for (const Route& route : exchange.routes) {
+    for (const Slice& destination : route.destinations) bytes += destination.size;
+  }
+  return bytes;
+}
+
 MemoryUse memory_use(const Program& program) {
   MemoryUse use{.code = std::ssize(program.constants)};
   for (const Kernel& kernel : program.kernels) use.code += std::ssize(kernel.source);
@@ -136,6 +167,8 @@ Cost cost(const Program& program) {
       total.bytes_accessed += launch->bytes_accessed;
     } else if (const auto* copy = std::get_if<CopyThunk>(&thunk.action)) {
       total.bytes_accessed += 2 * copy->source.size;
+    } else if (const auto* exchange = std::get_if<ExchangeThunk>(&thunk.action)) {
+      total.bytes_accessed += 2 * received_bytes(*exchange);
     }
   });
   return total;

@@ -14,6 +14,9 @@ void for_each_thunk(const Sequence& thunks, const std::function<void(const Thunk
 // slot.
 void verify(const Program& program);
 
+// The most that one device receives, from itself too.
+int64_t received_bytes(const ExchangeThunk& exchange);
+
 struct MemoryUse {
   int64_t arguments = 0;
   int64_t outputs = 0;

@@ -119,8 +119,43 @@ struct CustomCallThunk {
 // writes a u64[2] that no earlier call has written.
 constexpr std::string_view kFreshSeedTarget = "jaxe.fresh_seed";
 
+// A member i of a group sends `sources[j]` to member j, which keeps it in `destinations[i]`. The
+// shorter of the two says how many bytes go.
+struct Route {
+  std::vector<Slice> sources;
+  std::vector<Slice> destinations;
+};
+
+// Runs of rows whose places are known only at run time, as three arrays of s64. Each member of a
+// group gets an equal number of the runs, and an output offset is a row of the receiver's.
+struct RaggedRuns {
+  Slice input;
+  Slice output;
+  int64_t row_bytes = 0;
+  Slice input_offsets;
+  Slice sizes;
+  Slice output_offsets;
+};
+
+// Moves bytes within groups of devices, all of which run this thunk. A device is named by its
+// position, `replica * partitions + partition`, and may be in any number of groups.
+struct ExchangeThunk {
+  std::string name;
+  std::vector<Dims> groups;
+  std::vector<Route> routes;
+  std::optional<RaggedRuns> ragged;  // in place of routes
+  bool clears_unreached = false;     // a device that receives nothing gets zeros
+};
+
+// The constants of a program for several devices begin with these, which each device fills in.
+struct DeviceIds {
+  uint32_t replica = 0;
+  uint32_t partition = 0;
+};
+
 struct Thunk {
-  std::variant<KernelThunk, CopyThunk, WhileThunk, ConditionalThunk, CustomCallThunk, AssertThunk>
+  std::variant<KernelThunk, CopyThunk, WhileThunk, ConditionalThunk, CustomCallThunk, AssertThunk,
+               ExchangeThunk>
       action;
   std::string label;   // the user's name for the op, for errors, dumps and profiles
   std::string source;  // the user's "file:line", or empty
@@ -141,6 +176,8 @@ struct Program {
   std::string constants;
   std::vector<Kernel> kernels;
   Sequence thunks;
+  int64_t replicas = 1;
+  int64_t partitions = 1;
 };
 
 }  // namespace jaxe::program

@@ -1,6 +1,7 @@
 #include "runtime/executable.h"
 
 #include <algorithm>
+#include <utility>
 
 #include "program/inspect.h"
 #include "runtime/execution.h"
@@ -27,8 +28,12 @@ void check_distinct(std::span<Buffer* const> arguments, const std::vector<Buffer
 
 }  // namespace
 
-Executable::Executable(Device& device, std::shared_ptr<const program::Program> program)
-    : device_(device), program_(std::move(program)), serial_(++executable_count) {
+Executable::Executable(Device& device, std::shared_ptr<const program::Program> program,
+                       int position)
+    : device_(device),
+      program_(std::move(program)),
+      position_(position),
+      serial_(++executable_count) {
   program::verify(*program_);
   for (const program::Port& result : program_->results) {
     result_spaces_.push_back(&device.memory_space(result.memory_kind));
@@ -37,13 +42,17 @@ Executable::Executable(Device& device, std::shared_ptr<const program::Program> p
     const auto* loop = std::get_if<program::WhileThunk>(&thunk.action);
     const auto* call = std::get_if<program::CustomCallThunk>(&thunk.action);
     if (call) call_sites_.emplace_back(device, *call);
-    if (call || (loop && !loop->trip_count)) has_steady_duration_ = false;
+    has_exchanges_ |= std::holds_alternative<program::ExchangeThunk>(thunk.action);
+    if (call || has_exchanges_ || (loop && !loop->trip_count)) has_steady_duration_ = false;
   });
   kernels_ = device.kernels().get(kernel_sources());
   const std::string& constants = program_->constants;
   constants_ = device.default_memory().pool->allocate(std::ssize(constants));
+  const program::DeviceIds ids = {static_cast<uint32_t>(position / program_->partitions),
+                                  static_cast<uint32_t>(position % program_->partitions)};
   device.with_queue([&](driver::Queue& queue) {
     queue.copy(constants_.data(), constants.data(), std::ssize(constants));
+    if (position > 0) queue.copy(constants_.data(), &ids, sizeof ids);
   });
 }
 
@@ -89,19 +98,28 @@ void Executable::check_arguments(std::span<Buffer* const> arguments) const {
 
 Results Executable::execute(std::span<Buffer* const> arguments,
                             const ExecuteOptions& options) const {
+  return start(prepare(arguments, options));
+}
+
+std::unique_ptr<Execution> Executable::prepare(std::span<Buffer* const> arguments,
+                                               const ExecuteOptions& options) const {
   check_arguments(arguments);
   auto execution = std::make_unique<Execution>(shared_from_this(), arguments, options.context);
   device_.stream().wait_for_room(*execution);
-  std::vector<Buffer*> donated;
+  std::vector<Buffer*>& donated = execution->donated;
   for (const program::Port& result : program_->results) {
     const Slot& slot = program_->slots[result.slot];
     if (slot.kind == Slot::Kind::kDonated && !contains(options.kept_arguments, slot.parameter)) {
       donated.push_back(arguments[slot.parameter]);
     }
   }
-  if (!donated.empty()) {
-    check_distinct(arguments, donated);
-    for (Buffer* buffer : donated) buffer->erase();
+  if (!donated.empty()) check_distinct(arguments, donated);
+  return execution;
+}
+
+Results Executable::start(std::unique_ptr<Execution> execution) const {
+  if (!execution->donated.empty()) {
+    for (Buffer* buffer : std::exchange(execution->donated, {})) buffer->erase();
     execution->take_over_donations();
   }
   Results results{execution->outputs(), execution->done};

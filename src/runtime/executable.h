@@ -25,17 +25,25 @@ struct Results {
   EventPtr done;
 };
 
+class Execution;
+
 class Executable : public std::enable_shared_from_this<Executable> {
  public:
-  Executable(Device& device, std::shared_ptr<const program::Program> program);
+  // `position` is the device's among those of the program.
+  Executable(Device& device, std::shared_ptr<const program::Program> program, int position = 0);
 
   Device& device() const { return device_; }
   const program::Program& program() const { return *program_; }
+  bool has_exchanges() const { return has_exchanges_; }
   KernelBinaries kernel_binaries() const { return device_.kernels().binaries_of(kernel_sources()); }
 
   // Deletes the donated arguments and starts the program. Wrong arguments raise an error and change
   // nothing; whatever goes wrong later is in the results' event.
   Results execute(std::span<Buffer* const> arguments, const ExecuteOptions& options) const;
+  // Its two halves, of which only the first raises errors or waits.
+  std::unique_ptr<Execution> prepare(std::span<Buffer* const> arguments,
+                                     const ExecuteOptions& options) const;
+  Results start(std::unique_ptr<Execution> execution) const;
 
  private:
   friend class Execution;
@@ -45,11 +53,13 @@ class Executable : public std::enable_shared_from_this<Executable> {
 
   Device& device_;
   const std::shared_ptr<const program::Program> program_;
+  const int position_;
   const uint64_t serial_;  // unlike an address, never used again
   Kernels kernels_;
   Block constants_;
   std::deque<ffi::CallSite> call_sites_;
   std::vector<const MemorySpace*> result_spaces_;
+  bool has_exchanges_ = false;
   // Only then does the last execution's time say how long the next will take.
   bool has_steady_duration_ = true;
   mutable std::atomic<bool> was_brief_ = false;

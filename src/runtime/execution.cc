@@ -3,6 +3,7 @@
 #include <chrono>
 #include <cstring>
 
+#include "runtime/collectives/exchange.h"
 #include "runtime/recorder.h"
 
 namespace jaxe::runtime {
@@ -28,8 +29,9 @@ Execution::Execution(std::shared_ptr<const Executable> executable,
                      std::span<Buffer* const> arguments, const SharedContext& context)
     : executable_(std::move(executable)), program_(executable_->program()) {
   is_brief = executable_->was_brief_.load(std::memory_order_relaxed);
-  calls_host = !executable_->call_sites_.empty();
-  if (calls_host) user_data_.emplace(context);
+  // Waiting for a peer is like waiting for the host: it keeps its order, and gives up its turn.
+  calls_host = !executable_->call_sites_.empty() || executable_->has_exchanges_;
+  if (!executable_->call_sites_.empty()) user_data_.emplace(context);
   arguments_.reserve(arguments.size());
   for (const Buffer* argument : arguments) {
     wait_for(arguments_.emplace_back(argument->storage())->defined());
@@ -51,13 +53,20 @@ void Execution::take_over_donations() {
   }
 }
 
+void Execution::meet_at(const std::shared_ptr<Rendezvous>& rendezvous) {
+  rendezvous_ = rendezvous;
+  done->on_ready([rendezvous, position = executable_->position_](const Outcome& outcome) {
+    rendezvous->leave(position, outcome);
+  });
+}
+
 void Execution::run() {
   const Clock::time_point start = Clock::now();
   is_recorded_ = Recorder::any_is_live();
   executable_->device().with_queue([&](driver::Queue& queue) {
     queue_ = &queue;
     bind_slots();
-    if (calls_host) begin_custom_calls();
+    if (user_data_) begin_custom_calls();
     run(program_.thunks);
   });
   const Clock::time_point end = Clock::now();
@@ -218,6 +227,13 @@ void Execution::run(const program::CustomCallThunk& thunk) { invocations_.at(&th
 
 void Execution::run(const program::AssertThunk& thunk) {
   if (read(thunk.failed)) internal(thunk.message);
+}
+
+void Execution::run(const program::ExchangeThunk& thunk) {
+  const auto message_of = [this](const program::Slice& slice) {
+    return Message{0, address(slice), slice.size, slots_[slice.slot].host_can_access};
+  };
+  run_exchange(thunk, {executable_->position_, *rendezvous_, *queue_, message_of});
 }
 
 }  // namespace jaxe::runtime

@@ -8,6 +8,7 @@
 #include <vector>
 
 #include "runtime/batches.h"
+#include "runtime/collectives/rendezvous.h"
 #include "runtime/executable.h"
 #include "runtime/ffi/invocation.h"
 
@@ -21,7 +22,11 @@ class Execution final : public Task {
   const std::vector<StoragePtr>& outputs() const { return outputs_; }
   // Gives outputs the memory of the donated arguments that nobody else holds by now.
   void take_over_donations();
+  // A program with exchanges needs one, which its other devices share.
+  void meet_at(const std::shared_ptr<Rendezvous>& rendezvous);
   void run() override;
+
+  std::vector<Buffer*> donated;  // to be deleted when it is started
 
  private:
   struct Binding {
@@ -50,6 +55,7 @@ class Execution final : public Task {
   void run(const program::ConditionalThunk& thunk);
   void run(const program::CustomCallThunk& thunk);
   void run(const program::AssertThunk& thunk);
+  void run(const program::ExchangeThunk& thunk);
 
   const std::shared_ptr<const Executable> executable_;
   const program::Program& program_;
@@ -65,6 +71,7 @@ class Execution final : public Task {
   std::optional<Digest> bindings_;
   double queued_load_ = 0;
 
+  std::shared_ptr<Rendezvous> rendezvous_;
   std::optional<UserData> user_data_;
   std::unordered_map<const program::CustomCallThunk*, ffi::Invocation> invocations_;
 };

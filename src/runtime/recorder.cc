@@ -3,6 +3,7 @@
 #include <mutex>
 #include <utility>
 
+#include "program/inspect.h"
 #include "runtime/device.h"
 
 namespace jaxe::runtime {
@@ -38,6 +39,10 @@ Activity describe(const program::Program& program, const program::Thunk* thunk) 
     for (const auto* buffers : {&call->operands, &call->results}) {
       for (const program::Buffer& buffer : *buffers) activity.bytes += buffer.slice.size;
     }
+  } else if (const auto* exchange = std::get_if<program::ExchangeThunk>(&thunk->action)) {
+    activity.kind = Activity::Kind::kExchange;
+    activity.name = exchange->name;
+    activity.bytes = program::received_bytes(*exchange);
   }
   return activity;
 }
@@ -47,6 +52,7 @@ Activity describe(const program::Program& program, const program::Thunk* thunk) 
 bool is_activity(const program::Thunk& thunk) {
   return std::holds_alternative<program::KernelThunk>(thunk.action) ||
          std::holds_alternative<program::CopyThunk>(thunk.action) ||
+         std::holds_alternative<program::ExchangeThunk>(thunk.action) ||
          std::holds_alternative<program::CustomCallThunk>(thunk.action);
 }
 

@@ -22,7 +22,7 @@ using Clock = std::chrono::steady_clock;
 
 // One thunk of a program on one device, the program as a whole, or a transfer.
 struct Activity {
-  enum class Kind : uint8_t { kProgram, kKernel, kCopy, kCustomCall, kTransfer };
+  enum class Kind : uint8_t { kProgram, kKernel, kCopy, kCustomCall, kExchange, kTransfer };
 
   Kind kind = Kind::kProgram;
   Device* device = nullptr;

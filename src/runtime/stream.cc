@@ -182,6 +182,8 @@ void Stream::serve() {
   }
 }
 
+bool Stream::in_host_call() { return host_call_depth > 0; }
+
 Stream::HostCall::HostCall() : stream_(std::exchange(current_stream, nullptr)) {
   ++host_call_depth;
   if (!stream_) return;

@@ -57,6 +57,9 @@ class Stream {
   // go.
   void check_not_cancelled() const;
 
+  // Whether the calling thread is inside a HostCall.
+  static bool in_host_call();
+
   // Marks the time that the calling thread's task spends in the user's code.
   class HostCall {
    public:

@@ -1,6 +1,7 @@
 """Run test files from a checkout of JAX. A test that XLA:CPU passes must pass, and not be skipped.
 
 JAX_NUM_GENERATED_CASES, JAX_ENABLE_X64 and JAX_NUM_CPU_DEVICES apply as in JAX's own runs.
+Both backends get as many devices as that, or as a file asks for if that is more.
 """
 
 import argparse

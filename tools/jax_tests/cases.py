@@ -2,6 +2,7 @@
 
 import functools
 import importlib
+import os
 import sys
 import unittest
 from collections.abc import Iterator
@@ -28,6 +29,17 @@ def _load(path: Path) -> dict[str, unittest.TestCase]:
     # backends collect the same tests.
     test_util: Any = importlib.import_module("jax._src.test_util")
     test_util.device_under_test = lambda: REFERENCE_PLATFORM
+    # jaxe gets as many devices as XLA:CPU, which a file may ask for while it is loaded.
+    request_cpu_devices = test_util.request_cpu_devices
+
+    def request_devices(count: int) -> None:
+        request_cpu_devices(count)
+        os.environ["JAXE_CPU_DEVICES"] = str(
+            importlib.import_module("jax").config.jax_num_cpu_devices
+        )
+
+    test_util.request_cpu_devices = request_devices
+    request_devices(1)
     sys.path.insert(0, str(path.parent))
     suite = unittest.defaultTestLoader.loadTestsFromModule(importlib.import_module(path.stem))
     return {f"{type(test).__name__}.{test._testMethodName}": test for test in _flatten(suite)}

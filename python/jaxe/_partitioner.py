@@ -1,0 +1,125 @@
+"""Borrows XLA's SPMD partitioner from the user's jaxlib.
+
+jaxlib offers it only as a part of XLA:CPU's compiler. So that compiler is started with its other
+passes turned off, and a transform takes the partitioned module from it and stops it there.
+"""
+
+import functools
+import itertools
+import tempfile
+from pathlib import Path
+from typing import Any
+
+from jaxe import _jax
+
+_TRANSFORMS_PASS = "apply-xla-transforms"
+# A jaxlib ignores the names that it does not know.
+_PASSES = (
+    "async-collective-custom-call-rewriter",
+    "async-collective-replacer",
+    "flatten-call-graph",
+    "call-inliner",
+    "zero_sized_hlo_elimination",
+    "conditional-canonicalizer",
+    "sharding-propagation",
+    "shardy-xla",
+    "spmd-partitioning",
+    "control-dep-rewriter",
+    "cse",
+    "dce",
+    "tuple-simplifier",
+    _TRANSFORMS_PASS,
+    f"{_TRANSFORMS_PASS}-0",
+)
+# A module's name is all by which the transform can tell it from the user's programs for the CPU.
+_MARK = "jaxe_partitioning_"
+_PLACEMENT = "annotate_device_placement"
+_FIRST_TAG = b"\x0a"  # of field 1, when it holds bytes
+
+_serial_numbers = itertools.count()
+_taken: dict[bytes, bytes] = {}
+
+
+class _Stop(Exception):
+    """Ends XLA:CPU's compilation."""
+
+
+def _varint(value: int) -> bytes:
+    return bytes([value]) if value < 128 else bytes([value & 127 | 128]) + _varint(value >> 7)
+
+
+def _first_field(message: bytes) -> slice:
+    """Where field 1 is: the name in an HloModuleProto, and the module in an HloProto."""
+    if not message.startswith(_FIRST_TAG):
+        return slice(0, 0)
+    start = next(index for index in range(1, len(message)) if message[index] < 128) + 1
+    size = sum((byte & 127) << 7 * place for place, byte in enumerate(message[1:start]))
+    return slice(start, start + size)
+
+
+def _renamed(module: bytes, name: bytes) -> bytes:
+    return _FIRST_TAG + _varint(len(name)) + name + module[_first_field(module).stop :]
+
+
+def _take(module: bytes) -> None:
+    name = module[_first_field(module)]
+    if name.startswith(_MARK.encode()):
+        _taken[name] = module
+        raise _Stop
+
+
+@functools.cache
+def install() -> bool:
+    """Registers the transform, once. Returns whether it is sure to be the first."""
+    return _jax.register_first_cpu_transform("jaxe_partitioner", _take)
+
+
+def _rename_placement(call: Any) -> None:
+    """The partitioner knows how to shard a move between memories only by these names."""
+    kind = call.attributes["mhlo.frontend_attributes"]["_xla_buffer_placement"].value
+    target = "MoveToDevice" if kind == "device" else "MoveToHost"
+    _jax.replace_text_attribute(call, "call_target_name", target)
+
+
+def _run_passes(module: Any, mark: str, options: bytes, **debug_options: Any) -> bytes:
+    try:
+        _jax.compile_on_cpu(
+            module, options, xla_enable_hlo_passes_only=",".join(_PASSES), **debug_options
+        )
+    except RuntimeError:
+        if mark.encode() not in _taken:
+            raise
+        return _taken.pop(mark.encode())
+    raise NotImplementedError("jaxe cannot borrow the partitioner of this version of jaxlib")
+
+
+def _run_passes_and_read_dump(module: Any, mark: str, options: bytes) -> bytes:
+    """For when a user's transform for the CPU may change the module before ours sees it."""
+    with tempfile.TemporaryDirectory(prefix="jaxe-") as folder:
+        failure = None
+        try:
+            _run_passes(
+                module,
+                mark,
+                options,
+                xla_dump_to=folder,
+                xla_dump_hlo_as_proto=True,
+                xla_dump_hlo_pass_re=_TRANSFORMS_PASS,
+            )
+        except RuntimeError as error:
+            failure = error
+        for path in Path(folder).glob(f"*before_{_TRANSFORMS_PASS}*.pb"):
+            dump = path.read_bytes()
+            return dump[_first_field(dump)]
+        raise failure or RuntimeError(f"XLA has written no module to {folder}")
+
+
+def partition(code: bytes, options: bytes) -> bytes:
+    """One device's part of a StableHLO module, as an HloModuleProto."""
+    mark = f"{_MARK}{next(_serial_numbers)}"
+    with _jax.parsed_module(code) as module:
+        name = _jax.replace_text_attribute(module.operation, "sym_name", mark) or "main"
+        if _PLACEMENT.encode() in code:
+            _jax.for_each_custom_call(module, _PLACEMENT, _rename_placement)
+        run = _run_passes if install() else _run_passes_and_read_dump
+        return _renamed(run(module, mark, options), name.encode())

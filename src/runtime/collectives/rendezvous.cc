@@ -1,0 +1,202 @@
+#include "runtime/collectives/rendezvous.h"
+
+#include <algorithm>
+#include <utility>
+
+namespace jaxe::runtime {
+namespace {
+
+// Up to here a second copy costs less than waiting for the receiver.
+constexpr int64_t kLargestCopiedMessage = int64_t{32} << 10;
+// How far a device that only sends may run ahead, in bytes.
+constexpr int64_t kMostBurden = int64_t{1} << 20;
+constexpr int64_t kLeastBurden = 1024;
+constexpr std::chrono::microseconds kPatience{200};
+
+// One side of an exchange, by where the peers are.
+struct Sorted {
+  Sorted(const Team& team, int position, std::span<const Message> messages) {
+    for (Message message : messages) {
+      if (message.size == 0) continue;
+      if (team.devices[message.peer]) {
+        (message.peer == position ? own : local).push_back(message);
+      } else {
+        message.peer = team.ids[message.peer];
+        remote.push_back(message);
+      }
+    }
+  }
+
+  std::vector<Message> own;
+  std::vector<Message> local;
+  std::vector<Message> remote;
+};
+
+Error disagreement() {
+  return {ErrorCode::kFailedPrecondition,
+          "the devices have not reached the same collective: a branch or a loop that holds one "
+          "must take the same course on all devices of its group"};
+}
+
+}  // namespace
+
+int64_t Rendezvous::Letter::burden() const {
+  return copy ? std::max(size, kLeastBurden) : kMostBurden + 1;
+}
+
+Rendezvous::Rendezvous(std::shared_ptr<const Team> team)
+    : team_(std::move(team)), seats_(team_->devices.size()) {
+  for (size_t position = 0; position < seats_.size(); ++position) {
+    if (team_->devices[position]) seats_[position].inboxes.resize(seats_.size());
+    seats_[position].is_absent = !team_->devices[position];
+  }
+}
+
+void Rendezvous::exchange(int position, driver::Queue& queue, std::span<const Message> sends,
+                          std::span<const Message> receives) {
+  const Sorted out(*team_, position, sends);
+  Sorted in(*team_, position, receives);
+  Seat& seat = seats_[position];
+  const Outcome outcome = outcome_of([&] {
+    queue.finish();
+    post(position, queue, out.local);
+    std::unique_ptr<Network::Pending> pending;
+    if (!out.remote.empty() || !in.remote.empty()) {
+      pending = team_->network->start(*team_->devices[position], queue, out.remote, in.remote);
+    }
+    for (size_t i = 0; i < in.own.size(); ++i) {
+      queue.copy(in.own[i].data, out.own.at(i).data, in.own[i].size);
+    }
+    collect(position, queue, std::move(in.local));
+    if (pending) pending->wait();
+    Lock lock(mutex_);
+    while (seat.burden > kMostBurden) wait_for_news(position, lock);
+  });
+  if (!outcome) return;
+  // Nobody opens a letter after a failure, and lent memory must outlast those that are open.
+  Lock lock(mutex_);
+  fail_all(*outcome);
+  seat.news_arrived.wait(lock, [&] { return seat.readers == 0; });
+  throw Error(*outcome);
+}
+
+void Rendezvous::post(int position, driver::Queue& queue, std::span<const Message> sends) {
+  MemoryPool& pinned = *team_->devices[position]->memory_space("pinned_host").pool;
+  std::list<Letter> letters;
+  const Message* last = nullptr;
+  for (const Message& send : sends) {
+    std::shared_ptr<Block> copy;
+    if (last && last->data == send.data && last->size == send.size) {
+      copy = letters.back().copy;
+    } else if (!send.host_can_access || send.size <= kLargestCopiedMessage) {
+      copy = std::make_shared<Block>(pinned.allocate(send.size));
+      queue.copy(copy->data(), send.data, send.size);
+    }
+    letters.push_back({position, send.peer, copy ? copy->data() : send.data, send.size, copy});
+    last = &send;
+  }
+  queue.finish();
+  const Lock lock(mutex_);
+  check_not_failed();
+  while (!letters.empty()) {
+    const Letter& letter = letters.front();
+    std::list<Letter>& inbox = seats_[letter.receiver].inboxes[position];
+    inbox.splice(inbox.end(), letters, letters.begin());
+    seats_[position].burden += letter.burden();
+    tell(letter.receiver);
+  }
+}
+
+void Rendezvous::collect(int position, driver::Queue& queue, std::vector<Message> receives) {
+  Lock lock(mutex_);
+  while (!receives.empty()) {
+    check_not_failed();
+    std::list<Letter> opened;
+    std::vector<Message> places;
+    std::erase_if(receives, [&](const Message& receive) {
+      std::list<Letter>& inbox = seats_[position].inboxes[receive.peer];
+      if (inbox.empty()) return false;
+      opened.splice(opened.end(), inbox, inbox.begin());
+      places.push_back(receive);
+      ++seats_[receive.peer].readers;
+      return true;
+    });
+    if (opened.empty()) {
+      wait_for_news(position, lock);
+      continue;
+    }
+    lock.unlock();
+    const Outcome copied = outcome_of([&] {
+      auto place = places.begin();
+      for (const Letter& letter : opened) {
+        if (letter.size != place->size) throw disagreement();
+        queue.copy(place++->data, letter.data, letter.size);
+      }
+    });
+    const Outcome finished = outcome_of([&] { queue.finish(); });
+    lock.lock();
+    for (const Letter& letter : opened) {
+      Seat& sender = seats_[letter.sender];
+      const bool may_be_waiting = failure_ || sender.burden > kMostBurden;
+      --sender.readers;
+      sender.burden -= letter.burden();
+      if (may_be_waiting) tell(letter.sender);
+    }
+    if (copied || finished) throw Error(copied ? *copied : *finished);
+  }
+}
+
+void Rendezvous::wait_for_news(int position, Lock& lock) {
+  check_not_failed();
+  Seat& seat = seats_[position];
+  const auto has_news = [&seat, seen = seat.news.load()] { return seat.news != seen; };
+  lock.unlock();
+  if (!spin_until(has_news, kPatience)) {
+    // The peer may be waiting for other work on this device.
+    const Stream::HostCall turn_given_up;
+    Lock sleeping(mutex_);
+    seat.is_asleep = !has_news();
+    check_for_deadlock();
+    seat.news_arrived.wait(sleeping, has_news);
+  }
+  lock.lock();
+}
+
+void Rendezvous::leave(int position, const Outcome& outcome) {
+  Lock lock(mutex_);
+  if (outcome) fail_all(*outcome);
+  seats_[position].is_absent = true;
+  check_for_deadlock();
+  lock.unlock();
+  if (!outcome || !team_->network) return;
+  std::vector<int> others;
+  for (size_t peer = 0; peer < seats_.size(); ++peer) {
+    if (!team_->devices[peer]) others.push_back(team_->ids[peer]);
+  }
+  if (!others.empty()) team_->network->abandon(*team_->devices[position], others, *outcome);
+}
+
+void Rendezvous::check_not_failed() const {
+  if (failure_) throw Error(*failure_);
+}
+
+void Rendezvous::tell(int position) {
+  Seat& seat = seats_[position];
+  ++seat.news;
+  if (std::exchange(seat.is_asleep, false) || failure_) seat.news_arrived.notify_one();
+}
+
+void Rendezvous::fail_all(const Error& error) {
+  if (failure_) return;
+  failure_ = error;
+  for (int position = 0; position < std::ssize(seats_); ++position) tell(position);
+}
+
+void Rendezvous::check_for_deadlock() {
+  const auto is_stuck = [](const Seat& seat) { return seat.is_asleep || seat.is_absent; };
+  if (std::ranges::any_of(seats_, &Seat::is_asleep) && std::ranges::all_of(seats_, is_stuck)) {
+    fail_all(disagreement());
+  }
+}
+
+}  // namespace jaxe::runtime
