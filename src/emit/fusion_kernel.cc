@@ -27,6 +27,7 @@ constexpr Schedules kSchedules[] = {
     {Kind::kFold, cpu::emit_fold, gpu::emit_fold},
     {Kind::kMatrixProduct, cpu::emit_matrix_product, gpu::emit_matrix_product},
     {Kind::kScan, cpu::emit_scan, gpu::emit_scan},
+    {Kind::kButterfly, cpu::emit_butterflies, gpu::emit_butterflies},
     {Kind::kUpdate, cpu::emit_update, gpu::emit_update},
     {Kind::kScatter, cpu::emit_scatter, gpu::emit_scatter},
     {Kind::kSort, cpu::emit_sort, gpu::emit_sort},

@@ -1,6 +1,7 @@
 #include "emit/work.h"
 
 #include <algorithm>
+#include <bit>
 
 #include "fusion/indexing.h"
 #include "fusion/kinds.h"
@@ -30,6 +31,9 @@ int64_t count_flops(const Instruction& instruction) {
     case Opcode::kReduceWindow:
       return count_of(instruction) *
              (fusion::as_scan(instruction) ? 1 : product(fusion::term_dims(instruction)));
+    case Opcode::kFft:
+      return 5 * count_of(instruction) *
+             std::bit_width<uint64_t>(instruction.shape.dims.back() - 1);
     default:
       return is_elementwise(instruction.opcode) ? count_of(instruction) : 0;
   }

@@ -4,6 +4,7 @@
 
 #include "fusion/contraction.h"
 #include "fusion/indexing.h"
+#include "hlo/short_fft.h"
 
 namespace jaxe::fusion {
 namespace {
@@ -68,6 +69,8 @@ Kind kind_of(const Instruction& instruction) {
     case Opcode::kReduceWindow:
       if (is_unrolled(instruction)) return Kind::kLoop;
       return as_scan(instruction) ? Kind::kScan : Kind::kFold;
+    case Opcode::kFft:
+      return is_short_fft(instruction) ? Kind::kButterfly : Kind::kNotFusible;
     case Opcode::kDynamicUpdateSlice:
       return Kind::kUpdate;
     case Opcode::kScatter:
@@ -87,8 +90,7 @@ DType summing_type(DType dtype) {
 
 bool takes_epilogue(const Instruction& hero) {
   const Kind kind = kind_of(hero);
-  return hero.shape.is_array() &&
-         (kind == Kind::kFold || kind == Kind::kMatrixProduct || kind == Kind::kScan);
+  return hero.shape.is_array() && kind >= Kind::kFold && kind <= Kind::kButterfly;
 }
 
 size_t in_place_count(const Instruction& instruction) {

@@ -15,6 +15,7 @@ enum class Kind : uint8_t {
   kFold,
   kMatrixProduct,
   kScan,
+  kButterfly,  // a short FFT
   // These end their kernel. The first two work in place.
   kUpdate,
   kScatter,

@@ -28,6 +28,7 @@ constexpr double kHeroCost = 1000;
 constexpr double kCpuLaunchCost = 600;
 constexpr double kGpuLaunchCost = 20'000;
 constexpr size_t kMostCopiesOfAnOp = 64;
+constexpr double kMostButterflyOperandLoads = 2.5;
 
 // Arrays that outgrow the caches cost more to move.
 double load_cost(const Instruction& instruction) {
@@ -109,15 +110,16 @@ class Planner {
  private:
   struct Facts {
     Kind kind = Kind::kNotFusible;
-    bool is_stored = false;   // whatever the costs
-    bool is_updated = false;  // in place, by some user
-    double cost = 0;          // to compute it from the values that are likely to be stored
+    bool is_stored = false;     // whatever the costs
+    bool is_updated = false;    // in place, by some user
+    bool is_butterfly = false;  // or a unary op of one
+    double cost = 0;            // to compute it from the values that are likely to be stored
   };
 
   struct Plan {
     std::vector<Instruction*> members;  // the root first, and users before their operands
     Access written;
-    bool has_hero = false;
+    Kind kind = Kind::kLoop;
     int64_t size = 0;
     int64_t inputs = 0;  // needed, and not yet taken in
   };
@@ -144,6 +146,12 @@ class Planner {
       facts(*operands[i]).is_updated |= is_updated;
       facts(*operands[i]).is_stored |= is_updated || known.kind == Kind::kNotFusible;
     }
+    // The passes of an FFT say by a transpose in which order the next one reads best.
+    const bool follows_butterfly =
+        operands.size() == 1 && is_one_to_one(instruction) && facts(*operands[0]).is_butterfly;
+    const bool gives_order = follows_butterfly && is_view(instruction);
+    known.is_butterfly = known.kind == Kind::kButterfly || (follows_butterfly && !gives_order);
+    known.is_stored |= gives_order;
     if (known.kind != Kind::kLoop) {
       known.cost = takes_epilogue(instruction) ? kHeroCost : load_cost(instruction);
       return;
@@ -195,7 +203,7 @@ class Planner {
     }
     if (known.kind != Kind::kLoop) {
       const auto& [stage, accesses] = *demands.begin();
-      return copies == 1 && accesses[0].one_to_one && !stages_[stage].has_hero &&
+      return copies == 1 && accesses[0].one_to_one && stages_[stage].kind == Kind::kLoop &&
              takes_epilogue(instruction) &&
              (known.kind != Kind::kMatrixProduct ||
               keeps_vectors(instruction, accesses[0], stages_[stage].written.index));
@@ -203,6 +211,13 @@ class Planner {
     if (copies > kMostCopiesOfAnOp) return false;
     if (is_view(instruction) || instruction.opcode == Opcode::kIota) return true;
     const double load = load_cost(instruction);
+    // A butterfly has a copy of its operand's code for each point, which is slow to build.
+    if (known.cost > kMostButterflyOperandLoads * load &&
+        std::any_of(demands.begin(), demands.end(), [&](const auto& demand) {
+          return stages_[demand.first].kind == Kind::kButterfly && demand.second[0].copies > 1;
+        })) {
+      return false;
+    }
     const double stored = std::max(size_of(instruction), 16.0) * (known.cost + 1.5 * load) +
                           evaluations * load + kernel_cost_;
     return evaluations * known.cost <= stored;
@@ -211,7 +226,7 @@ class Planner {
   void take_in(size_t stage, Instruction& instruction, const std::vector<Access>& accesses) {
     Plan& plan = stages_[stage];
     plan.members.push_back(&instruction);
-    plan.has_hero |= facts(instruction).kind != Kind::kLoop;
+    if (facts(instruction).kind != Kind::kLoop) plan.kind = facts(instruction).kind;
     --plan.inputs;
     for (const Access& access : accesses) {
       plan.size += access.copies;
@@ -307,7 +322,7 @@ class Planner {
     fused->set_root(twins[&root]);
     Instruction* fusion =
         computation_.add(Opcode::kFusion, root.shape, std::move(inputs),
-                         {.fusion_kind = plan.has_hero ? "kInput" : "kLoop"}, {fused});
+                         {.fusion_kind = plan.kind == Kind::kLoop ? "kLoop" : "kInput"}, {fused});
     fusion->metadata = hero->metadata;
     root.replace_uses_with(fusion);
   }

@@ -143,6 +143,12 @@ void Tracer::trace(const Instruction& instruction, const Access& access, const V
       }
       return;
     }
+    case Opcode::kFft: {
+      Indices index = at;
+      index.back() = pool_.variable(kernel::below(instruction.shape.dims.back()));
+      next.copies *= instruction.shape.dims.back();
+      return need(*operands[0], index);
+    }
     case Opcode::kSort:
     case Opcode::kTopK: {
       const Dims& dims = operands[0]->shape.dims;

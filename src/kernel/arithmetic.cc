@@ -142,4 +142,20 @@ Value take_lanes(Value value, int first, int count) {
   return shuffle(value, value, std::move(picks));
 }
 
+// Zipping the first half of the vectors with the second, once for each bit of the width.
+std::vector<Value> transpose(std::vector<Value> vectors) {
+  const int lanes = static_cast<int>(vectors.size());
+  for (int done = 1; done < lanes; done *= 2) {
+    std::vector<Value> zipped;
+    for (int i = 0; i < lanes; ++i) {
+      std::vector<int> picks(lanes);
+      for (int lane = 0; lane < lanes; ++lane)
+        picks[lane] = (i % 2 * lanes + lane) / 2 + lane % 2 * lanes;
+      zipped.push_back(shuffle(vectors[i / 2], vectors[i / 2 + lanes / 2], std::move(picks)));
+    }
+    vectors = std::move(zipped);
+  }
+  return vectors;
+}
+
 }  // namespace jaxe::kernel

@@ -80,5 +80,7 @@ Value make_vector(std::span<const Value> lanes);
 Value shuffle(Value a, Value b, std::vector<int> picks);
 // `count` neighbouring lanes; a scalar stands for a vector of any width.
 Value take_lanes(Value value, int first, int count = 1);
+// Of a square, given as its rows.
+std::vector<Value> transpose(std::vector<Value> vectors);
 
 }  // namespace jaxe::kernel

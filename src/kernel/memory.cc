@@ -136,6 +136,35 @@ void for_real_lanes(Builder& builder, const Tail& tail, int lanes,
   builder.when(tail.is_short, kShortVectorChance, [&] { store_lanes(tail.short_count); });
 }
 
+// Lane 0 of each value, then lane 1 of each, and so on, cut into vectors.
+std::vector<Value> interleave(std::span<const Value> values, int lanes) {
+  const int fields = static_cast<int>(values.size());
+  std::vector<Value> vectors(fields);
+  if (fields % lanes == 0) {
+    const int squares = fields / lanes;
+    for (int square = 0; square < squares; ++square) {
+      std::vector<Value> rows;
+      for (const Value value : values.subspan(static_cast<size_t>(square) * lanes, lanes))
+        rows.push_back(splat(value, lanes));
+      rows = transpose(std::move(rows));
+      for (int lane = 0; lane < lanes; ++lane) vectors[lane * squares + square] = rows[lane];
+    }
+    return vectors;
+  }
+  for (int start = 0; start < lanes * fields; start += lanes) {
+    Value& mixed = vectors[start / lanes] = splat(values[start % fields], lanes);
+    for (int taken = 0; taken < std::min(fields, lanes); ++taken) {
+      const int field = (start + taken) % fields;
+      std::vector<int> picks(lanes);
+      for (int i = 0; i < lanes; ++i) {
+        picks[i] = (start + i) % fields == field ? lanes + (start + i) / fields : i;
+      }
+      mixed = shuffle(mixed, splat(values[field], lanes), std::move(picks));
+    }
+  }
+  return vectors;
+}
+
 }  // namespace
 
 Value Tail::mask(Builder& builder) const {
@@ -187,18 +216,7 @@ void store_interleaved(const Buffer& buffer, const Index& position, std::span<co
     for (int i = 0; i < fields; ++i) store(buffer, position + i, values[i], tail);
     return;
   }
-  std::vector<Value> vectors;
-  for (int start = 0; start < lanes * fields; start += lanes) {
-    Value mixed = splat(values[0], lanes);
-    for (int field = 0; field < fields; ++field) {
-      std::vector<int> picks(lanes);
-      for (int i = 0; i < lanes; ++i) {
-        picks[i] = (start + i) % fields == field ? lanes + (start + i) / fields : i;
-      }
-      mixed = shuffle(mixed, splat(values[field], lanes), std::move(picks));
-    }
-    vectors.push_back(mixed);
-  }
+  const std::vector<Value> vectors = interleave(values, lanes);
   for_real_lanes(builder, tail, lanes, [&](int count) {
     for (int start = 0; start < count * fields; start += lanes) {
       store_prefix(buffer, pattern.first + start, vectors[start / lanes],

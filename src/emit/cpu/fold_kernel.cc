@@ -75,27 +75,25 @@ void fold_across_results(const StageContext& context, const Fold& fold,
 void fold_along_terms(const StageContext& context, const Fold& fold, int64_t together,
                       const Vectorization& terms) {
   const Dims groups = in_groups(context.box.dims, together);
-  walk(context, Box::whole(groups), {groups.size(), groups.size(), 1}, true,
-       [&](const Step& group) {
-         std::vector<Indices> places = members(group.places[0], together);
-         for (Indices& place : places) place = context.box.at(place);
-         std::vector<kernel::NumberVariables> totals;
-         for (size_t i = 0; i < places.size(); ++i)
-           totals.emplace_back(fold.lane_initial(), terms.lanes);
-         walk(context, Box::whole(fold.terms()), terms, false, [&](const Step& inner) {
-           for (size_t i = 0; i < totals.size(); ++i) {
-             const Numbers before = totals[i].get();
-             Numbers after = before;
-             for (const Indices& term : inner.places)
-               after = fold.accumulate(after, places[i], term);
-             totals[i].set(select(inner.tail.mask(context.builder), after, before));
-           }
-         });
-         std::vector<Numbers> merged;
-         for (const kernel::NumberVariables& total : totals)
-           merged.push_back(fold.result(fold.merge_lanes(total.get())));
-         context.finish(places, merged, {});
-       });
+  walk(context, Box::whole(groups), {groups.size(), groups.size(), 1}, {}, [&](const Step& group) {
+    std::vector<Indices> places = members(group.places[0], together);
+    for (Indices& place : places) place = context.box.at(place);
+    std::vector<kernel::NumberVariables> totals;
+    for (size_t i = 0; i < places.size(); ++i)
+      totals.emplace_back(fold.lane_initial(), terms.lanes);
+    walk(context, Box::whole(fold.terms()), terms, {.is_parallel = false}, [&](const Step& inner) {
+      for (size_t i = 0; i < totals.size(); ++i) {
+        const Numbers before = totals[i].get();
+        Numbers after = before;
+        for (const Indices& term : inner.places) after = fold.accumulate(after, places[i], term);
+        totals[i].set(select(inner.tail.mask(context.builder), after, before));
+      }
+    });
+    std::vector<Numbers> merged;
+    for (const kernel::NumberVariables& total : totals)
+      merged.push_back(fold.result(fold.merge_lanes(total.get())));
+    context.finish(places, merged, {});
+  });
 }
 
 }  // namespace

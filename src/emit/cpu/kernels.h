@@ -10,6 +10,7 @@ void emit_loop(const StageContext& context);
 void emit_fold(const StageContext& context);
 void emit_matrix_product(const StageContext& context);
 void emit_scan(const StageContext& context);
+void emit_butterflies(const StageContext& context);
 void emit_update(const StageContext& context);
 void emit_scatter(const StageContext& context);
 void emit_sort(const StageContext& context);

@@ -1,8 +1,10 @@
-// Stages with no hero, and updates in place: one independent computation for each element.
+// Stages with no hero, updates in place and short FFTs: an independent computation at each place.
+#include "emit/butterfly.h"
 #include "emit/cpu/kernels.h"
 #include "emit/cpu/packing.h"
 #include "emit/cpu/walk.h"
 #include "emit/turns.h"
+#include "kernel/arithmetic.h"
 #include "kernel/index_values.h"
 
 namespace jaxe::emit::cpu {
@@ -12,7 +14,7 @@ void walk_cheapest(const StageContext& context, const Box& box,
                    const std::function<void(const Step&)>& body) {
   const std::vector<Vectorization> options = vectorizations(box.dims, context.target);
   context.emit_cheapest(options.size(),
-                        [&](size_t option) { walk(context, box, options[option], true, body); });
+                        [&](size_t option) { walk(context, box, options[option], {}, body); });
 }
 
 void emit_box(const StageContext& context, const Box& box) {
@@ -108,6 +110,17 @@ void emit_loop(const StageContext& context) {
     return emit_box(context, context.box);
   }
   emit_pieces(context, dim);
+}
+
+// The body is long, so it is neither unrolled nor given a short last vector.
+void emit_butterflies(const StageContext& context) {
+  const Box box = transforms_in(context);
+  std::vector<Vectorization> options = vectorizations(box.dims, context.target);
+  std::erase_if(options, [end = options[0].end](const auto& each) { return each.end != end; });
+  context.emit_cheapest(options.size(), [&](size_t option) {
+    walk(context, box, options[option], {.may_repeat = true},
+         [&](const Step& step) { compute_butterfly(context, step.places[0], step.tail); });
+  });
 }
 
 void emit_update(const StageContext& context) {

@@ -21,9 +21,6 @@ struct PackedTile {
   Value load(Builder& builder, const Index& line, const Index& position) const;
 };
 
-// Of a square, given as its rows.
-std::vector<Value> transpose(std::vector<Value> vectors);
-
 using TileSource = std::function<Value(const Index& line, const Index& position)>;
 
 // Reads the source in vectors that lie along the lines.

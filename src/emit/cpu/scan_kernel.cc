@@ -46,7 +46,7 @@ void scan_along_lines(const StageContext& context, const ScanLines& scan) {
   Builder& builder = context.builder;
   const int lanes = lanes_for(scan.length(), context.target);
   const size_t rank = scan.lines().dims.size();
-  walk(context, scan.lines(), {rank, rank, 1}, true, [&](const Step& line) {
+  walk(context, scan.lines(), {rank, rank, 1}, {}, [&](const Step& line) {
     const kernel::NumberVariables carry(scan.initial(), 1);
     builder.loop(ceil_div(scan.length(), lanes), [&](const Index& vector) {
       const VectorPosition next = vector_position(builder, vector, lanes, scan.length());

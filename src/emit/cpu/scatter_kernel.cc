@@ -77,7 +77,7 @@ class ScatterEmitter {
   void combine_window(const Box& window) const {
     const std::vector<Vectorization> options = vectorizations(window.dims, context_.target);
     context_.emit_cheapest(options.size(), [&](size_t option) {
-      walk(context_, window, options[option], false, [&](const Step& step) {
+      walk(context_, window, options[option], {.is_parallel = false}, [&](const Step& step) {
         for (const Indices& place : step.places) scatter_apply(context_, place, step.tail);
       });
     });

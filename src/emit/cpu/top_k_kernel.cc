@@ -37,7 +37,7 @@ void emit_top_k(const StageContext& context) {
   const DType key_type = integer_type(8 * static_cast<int>(byte_width(input.shape.dtype)), false);
   Box lines = context.box;
   lines.dims.back() = 1;
-  walk(context, lines, {lines.dims.size(), lines.dims.size(), 1}, true, [&](const Step& line) {
+  walk(context, lines, {lines.dims.size(), lines.dims.size(), 1}, {}, [&](const Step& line) {
     const auto place = [&](const Index& position) {
       Indices index = line.places[0];
       index.back() = position;

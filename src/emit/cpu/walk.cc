@@ -108,8 +108,13 @@ void walk_runs(const StageContext& context, const Box& box, const Vectorization&
   const int64_t runs = ceil_div(vectors, run_length);
 
   const auto step_at = [&](Indices index, const Index& vector, const Index& number) {
+    const int width = vectorization.lanes;
+    const int64_t last_start = product(merged) - width;
     const VectorPosition lanes =
-        vector_position(builder, vector, vectorization.lanes, product(merged));
+        options.may_repeat && last_start >= 0
+            ? VectorPosition{min(builder, vector * width, last_start) + builder.lane(width),
+                             {width}}
+            : vector_position(builder, vector, width, product(merged));
     append(index, delinearize(lanes.position, merged));
     Step step{{}, lanes.tail, number};
     for (int64_t element = 0; element < product(unrolled); ++element) {
@@ -146,9 +151,8 @@ void walk_runs(const StageContext& context, const Box& box, const Vectorization&
 }
 
 void walk(const StageContext& context, const Box& box, const Vectorization& vectorization,
-          bool is_parallel, const std::function<void(const Step&)>& body) {
-  walk_runs(context, box, vectorization, {is_parallel},
-            [&](const Run& run) { run.each_step(body); });
+          const WalkOptions& options, const std::function<void(const Step&)>& body) {
+  walk_runs(context, box, vectorization, options, [&](const Run& run) { run.each_step(body); });
 }
 
 }  // namespace jaxe::emit::cpu

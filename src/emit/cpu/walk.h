@@ -47,12 +47,14 @@ struct Run {
 struct WalkOptions {
   bool is_parallel = true;
   int64_t longest_run = 0;  // in steps; 0 for no limit
+  // If an element may be done twice, the last vector overlaps the one before and none is short.
+  bool may_repeat = false;
 };
 
 void walk_runs(const StageContext& context, const Box& box, const Vectorization& vectorization,
                const WalkOptions& options, const std::function<void(const Run&)>& body);
 void walk(const StageContext& context, const Box& box, const Vectorization& vectorization,
-          bool is_parallel, const std::function<void(const Step&)>& body);
+          const WalkOptions& options, const std::function<void(const Step&)>& body);
 
 // Counts from 0 to `count`, stopping early if `first` plus the counter would reach `limit`.
 void bounded_loop(Builder& builder, const Index& first, int64_t count, int64_t limit,

@@ -1,4 +1,5 @@
-// Stages with no hero, and updates in place.
+// Stages with no hero, updates in place and short FFTs.
+#include "emit/butterfly.h"
 #include "emit/gpu/grid.h"
 #include "emit/gpu/kernels.h"
 #include "emit/turns.h"
@@ -57,6 +58,12 @@ void emit_loop(const StageContext& context) {
     return emit_through_squares(context, *turns);
   for_each_element(context, context.box,
                    [&](const Indices& place) { context.compute({place}, {}); });
+}
+
+void emit_butterflies(const StageContext& context) {
+  const Box box = transforms_in(context);
+  for_each_item(context, product(box.dims),
+                [&](const Index& item) { compute_butterfly(context, place_in(box, item), {}); });
 }
 
 void emit_update(const StageContext& context) {

@@ -128,7 +128,7 @@ class RandomGraph : public Graph {
 
   List make() {
     List pool = add_parameters(shapes(1 + below(5)));
-    const List results = grow(entry, pool, shapes(1 + below(5)), 0);
+    List results = grow(entry, pool, shapes(1 + below(5)), 0);
     std::vector<bool> is_taken(results.size(), false);
     for (int64_t parameter = 0; parameter < std::ssize(pool); ++parameter) {
       const int result = below(results.size());

@@ -90,7 +90,9 @@ def test_small_batched_solves_in_a_loop_stay_on_the_device():
         assert "lapack" not in jax.jit(simulate).lower(a, b).as_text()
 
 
-@pytest.mark.parametrize("shape", [(1,), (3, 64), (2, 360), (5, 97), (2, 4099), (6, 5, 14)])
+@pytest.mark.parametrize(
+    "shape", [(1,), (3, 64), (2, 360), (5, 97), (2, 4099), (6, 5, 14), (11, 13), (9, 256)]
+)
 def test_fourier_transforms_of_any_length(shape):
     def transform(xp, x, z):
         half = xp.fft.rfftn(x)
