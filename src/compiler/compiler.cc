@@ -9,6 +9,7 @@
 #include "hlo/proto.h"
 #include "hlo/verifier.h"
 #include "passes/collectives.h"
+#include "passes/offload.h"
 #include "passes/passes.h"
 
 namespace jaxe::compiler {
@@ -71,6 +72,7 @@ class Compilation {
     dump_.write("imported", *module_);
     drop_schedules(*module_);
     expand_collectives();
+    passes::make_offloads_explicit(*module_, options_.has_host_parameters);
     make_kernels(passes::Effort::kFull);
     repeat_fills(*module_);
     apply_transforms(Stage::kBeforeScheduling);

@@ -30,6 +30,7 @@ struct Options {
   // The module is one device's part, and so already partitioned.
   int64_t replicas = 1;
   int64_t partitions = 1;
+  bool has_host_parameters = false;
 };
 
 struct Compiled {

@@ -1,9 +1,12 @@
 #include "compiler/lowering.h"
 
+#include <map>
+
 #include "base/error.h"
 #include "compiler/call_attributes.h"
 #include "compiler/exchanges.h"
 #include "compiler/memory_plan.h"
+#include "passes/offload.h"
 #include "passes/passes.h"
 
 namespace jaxe::compiler {
@@ -99,7 +102,14 @@ class Lowering {
     return {*constant_slot_, entry->second, std::ssize(literal)};
   }
 
-  Slice slice_of(const Place& place, const Frame& frame) {
+  Slice host_slice(const MemoryPlan& plan, const Place& place) {
+    const auto [entry, is_new] = host_slices_.try_emplace({&plan, place.position});
+    if (is_new) entry->second = add_slot({Slot::Kind::kHostTemporary, place.bytes});
+    return entry->second;
+  }
+
+  Slice slice_of(const MemoryPlan& plan, ArrayId array, const Frame& frame) {
+    const Place& place = plan.places[array];
     switch (place.kind) {
       case Place::Kind::kParameter:
         return frame.parameters[place.position];
@@ -109,6 +119,8 @@ class Lowering {
         return constant_slice(place.constant->attributes.literal);
       case Place::Kind::kArena:
         return part_of(frame.arena, place.position, place.bytes);
+      case Place::Kind::kHost:
+        return host_slice(plan, place);
       case Place::Kind::kNowhere:
         break;
     }
@@ -118,11 +130,11 @@ class Lowering {
   void lower(const MemoryPlan& plan, const Frame& frame, Sequence& thunks) {
     const auto slices_of = [&](const std::vector<ArrayId>& arrays) {
       Slices slices;
-      for (const ArrayId array : arrays) slices.push_back(slice_of(plan.places[array], frame));
+      for (const ArrayId array : arrays) slices.push_back(slice_of(plan, array, frame));
       return slices;
     };
     for (const Step& step : plan.steps) {
-      const Slice scratch = step.is_copy ? Slice() : slice_of(plan.places[step.scratch], frame);
+      const Slice scratch = step.is_copy ? Slice() : slice_of(plan, step.scratch, frame);
       const size_t first = thunks.size();
       const auto constant = [this](const std::string& bytes) { return constant_slice(bytes); };
       append(step, {slices_of(step.inputs), slices_of(step.outputs), scratch, constant}, thunks);
@@ -136,7 +148,7 @@ class Lowering {
     const Instruction& instruction = *step.instruction;
     const std::string& label =
         instruction.metadata.op_name.empty() ? instruction.name : instruction.metadata.op_name;
-    if (step.is_copy) {
+    if (step.is_copy || passes::is_move(instruction)) {
       thunks.push_back({program::CopyThunk{memory.operands[0], memory.outputs[0]}, label});
     } else if (instruction.opcode == hlo::Opcode::kFusion) {
       backend_.append_launches(instruction, memory, thunks);
@@ -219,6 +231,7 @@ class Lowering {
   program::Program program_;
   std::optional<int32_t> constant_slot_;
   std::unordered_map<std::string_view, int64_t> constants_;
+  std::map<std::pair<const MemoryPlan*, int64_t>, Slice> host_slices_;
 };
 
 }  // namespace

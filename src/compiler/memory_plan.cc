@@ -9,6 +9,7 @@
 #include "compiler/alternation.h"
 #include "compiler/packing.h"
 #include "hlo/trip_count.h"
+#include "passes/offload.h"
 
 namespace jaxe::compiler {
 namespace {
@@ -24,6 +25,7 @@ struct Chain {
   int first = 0;         // the time at which the head is written
   int taken_until = -1;  // the last time at which an earlier chain needs the same place
   int merged_into = kNone;
+  bool is_on_host = false;
 };
 
 struct Life {
@@ -216,7 +218,30 @@ class Planner {
       lives_[output].step = static_cast<int>(plan_.steps.size());
       start_chain(output, {Kind::kArena, 0, flow_.arrays[output].bytes}, time);
     }
+    follow_offloads(step, ties, time);
     plan_.steps.push_back(std::move(step));
+  }
+
+  // What is moved to the host stays there, and so does an array that is updated with it: that is
+  // how a loop stacks up what it offloads.
+  void follow_offloads(const Step& step, const std::vector<Tie>& ties, int time) {
+    if (passes::is_move_to_host(*step.instruction)) chain_of(step.outputs[0]).is_on_host = true;
+    // A loop's condition has results of its own.
+    const size_t givers = step.instruction->opcode == Opcode::kWhile ? 1 : step.callees.size();
+    for (const MemoryPlan& callee : std::span(step.callees).first(givers)) {
+      for (const int result : callee.host_results) chain_of(step.outputs[result]).is_on_host = true;
+    }
+    if (step.instruction->opcode != Opcode::kFusion || ties.size() != 1) return;
+    Chain& updated = chain_of(step.outputs[ties[0].output]);
+    for (const ArrayId input : step.inputs) {
+      Chain& update = chain_of(input);
+      if (&update == &updated || !update.is_on_host) continue;
+      updated.is_on_host = true;
+      // It crosses the bus once if the kernel reads it on the device.
+      const bool is_just_moved = update.head == input && input < std::ssize(flow_.arrays) &&
+                                 passes::is_move_to_host(*flow_.arrays[input].definer);
+      if (is_just_moved && lives_[input].last == time) update.is_on_host = false;
+    }
   }
 
   const std::vector<fusion::Alias>& overwrites_of(const Step& step) {
@@ -262,6 +287,7 @@ class Planner {
 
   void place_results() {
     for (int result = 0; result < std::ssize(flow_.results); ++result) {
+      if (chain_of(flow_.results[result]).is_on_host) plan_.host_results.push_back(result);
       if (!place_result(result)) plan_.copied_results.push_back(result);
     }
   }
@@ -274,8 +300,9 @@ class Planner {
         const ArrayId input = step.inputs[i];
         Chain& earlier = chain_of(input);
         if (earlier.place.kind != Kind::kArena || earlier.place.bytes != later.place.bytes ||
-            earlier.tail != input || lives_[input].last != later.first ||
-            earlier.first <= later.taken_until || !may_overwrite(output, input)) {
+            earlier.is_on_host != later.is_on_host || earlier.tail != input ||
+            lives_[input].last != later.first || earlier.first <= later.taken_until ||
+            !may_overwrite(output, input)) {
           continue;
         }
         earlier.merged_into = lives_[output].chain;
@@ -330,6 +357,10 @@ class Planner {
     std::vector<Block> blocks;
     for (Chain& chain : chains_) {
       if (chain.place.kind != Kind::kArena || chain.merged_into != kNone) continue;
+      if (chain.is_on_host) {
+        chain.place = {Kind::kHost, &chain - chains_.data(), chain.place.bytes};
+        continue;
+      }
       packed.push_back(&chain);
       blocks.push_back({chain.place.bytes, chain.first, lives_[chain.tail].last});
     }

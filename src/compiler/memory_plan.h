@@ -4,6 +4,7 @@
 // Each computation is planned on its own terms. It leaves its results in memory that its caller
 // names, writes no parameter except those that share memory with a result, and keeps the rest in
 // an arena. The arena of a loop or a conditional is the scratch memory of its step in the caller.
+// An array that is offloaded has host memory of its own instead.
 #pragma once
 
 #include <optional>
@@ -14,10 +15,11 @@
 namespace jaxe::compiler {
 
 struct Place {
-  enum class Kind : uint8_t { kNowhere, kParameter, kResult, kConstant, kArena };
+  enum class Kind : uint8_t { kNowhere, kParameter, kResult, kConstant, kArena, kHost };
 
   Kind kind = Kind::kNowhere;  // for an array of no bytes
-  int64_t position = 0;        // the number of a parameter or a result, or an offset in the arena
+  // The number of a parameter, a result or an array on the host, or an offset in the arena.
+  int64_t position = 0;
   int64_t bytes = 0;
   const hlo::Instruction* constant = nullptr;
 };
@@ -45,6 +47,7 @@ struct MemoryPlan {
   std::vector<Place> places;  // by array: those of the dataflow, then copies and scratch memory
   int64_t arena_bytes = 0;
   std::vector<int> copied_results;  // those that cannot be computed where they belong, ascending
+  std::vector<int> host_results;    // those that the caller should keep in host memory
 };
 
 // Empty if the loop must run its condition.

@@ -5,6 +5,8 @@
 #include <algorithm>
 #include <set>
 
+#include "passes/offload.h"
+
 namespace jaxe::compiler {
 namespace {
 
@@ -70,7 +72,8 @@ class Scheduler {
 
  private:
   bool is_temporary(ArrayId array) const {
-    return !is_result_[array] && !flow_.is_parameter(array) && !flow_.is_constant(array);
+    return !is_result_[array] && !flow_.is_parameter(array) && !flow_.is_constant(array) &&
+           !passes::is_move_to_host(*flow_.arrays[array].definer);
   }
 
   void add_nodes(const hlo::Computation& computation) {

@@ -111,9 +111,21 @@ void report_memory(Query<Executable, int64_t[15]>& args) {
   const program::MemoryUse use = program::memory_use(args.self->program());
   const int64_t peak = use.arguments + use.outputs - use.aliased + use.temporaries;
   // Five for the device, the same five for the host, and then totals.
-  const int64_t values[] = {
-      use.code, use.arguments,   use.outputs, use.aliased, use.temporaries, 0, 0, 0, 0, 0,
-      peak,     peak + use.code, peak,        0,           use.temporaries};
+  const int64_t values[] = {use.code,
+                            use.arguments,
+                            use.outputs,
+                            use.aliased,
+                            use.temporaries,
+                            0,
+                            0,
+                            0,
+                            0,
+                            use.host_temporaries,
+                            peak,
+                            peak + use.code,
+                            peak,
+                            0,
+                            use.temporaries};
   for (size_t index = 0; index < std::size(values); ++index) {
     if (has_field(args, args.answer[index])) args.answer[index] = values[index];
   }

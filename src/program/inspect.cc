@@ -155,6 +155,7 @@ MemoryUse memory_use(const Program& program) {
   for (const Slot& slot : program.slots) {
     if (slot.kind == Slot::Kind::kDonated) use.aliased += slot.size;
     if (slot.kind == Slot::Kind::kTemporary) use.temporaries += slot.size;
+    if (slot.kind == Slot::Kind::kHostTemporary) use.host_temporaries += slot.size;
   }
   return use;
 }

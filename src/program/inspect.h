@@ -22,6 +22,7 @@ struct MemoryUse {
   int64_t outputs = 0;
   int64_t aliased = 0;  // counted in both of the above
   int64_t temporaries = 0;
+  int64_t host_temporaries = 0;
   int64_t code = 0;  // kernel sources and constants
 };
 

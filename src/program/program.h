@@ -29,11 +29,12 @@ struct Slice {
 
 struct Slot {
   enum class Kind : uint8_t {
-    kParameter,  // an argument's memory, never written
-    kDonated,    // an argument's memory, written and returned; a copy if the caller keeps it
-    kOutput,     // allocated for each execution and returned
-    kTemporary,  // allocated for each execution and released after it
-    kConstant,   // Program::constants, uploaded once for each device, never written
+    kParameter,      // an argument's memory, never written
+    kDonated,        // an argument's memory, written and returned; a copy if the caller keeps it
+    kOutput,         // allocated for each execution and returned
+    kTemporary,      // allocated for each execution and released after it
+    kHostTemporary,  // the same, in pinned host memory
+    kConstant,       // Program::constants, uploaded once for each device, never written
   };
 
   Kind kind = Kind::kTemporary;
