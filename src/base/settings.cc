@@ -13,6 +13,7 @@ namespace jaxe {
 namespace {
 
 constexpr int kMaxCpuDevices = 1024;
+constexpr int kMaxInFlight = 1000000;
 
 std::string variable(const char* name) {
   const char* value = std::getenv(name);
@@ -32,10 +33,11 @@ void read(const char* name, std::string_view expected, Parse parse, Value& value
   value = *parsed;
 }
 
-std::optional<int> parse_device_count(std::string_view text) {
+template <int kMost>
+std::optional<int> parse_count(std::string_view text) {
   int count = 0;
   const auto [end, error] = std::from_chars(text.begin(), text.end(), count);
-  if (error != std::errc() || end != text.end() || count < 1 || count > kMaxCpuDevices) return {};
+  if (error != std::errc() || end != text.end() || count < 1 || count > kMost) return {};
   return count;
 }
 
@@ -58,6 +60,18 @@ std::optional<int64_t> parse_bytes(std::string_view text) {
   if (!unit.empty() && unit != "b") return {};
   if (!(number >= 1 && number < 0x1p62)) return {};
   return static_cast<int64_t>(number);
+}
+
+std::optional<double> parse_seconds(std::string_view text) {
+  constexpr std::pair<std::string_view, double> kUnits[] = {{"", 1},   {"s", 1},    {"ms", 1e-3},
+                                                            {"m", 60}, {"min", 60}, {"h", 3600}};
+  double number = 0;
+  const auto [end, error] = std::from_chars(text.begin(), text.end(), number);
+  if (error != std::errc() || !(number > 0)) return {};
+  for (const auto& [unit, seconds] : kUnits) {
+    if (unit == std::string_view(end, text.end())) return number * seconds;
+  }
+  return {};
 }
 
 std::optional<std::string> parse_target(const std::string& text) {
@@ -94,18 +108,24 @@ std::string cache_directory() {
 
 Settings Settings::from_environment() {
   Settings settings;
-  read("JAXE_CPU_DEVICES", concat("a number from 1 to ", kMaxCpuDevices), parse_device_count,
-       settings.cpu_devices);
+  read("JAXE_CPU_DEVICES", concat("a number from 1 to ", kMaxCpuDevices),
+       parse_count<kMaxCpuDevices>, settings.cpu_devices);
   read("JAXE_SHAREABLE_MEMORY", "true or false", parse_switch, settings.shareable_memory);
   read("JAXE_MEMORY_LIMIT", "a number of bytes, such as 512M or 8GiB", parse_bytes,
        settings.memory_limit);
   read("JAXE_CACHE_LIMIT", "a number of bytes, such as 512M or 8GiB", parse_bytes,
        settings.cache_limit);
+  read("JAXE_MAX_IN_FLIGHT", concat("a number from 1 to ", kMaxInFlight), parse_count<kMaxInFlight>,
+       settings.most_in_flight);
+  read("JAXE_PEER_TIMEOUT", "a time, such as 30s or 5min", parse_seconds, settings.peer_timeout);
+  read("JAXE_IPC", "true or false", parse_switch, settings.ipc);
+  read("JAXE_MPI_GPU_AWARE", "true or false", parse_switch, settings.mpi_is_gpu_aware);
   read("JAXE_TARGET", "one of " + join(gpu_names(), ", "), parse_target, settings.target);
   read("JAXE_DEBUG", "unfused, checked or specialized, with commas between", parse_debug_modes,
        settings.debug);
   settings.device_selector = variable("ONEAPI_DEVICE_SELECTOR");
   settings.opencl_driver = variable("JAXE_OPENCL_DRIVER");
+  settings.mpi_library = variable("JAXE_MPI_LIBRARY");
   settings.cache_dir = cache_directory();
   settings.dump_dir = variable("JAXE_DUMP_DIR");
   return settings;

@@ -18,9 +18,14 @@ struct Settings {
   bool shareable_memory = false;
   std::optional<int64_t> memory_limit;
   int64_t cache_limit = int64_t{1} << 30;
+  int most_in_flight = 32;
+  double peer_timeout = 600;  // in seconds
+  bool ipc = true;
+  std::optional<bool> mpi_is_gpu_aware;  // without it the library is asked
   DebugModes debug;
   std::string device_selector;  // ONEAPI_DEVICE_SELECTOR
   std::string opencl_driver;    // a library to use in place of those that we would find
+  std::string mpi_library;      // likewise
   std::string target;           // empty for the device's own description
   std::string cache_dir;        // empty for no cache
   std::string dump_dir;         // empty for no dumps

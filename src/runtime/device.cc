@@ -2,6 +2,7 @@
 
 #include <unistd.h>
 
+#include <algorithm>
 #include <map>
 #include <set>
 
@@ -20,15 +21,37 @@ OpenDevices& opened_devices() {
   return *devices;
 }
 
+struct QueueTask final : Task {
+  QueueTask(Device& on, const std::function<void(driver::Queue&)>& commands)
+      : device(on), work(commands) {
+    is_brief = true;
+  }
+
+  void run() override { device.with_queue(work); }
+
+  Device& device;
+  const std::function<void(driver::Queue&)>& work;
+};
+
 }  // namespace
 
 Device::Device(int id, std::shared_ptr<driver::Device> driver, std::shared_ptr<KernelCache> kernels,
                const Settings& settings)
-    : id_(id), driver_(std::move(driver)), kernels_(std::move(kernels)) {
+    : id_(id),
+      driver_(std::move(driver)),
+      kernels_(std::move(kernels)),
+      checks_threads_(!is_the_host() && (settings.debug.checked || !settings.target.empty())),
+      stream_({"jaxe-stream", settings.most_in_flight, is_the_host()}),
+      upload_stream_({"jaxe-upload", settings.most_in_flight, is_the_host()}),
+      download_stream_({"jaxe-download", settings.most_in_flight, is_the_host()}) {
   const auto device_pool = std::make_shared<MemoryPool>(
       driver_, driver::MemoryKind::kDevice, settings.memory_limit.value_or(info().memory_bytes));
   const auto host_pool = std::make_shared<MemoryPool>(
       driver_, driver::MemoryKind::kHost, sysconf(_SC_PHYS_PAGES) * sysconf(_SC_PAGESIZE));
+  for (const auto& pool : {device_pool, host_pool}) {
+    pool->expect_frees_while(
+        [this] { return std::ranges::any_of(streams(), &Stream::is_working); });
+  }
   spaces_ = {{{this, "device", info().target.host_can_access_memory, device_pool},
               {this, "pinned_host", true, host_pool},
               {this, "unpinned_host", true, host_pool}}};
@@ -37,6 +60,7 @@ Device::Device(int id, std::shared_ptr<driver::Device> driver, std::shared_ptr<K
 }
 
 Device::~Device() {
+  for (Stream* each : streams()) each->wait_until_idle();
   const std::lock_guard lock(opened_devices().mutex);
   opened_devices().all.erase(this);
 }
@@ -57,7 +81,17 @@ const MemorySpace& Device::memory_space(std::string_view kind) const {
   invalid("a oneAPI device has no memory of the kind \"", kind, "\"");
 }
 
+void Device::run_and_wait(const std::function<void(driver::Queue&)>& work) {
+  auto task = std::make_unique<QueueTask>(*this, work);
+  const EventPtr done = task->done;
+  upload_stream_.submit(std::move(task));
+  if (const Outcome& failure = done->wait()) throw Error(*failure);
+}
+
 std::unique_ptr<driver::Queue> Device::take_queue() {
+  if (checks_threads_ && !Stream::owns_this_thread()) {
+    internal("a blocking driver call is on the caller's thread");
+  }
   const std::lock_guard lock(mutex_);
   if (idle_queues_.empty()) return driver_->create_queue();
   std::unique_ptr<driver::Queue> queue = std::move(idle_queues_.back());

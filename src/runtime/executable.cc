@@ -50,7 +50,7 @@ Executable::Executable(Device& device, std::shared_ptr<const program::Program> p
   constants_ = device.default_memory().pool->allocate(std::ssize(constants));
   const program::DeviceIds ids = {static_cast<uint32_t>(position / program_->partitions),
                                   static_cast<uint32_t>(position % program_->partitions)};
-  device.with_queue([&](driver::Queue& queue) {
+  device.run_and_wait([&](driver::Queue& queue) {
     queue.copy(constants_.data(), constants.data(), std::ssize(constants));
     if (position > 0) queue.copy(constants_.data(), &ids, sizeof ids);
   });

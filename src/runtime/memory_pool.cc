@@ -3,7 +3,9 @@
 #include <algorithm>
 #include <atomic>
 #include <bit>
+#include <chrono>
 #include <set>
+#include <thread>
 
 #include "base/error.h"
 #include "base/shape.h"
@@ -15,6 +17,9 @@ namespace {
 constexpr int64_t kSharedSegmentBytes = int64_t{256} << 10;
 // The cache may always hold this much, and beyond it half of the peak in use.
 constexpr int64_t kSpareBytes = int64_t{256} << 20;
+// The work that holds the memory may itself be waiting for whoever asks.
+constexpr std::chrono::seconds kLongestWait{10};
+constexpr std::chrono::milliseconds kPause{1};
 
 std::atomic<BlockWatcher*> block_watcher = nullptr;
 
@@ -72,6 +77,23 @@ MemoryPool::~MemoryPool() {
 }
 
 Block MemoryPool::allocate(int64_t size) {
+  if (Block block = try_allocate(size); block.data()) return block;
+  const auto deadline = std::chrono::steady_clock::now() + kLongestWait;
+  const bool could_fit = frees_may_come_ && size <= stats().limit;
+  // One quiet round may only be the gap between a task and another that waited for it.
+  for (int quiet_rounds = 0;
+       could_fit && quiet_rounds < 2 && std::chrono::steady_clock::now() < deadline;) {
+    quiet_rounds = frees_may_come_() ? 0 : quiet_rounds + 1;
+    std::this_thread::sleep_for(kPause);
+    if (Block block = try_allocate(size); block.data()) return block;
+  }
+  const MemoryStats now = stats();
+  fail(ErrorCode::kResourceExhausted, "out of ", kind_ == driver::MemoryKind::kHost ? "host " : "",
+       "memory: cannot allocate ", size, " bytes, with ", now.in_use, " in use and a limit of ",
+       now.limit);
+}
+
+Block MemoryPool::try_allocate(int64_t size) {
   const std::lock_guard lock(mutex_);
   const int64_t room = stats_.limit - stats_.in_use;
   const int64_t aligned = round_up(std::clamp<int64_t>(size, 1, room + 1), program::kAlignment);
@@ -79,10 +101,7 @@ Block MemoryPool::allocate(int64_t size) {
   const int64_t bytes = size_class(aligned) <= room ? size_class(aligned) : aligned;
   std::vector<FreeBlock>& free_blocks = free_blocks_[bytes];
   if (bytes <= room && free_blocks.empty()) grow(bytes, free_blocks);
-  if (bytes > room || free_blocks.empty()) {
-    fail(ErrorCode::kResourceExhausted, "out of memory: cannot allocate ", size, " bytes, with ",
-         stats_.in_use, " in use and a limit of ", stats_.limit);
-  }
+  if (bytes > room || free_blocks.empty()) return {};
   Block block;
   block.pool_ = shared_from_this();
   block.segment_ = free_blocks.back().segment;
@@ -99,6 +118,15 @@ Block MemoryPool::allocate(int64_t size) {
 MemoryStats MemoryPool::stats() const {
   const std::lock_guard lock(mutex_);
   return stats_;
+}
+
+void MemoryPool::clear_stats() {
+  const std::lock_guard lock(mutex_);
+  stats_ = {.limit = stats_.limit,
+            .in_use = stats_.in_use,
+            .peak_in_use = stats_.in_use,
+            .held = stats_.held,
+            .peak_held = stats_.held};
 }
 
 std::span<char> MemoryPool::find_block(const void* pointer) {

@@ -6,6 +6,7 @@
 #pragma once
 
 #include <cstdint>
+#include <functional>
 #include <list>
 #include <map>
 #include <memory>
@@ -88,9 +89,14 @@ class MemoryPool : public std::enable_shared_from_this<MemoryPool> {
   ~MemoryPool();
 
   // Aligned to 64 bytes, and a real address even for no bytes. Raises a resource-exhausted error
-  // at the limit or the device's own, after giving back what is cached.
+  // at the limit or the device's own, after giving back what is cached and waiting for frees.
   Block allocate(int64_t size);
+  // For as long as `may_come` answers true, up to a limit, memory that has run out is waited for.
+  void expect_frees_while(std::function<bool()> may_come) { frees_may_come_ = std::move(may_come); }
+
   MemoryStats stats() const;
+  // Starts the peaks, the largest block and the count afresh.
+  void clear_stats();
 
   // The block in use, of any pool, that `pointer` is inside. Empty if there is none.
   static std::span<char> find_block(const void* pointer);
@@ -103,6 +109,8 @@ class MemoryPool : public std::enable_shared_from_this<MemoryPool> {
     char* data;
   };
 
+  // Empty if there is no room.
+  Block try_allocate(int64_t size);
   void release(Segment& segment, char* data);
   void grow(int64_t block_bytes, std::vector<FreeBlock>& free_blocks);
   // Gives back unused segments, the longest unused first, until no more than `bytes` are held.
@@ -110,6 +118,7 @@ class MemoryPool : public std::enable_shared_from_this<MemoryPool> {
 
   const std::shared_ptr<driver::Device> device_;
   const driver::MemoryKind kind_;
+  std::function<bool()> frees_may_come_;
   mutable std::mutex mutex_;
   std::list<Segment> segments_;
   std::map<int64_t, std::vector<FreeBlock>> free_blocks_;  // by size class

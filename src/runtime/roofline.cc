@@ -59,7 +59,7 @@ class Probe {
 
   Block upload(std::string_view bytes) const {
     Block block = device_.default_memory().pool->allocate(std::ssize(bytes));
-    device_.with_queue(
+    device_.run_and_wait(
         [&](driver::Queue& queue) { queue.copy(block.data(), bytes.data(), std::ssize(bytes)); });
     return block;
   }
@@ -76,13 +76,14 @@ class Probe {
     const driver::KernelSource source{"jaxe_probe", text, is_cpu()};
     const Kernels kernels = device_.kernels().get({&source, 1});
     Clock::duration best = Clock::duration::max();
-    for (int trial = 0; trial < kTrials; ++trial) {
-      const Clock::time_point start = Clock::now();
-      device_.with_queue([&](driver::Queue& queue) {
+    device_.run_and_wait([&](driver::Queue& queue) {
+      for (int trial = 0; trial < kTrials; ++trial) {
+        const Clock::time_point start = Clock::now();
         queue.launch(*kernels.front(), arguments, group_count, group_size());
-      });
-      best = std::min(best, Clock::now() - start);
-    }
+        queue.finish();
+        best = std::min(best, Clock::now() - start);
+      }
+    });
     return std::chrono::duration<double>(best).count();
   }
 

@@ -8,12 +8,12 @@
 namespace jaxe::runtime {
 namespace {
 
-constexpr size_t kMaxPending = 32;
 // About the time that Python takes between two calls.
 constexpr std::chrono::microseconds kPatience{100};
 
 thread_local Stream* current_stream = nullptr;  // whose task this thread is running
 thread_local int host_call_depth = 0;
+thread_local bool is_stream_thread = false;
 std::atomic<bool> exiting = false;
 
 struct LiveStreams {
@@ -45,7 +45,7 @@ bool Task::inputs_are_ready() const {
                      [](const EventPtr& input) { return input->is_ready(); });
 }
 
-Stream::Stream() : address_(std::make_shared<Address>()) {
+Stream::Stream(const Options& options) : options_(options), address_(std::make_shared<Address>()) {
   address_->stream = this;
   // The driver is loaded by now, so this runs before its destructors take the kernels away.
   [[maybe_unused]] static const int registered = std::atexit(stop_all);
@@ -90,7 +90,7 @@ void Stream::submit(std::unique_ptr<Task> task) {
   Lock lock(mutex_);
   const bool can_start = awaited.empty() && pending_.empty() && running_ == 0 &&
                          !(task->calls_host && in_host_call_ > 0);
-  if (host_call_depth > 0 || (task->is_brief && can_start)) {
+  if (host_call_depth > 0 || (task->is_brief && can_start && options_.lets_callers_run)) {
     run(std::move(task), lock);
     return wake();
   }
@@ -112,7 +112,8 @@ void Stream::wait_for_room(const Task& task) {
   Lock lock(mutex_);
   // A host call may be waiting for this very task, and must not find the stream full.
   task_ended_.wait(lock, [&] {
-    return pending_.size() < kMaxPending || (in_host_call_ > 0 && !task.calls_host);
+    return std::ssize(pending_) + running_ + in_host_call_ < options_.most_in_flight ||
+           (in_host_call_ > 0 && !task.calls_host);
   });
 }
 
@@ -120,6 +121,15 @@ void Stream::wait_until_idle() {
   Lock lock(mutex_);
   task_ended_.wait(lock, [this] { return pending_.empty() && running_ + in_host_call_ == 0; });
 }
+
+bool Stream::is_working() {
+  if (this == current_stream || exiting) return false;
+  const std::lock_guard lock(mutex_);
+  return running_ > 0 || (in_host_call_ > 0 && host_call_depth == 0) ||
+         next_task() != pending_.end();
+}
+
+bool Stream::owns_this_thread() { return is_stream_thread; }
 
 Stream::Tasks::iterator Stream::next_task() {
   if (running_ > 0 || exiting) return pending_.end();
@@ -159,11 +169,12 @@ void Stream::wake() {
   if (idle_threads_ > 0) {
     work_arrived_.notify_one();
   } else if (std::ssize(threads_) <= in_host_call_) {
-    threads_.emplace_back("jaxe-stream", [this] { serve(); });
+    threads_.emplace_back(options_.name, [this] { serve(); });
   }
 }
 
 void Stream::serve() {
+  is_stream_thread = true;
   Lock lock(mutex_);
   while (!closing_) {
     if (const auto next = next_task(); next != pending_.end()) {

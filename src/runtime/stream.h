@@ -40,16 +40,28 @@ class Task {
 
 class Stream {
  public:
-  Stream();
+  struct Options {
+    const char* name = "jaxe-stream";
+    int most_in_flight = 32;
+    // Only where no task waits for a driver.
+    bool lets_callers_run = true;
+  };
+
+  Stream() : Stream(Options()) {}
+  explicit Stream(const Options& options);
   // Finishes the tasks first.
   ~Stream();
 
-  // A brief task runs on the calling thread if it can start at once, and so does any task that
-  // comes from inside a host call.
+  // A brief task runs on the calling thread if the options allow that and it can start at once. So
+  // does any task that comes from inside a host call.
   void submit(std::unique_ptr<Task> task);
   // Keeps a caller from queueing unbounded work.
   void wait_for_room(const Task& task);
   void wait_until_idle();
+  // Whether some task will end without anything more from the calling thread.
+  bool is_working();
+  // Whether the calling thread is one that a stream has started.
+  static bool owns_this_thread();
 
   // Makes the running task and all later ones fail, for when nobody is left to want their results.
   void cancel() { cancelled_ = true; }
@@ -83,6 +95,7 @@ class Stream {
   void wake();
   void serve();
 
+  const Options options_;
   std::mutex mutex_;
   std::condition_variable work_arrived_;
   std::condition_variable task_ended_;

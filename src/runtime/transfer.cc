@@ -7,6 +7,8 @@ namespace jaxe::runtime {
 namespace {
 
 constexpr int64_t kBriefCopyBytes = int64_t{1} << 20;
+// Beyond this a pinned copy of the whole array costs more than it is worth not to wait.
+constexpr int64_t kLargestStagedUpload = int64_t{64} << 20;
 
 void copy_on(Device& device, void* destination, const void* source, int64_t size) {
   device.with_queue([&](driver::Queue& queue) { queue.copy(destination, source, size); });
@@ -23,6 +25,39 @@ void with_host_view(Storage& storage, Use use) {
   const Block staged = staging_block(storage);
   copy_on(*storage.space().device, staged.data(), storage.data(), storage.size());
   use(staged.data());
+}
+
+struct UploadTask final : Task {
+  UploadTask(const MemorySpace& space, int64_t size)
+      : destination(std::make_shared<Storage>(space, size, done)) {}
+
+  void run() override {
+    Device& device = *destination->space().device;
+    const Recorder::Transfer recorded(device, "copy from host", destination->size());
+    copy_on(device, destination->data(), source, destination->size());
+  }
+
+  StoragePtr destination;
+  const void* source = nullptr;
+  Block staged;
+};
+
+StoragePtr upload(const MemorySpace& space, int64_t size, const TransposePlan& plan,
+                  const void* data) {
+  Stream& stream = space.device->upload_stream();
+  auto task = std::make_unique<UploadTask>(space, size);
+  stream.wait_for_room(*task);
+  StoragePtr storage = task->destination;
+  storage->data();  // so that the caller learns at once if there is no room
+  const bool is_staged = size <= kLargestStagedUpload || !plan.is_plain_copy();
+  if (is_staged) {
+    task->staged = staging_block(*storage);
+    plan.run(task->staged.data(), data);
+  }
+  task->source = is_staged ? task->staged.data() : data;
+  stream.submit(std::move(task));
+  if (!is_staged) storage->defined()->wait();
+  return storage;
 }
 
 struct ReadTask : Task {
@@ -76,16 +111,14 @@ struct ToSpaceTask final : ReadTask {
 StoragePtr copy_from_host(const MemorySpace& space, const Shape& shape, const void* data,
                           std::span<const int64_t> strides) {
   const TransposePlan plan(shape, byte_strides(shape), strides);
+  if (!space.host_can_access) return upload(space, shape.byte_size(), plan, data);
   auto storage = std::make_shared<Storage>(space, shape.byte_size(), Event::succeeded());
   const Recorder::Transfer recorded(*space.device, "copy from host", storage->size());
-  if (plan.is_plain_copy()) {
+  // On the CPU device a queue's copy is the same as the plan's, on all cores.
+  if (plan.is_plain_copy() && space.device->is_the_host()) {
     copy_on(*space.device, storage->data(), data, storage->size());
-  } else if (space.host_can_access) {
-    plan.run(storage->data(), data);
   } else {
-    const Block staged = staging_block(*storage);
-    plan.run(staged.data(), data);
-    copy_on(*space.device, storage->data(), staged.data(), storage->size());
+    plan.run(storage->data(), data);
   }
   return storage;
 }
@@ -93,14 +126,16 @@ StoragePtr copy_from_host(const MemorySpace& space, const Shape& shape, const vo
 EventPtr copy_to_host(const Buffer& source, void* data, std::span<const int64_t> strides) {
   auto task = std::make_unique<ToHostTask>(source, data, strides);
   EventPtr done = task->done;
-  source.space().device->stream().submit(std::move(task));
+  source.space().device->download_stream().submit(std::move(task));
   return done;
 }
 
 StoragePtr copy_to_space(const Buffer& source, const MemorySpace& space) {
   auto task = std::make_unique<ToSpaceTask>(source, space);
   StoragePtr destination = task->destination;
-  space.device->stream().submit(std::move(task));
+  Device& owner = *source.space().device;
+  const bool is_upload = &space == &owner.default_memory();
+  (is_upload ? owner.upload_stream() : owner.download_stream()).submit(std::move(task));
   return destination;
 }
 

@@ -1,4 +1,6 @@
 // Moving arrays between the host and devices. On a device they are dense and row-major.
+//
+// Copies run on the transfer streams, beside the programs.
 #pragma once
 
 #include <span>
@@ -7,7 +9,7 @@
 
 namespace jaxe::runtime {
 
-// Has finished with `data` when it returns.
+// Has finished with `data` when it returns, though the device may not have it yet.
 StoragePtr copy_from_host(const MemorySpace& space, const Shape& shape, const void* data,
                           std::span<const int64_t> strides);
 

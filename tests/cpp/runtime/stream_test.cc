@@ -59,6 +59,29 @@ TEST(Stream, RunsOnlyABriefTaskOnTheCallersThread) {
   }
 }
 
+TEST(Stream, KeepsEvenABriefTaskOffTheCallersThreadIfItMayBlock) {
+  Stream stream({.lets_callers_run = false});
+  bool is_own = false;
+  submit(stream, [&] { is_own = Stream::owns_this_thread(); }, {.is_brief = true})->wait();
+  EXPECT_TRUE(is_own);
+  EXPECT_FALSE(Stream::owns_this_thread());
+}
+
+TEST(Stream, HasNoMoreTasksInFlightThanItsLimit) {
+  Stream stream({.most_in_flight = 3});
+  std::atomic<int> ended = 0;
+  const auto body = [&] {
+    std::this_thread::sleep_for(std::chrono::microseconds(200));
+    ++ended;
+  };
+  for (int started = 0; started < 50; ++started) {
+    stream.wait_for_room(Work(body));
+    ASSERT_LT(started - ended, 3);
+    submit(stream, body, {});
+  }
+  stream.wait_until_idle();
+}
+
 TEST(Stream, LetsOnlyTasksWithoutHostCallsPassOneThatIsInAHostCall) {
   Stream stream;
   std::string order;

@@ -122,6 +122,10 @@ def test_the_memory_limit_raises_and_spares_live_arrays():
             (jnp.ones(16 << 20) + 1).block_until_ready()
         for count in (6, 5, 6):  # each fits only once the one before has left the cache
             assert jax.device_put(np.ones(count << 20, np.float32))[-1] == 1
+        slow = jax.jit(lambda x: jax.lax.fori_loop(0, 300, lambda i, s: s + (x * s).sum(), 0.0))
+        # The first array is free only when the program is over.
+        pending = slow(jax.device_put(np.ones(5 << 20, np.float32)))
+        assert jax.device_put(np.ones(5 << 20, np.float32))[-1] == 1 and pending == 0
         assert kept.sum() == 1 << 20
         assert kept.device.memory_stats()["peak_pool_bytes"] <= 32 << 20
         """,
