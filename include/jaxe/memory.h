@@ -37,7 +37,7 @@ enum {
 enum { JAXE_MEMORY_OPENCL = 1, JAXE_MEMORY_LEVEL_ZERO = 2 };
 
 typedef struct {
-  int32_t id;       /* as jax.Device.id */
+  int32_t id;       /* as jax.Device.local_hardware_id */
   int32_t api;      /* JAXE_MEMORY_OPENCL or JAXE_MEMORY_LEVEL_ZERO */
   uint64_t node_id; /* the same in all processes of the machine, whatever ZE_AFFINITY_MASK is */
   void* platform;   /* cl_platform_id or ze_driver_handle_t */

@@ -80,7 +80,7 @@ def _array_device(stock: Callable[..., Any], array: jax.Array) -> Any:
         return stock(array)
     array.unsafe_buffer_pointer()
     (device,) = array.devices()
-    return device_of(device.id, on_host=_library.exposed_is_on_host())
+    return device_of(device.local_hardware_id, on_host=_library.exposed_is_on_host())
 
 
 def _export_array(stock: Callable[..., Any], array: Any, **options: Any) -> Any:
@@ -128,11 +128,11 @@ def _import_array(
         return stock(external_array, device, copy)
     if not copy:
         try:
-            return view(_Claimed(external_array, target.id), device, False)
+            return view(_Claimed(external_array, target.local_hardware_id), device, False)
         except (ValueError, jax.errors.JaxRuntimeError):
             if copy is False:
                 raise
-    on_host = stock(external_array, jax.devices("cpu")[0], copy)
+    on_host = stock(external_array, jax.local_devices(backend="cpu")[0], copy)
     return jax.device_put(on_host, device or target, may_alias=False).block_until_ready()
 
 

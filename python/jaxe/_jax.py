@@ -6,12 +6,25 @@ import inspect
 import logging
 import sys
 import types
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
 from jax import version
-from jax._src import array, buffer_callback, callback, compilation_cache, config, dlpack, xla_bridge
+from jax._src import (
+    array,
+    buffer_callback,
+    callback,
+    clusters,
+    compilation_cache,
+    config,
+    core,
+    dispatch,
+    distributed,
+    dlpack,
+    effects,
+    xla_bridge,
+)
 from jax._src.interpreters import mlir
 from jax._src.lax import linalg
 from jax._src.lib import _jax as jaxlib
@@ -77,11 +90,98 @@ def _intercept(function: Any, replacement: Callable[..., Any]) -> None:
     function.__kwdefaults__ = {"_jaxe_replacement": functools.partial(replacement, stock)}
 
 
+def _client_options() -> dict[str, Any]:
+    """Older versions pass `jax.distributed.initialize`'s `local_device_ids` to CUDA's alone."""
+    chosen = xla_bridge.CUDA_VISIBLE_DEVICES.value
+    if distributed.global_state.num_processes == 1 or chosen == "all":
+        return {}
+    return {"visible_devices": [int(number) for number in chosen.split(",")]}
+
+
 def register_plugin(library_path: str, priority: int) -> None:
     xla_bridge._nonexperimental_plugins.add(PLATFORM)
-    xla_bridge.register_plugin(PLATFORM, priority=priority, library_path=library_path, options={})
+    xla_bridge.register_plugin(
+        PLATFORM, priority=priority, library_path=library_path, options=_client_options
+    )
     if PLATFORM not in mlir._platforms_with_donation:
         mlir._platforms_with_donation.append(PLATFORM)
+
+
+def add_cluster(methods: type) -> None:
+    """`jax.distributed.initialize` will ask this one first, with the methods of a `ClusterEnv`."""
+    type(methods.__name__, (methods, clusters.ClusterEnv), {})
+    known = clusters.ClusterEnv._cluster_types
+    known.insert(0, known.pop())
+
+
+def before_distributed_shutdown(action: Callable[[], None]) -> None:
+    def shutdown(stock: Callable[..., None], state: Any) -> None:
+        if state.client is not None:
+            action()
+        stock(state)
+
+    _intercept(distributed.State.shutdown, shutdown)
+
+
+class _InOrder(effects.Effect):
+    def __str__(self) -> str:
+        return "Feed"
+
+
+@functools.cache
+def _ordered_call_primitive() -> Any:
+    effect, primitive = _InOrder(), core.Primitive("jaxe_ordered_call")
+    for kinds in (
+        effects.control_flow_allowed_effects,
+        effects.custom_derivatives_allowed_effects,
+        effects.lowerable_effects,
+        effects.ordered_effects,
+        effects.shardable_ordered_effects,
+    ):
+        kinds.add_type(_InOrder)
+
+    def result_types(*_: Any, results: Any, **__: Any) -> Any:
+        return [core.ShapedArray(each.shape, each.dtype) for each in results], {effect}
+
+    def lower(ctx: Any, *operands: Any, target: str, results: Any, number: int) -> Any:
+        token = ctx.tokens_in.get(effect)
+        arrays = [ir.RankedTensorType.get(x.shape, mlir.dtype_to_ir_type(x.dtype)) for x in results]
+        token, *values = mlir.custom_call(
+            target,
+            result_types=[token.type, *arrays],
+            operands=[token, *operands],
+            backend_config={"number": mlir.i64_attr(number)},
+            has_side_effect=True,
+            api_version=4,
+        ).results
+        ctx.set_tokens_out(ctx.tokens_in.update_tokens(mlir.TokenSet({effect: token})))
+        return values
+
+    def keep_token(stock: Callable[..., None], tokens: Any, eff: Any, token: Any) -> None:
+        """A device keeps these programs in order itself, and a token would pass failures on."""
+        if eff is effect:
+            tokens.current_tokens.pop(eff, None)
+        else:
+            stock(tokens, eff, token)
+
+    primitive.multiple_results = True
+    primitive.def_impl(functools.partial(dispatch.apply_primitive, primitive))
+    primitive.def_effectful_abstract_eval(result_types)
+    mlir.register_lowering(primitive, lower, platform=PLATFORM)
+    _intercept(dispatch.RuntimeTokenSet.set_token_result, keep_token)
+    return primitive
+
+
+def ordered_call(target: str, number: int, operands: Sequence[Any], results: Sequence[Any]) -> Any:
+    """Calls an FFI target, in the order of all such calls. It gets and returns a token first."""
+    xla_bridge.backends()  # our platform's name is unknown before
+    primitive = _ordered_call_primitive()
+    return primitive.bind(*operands, target=target, results=tuple(results), number=number)
+
+
+def forget_effects() -> None:
+    """Otherwise JAX reports at exit the failure of the last program with side effects."""
+    dispatch.runtime_tokens.clear()
 
 
 def is_ours(device: Any) -> bool:

@@ -60,6 +60,13 @@ set_front_end = _function("set_front_end", None, FrontEnd)
 reply = _function("reply", None, c_void_p, c_char_p, c_char_p, c_size_t, holds_lock=True)
 close_gate = _function("close_gate", None)
 
+broadcast = _fallible("broadcast", c_char_p, POINTER(c_char_p))
+leave_job = _fallible("leave_job")
+
+open_feed = _function("open_feed", c_int64, c_int64, c_int64, c_double, holds_lock=True)
+close_feed = _function("close_feed", None, c_int64)
+move_item = _fallible("move_item", c_int64, c_int, c_bool, c_void_p, c_double, POINTER(c_bool))
+
 start_recording = _function("start_recording", c_void_p)
 stop_recording = _function("stop_recording", None, c_void_p, ActivityVisitor)
 measure_peak_flops = _fallible("measure_peak_flops", c_void_p, POINTER(c_double))

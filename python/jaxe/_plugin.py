@@ -76,4 +76,5 @@ def initialize() -> None:
     _partitioner.install()
     _ffi.install()
     _dlpack.install()
+    _jax.before_distributed_shutdown(_library.leave_job)
     atexit.register(id, _GateCloser())

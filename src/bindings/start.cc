@@ -3,6 +3,7 @@
 #include "base/log.h"
 #include "bindings/export.h"
 #include "bindings/python_gate.h"
+#include "cluster/mpi.h"
 #include "driver/discovery.h"
 #include "driver/opencl/search.h"
 #include "pjrt/compile.h"
@@ -20,6 +21,7 @@ struct Reply {
 
 JAXE_BINDING void jaxe_private_add_search_prefix(const char* prefix) {
   driver::opencl::add_search_prefix(prefix);
+  cluster::Mpi::add_search_prefix(prefix);
 }
 
 JAXE_BINDING const char* jaxe_private_require_device(bool* is_gpu) {

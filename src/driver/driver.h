@@ -131,6 +131,8 @@ class Device {
 
   // Aligned to at least 64 bytes. Null when memory has run out.
   virtual void* allocate(int64_t size, MemoryKind kind) = 0;
+  // The same, and can be exported whatever the settings say.
+  virtual void* allocate_shareable(int64_t size, MemoryKind kind) { return allocate(size, kind); }
   virtual void release(void* base) = 0;
   // The allocation of this device that `pointer` is inside.
   virtual std::optional<Allocation> find_allocation(const void* pointer) const = 0;

@@ -93,6 +93,11 @@ class HiddenDevice final : public Device {
     return base ? conceal(base, kind) : nullptr;
   }
 
+  void* allocate_shareable(int64_t size, MemoryKind kind) override {
+    void* base = device_->allocate_shareable(size, kind);
+    return base ? conceal(base, kind) : nullptr;
+  }
+
   void release(void* base) override { device_->release(with_tag(base, 0)); }
 
   std::optional<Allocation> find_allocation(const void* pointer) const override {

@@ -44,9 +44,9 @@ MappedMemory::~MappedMemory() {
   for (const AllocationTable::Entry& entry : table_.remove_all()) unmap(entry);
 }
 
-void* MappedMemory::allocate(int64_t size, MemoryKind kind) {
+void* MappedMemory::allocate(int64_t size, MemoryKind kind, bool must_be_shareable) {
   AllocationTable::Entry entry{{MAP_FAILED, size, kind}};
-  if (!shareable_) {
+  if (!shareable_ && !must_be_shareable) {
     entry.base = map_private(size);
   } else if (const int file = memfd_create("jaxe", MFD_CLOEXEC); file >= 0) {
     entry.exported = {file, size, kind};

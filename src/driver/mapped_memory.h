@@ -11,7 +11,7 @@ class MappedMemory {
   explicit MappedMemory(bool shareable) : shareable_(shareable) {}
   ~MappedMemory();
 
-  void* allocate(int64_t size, MemoryKind kind);
+  void* allocate(int64_t size, MemoryKind kind, bool must_be_shareable = false);
   void release(void* base);
   std::optional<Allocation> find(const void* pointer) const { return table_.find(pointer); }
   Export export_memory(void* base);

@@ -11,6 +11,8 @@
 namespace jaxe::pjrt {
 
 Failure* make_failure(const runtime::Outcome& outcome);
+// Destroys the failure, which may be null.
+runtime::Outcome take_failure(Failure* failure);
 
 using Entry = Failure* (*)(void* args);
 

@@ -123,7 +123,7 @@ Shape device_shape(ElementType type, List<int64_t> dims, const MemoryLayout* lay
 
 Memory& chosen_memory(Device* device, Memory* memory) {
   if (!device && !memory) invalid("a buffer needs a device or a memory");
-  return memory ? *memory : *device->memories.front();
+  return memory ? *memory : device->default_memory();
 }
 
 void from_host(FromHostArgs& args) {

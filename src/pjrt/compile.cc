@@ -119,8 +119,11 @@ std::string with_config(std::string_view module, const compiler::Options& option
   return wire::Writer().bytes(kModule, module).message(kConfig, config).data();
 }
 
-Compiled compile_for(const Device& device, const Source& source, const compiler::Options& options) {
+Compiled compile_for(const Device& device, const Source& source, compiler::Options options) {
   const ConvertedModule module = convert(source);
+  for (const std::string& kind : module.parameter_memory_kinds) {
+    options.has_host_parameters |= kind != "device";
+  }
   compiler::Compiled result = compiler::compile(module.proto, options);
   set_memory_kinds(result.program.parameters, module.parameter_memory_kinds);
   set_memory_kinds(result.program.results, module.result_memory_kinds);

@@ -44,6 +44,11 @@ Failure* make_failure(const runtime::Outcome& outcome) {
   return outcome ? new Failure{&functions, *outcome} : nullptr;
 }
 
+runtime::Outcome take_failure(Failure* failure) {
+  const std::unique_ptr<Failure> owned(failure);
+  return owned ? runtime::Outcome(owned->error) : std::nullopt;
+}
+
 void define_event_entries(Api& api) {
   api.define_destructor<Failure>("Error_Destroy");
   api.define("Error_Message",

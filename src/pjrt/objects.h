@@ -8,9 +8,14 @@
 #include <vector>
 
 #include "pjrt/abi.h"
+#include "pjrt/key_value_store.h"
 #include "runtime/buffer.h"
 #include "runtime/collectives/network.h"
 #include "runtime/user_data.h"
+
+namespace jaxe::cluster {
+struct Member;
+}
 
 namespace jaxe::pjrt {
 
@@ -34,11 +39,22 @@ struct Memory {
 
 // Is its own PJRT_DeviceDescription too.
 struct Device {
-  explicit Device(std::unique_ptr<runtime::Device> opened);
+  // `opened` is null for a device of another process, which has no memories either.
+  Device(const cluster::Member& member, int slice, std::unique_ptr<runtime::Device> opened);
   Device(const Device&) = delete;
 
+  bool is_addressable() const { return runtime != nullptr; }
+  // Raises an error for a device of another process.
+  Memory& default_memory() const;
   Memory& memory_of(const runtime::MemorySpace& space);
 
+  int id;  // in the whole job
+  int process_index;
+  int hardware_id;
+  std::string kind;
+  std::string vendor;
+  std::string architecture;
+  std::array<int64_t, 3> coordinates;  // the partition, the process in it, and the device in that
   std::unique_ptr<runtime::Device> runtime;
   std::deque<Memory> owned_memories;
   std::vector<Memory*> memories;
@@ -48,15 +64,17 @@ struct Device {
 };
 
 struct Client {
-  explicit Client(std::span<const NamedValue> options);
+  Client(std::span<const NamedValue> options, const StoreCallbacks& callbacks);
   ~Client();
 
   Device& device_with_id(int64_t id) const;
 
   Settings settings;
   std::string version;
+  int process_index = 0;
   std::deque<Device> owned_devices;
   std::vector<Device*> devices;
+  std::vector<Device*> addressable_devices;
   std::vector<Memory*> memories;
   std::shared_ptr<runtime::Network> network;  // null unless there are other processes
 };

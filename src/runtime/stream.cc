@@ -129,7 +129,7 @@ bool Stream::is_working() {
          next_task() != pending_.end();
 }
 
-bool Stream::owns_this_thread() { return is_stream_thread; }
+bool Stream::owns_this_thread() { return is_stream_thread || host_call_depth > 0; }
 
 Stream::Tasks::iterator Stream::next_task() {
   if (running_ > 0 || exiting) return pending_.end();

@@ -60,7 +60,7 @@ class Stream {
   void wait_until_idle();
   // Whether some task will end without anything more from the calling thread.
   bool is_working();
-  // Whether the calling thread is one that a stream has started.
+  // Whether the calling thread is one that a stream has started, or works for a host call.
   static bool owns_this_thread();
 
   // Makes the running task and all later ones fail, for when nobody is left to want their results.

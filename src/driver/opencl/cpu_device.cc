@@ -97,6 +97,10 @@ class CpuDevice final : public Device {
     return size <= info().memory_bytes ? memory_.allocate(size, kind) : nullptr;
   }
 
+  void* allocate_shareable(int64_t size, MemoryKind kind) override {
+    return memory_.allocate(size, kind, true);
+  }
+
   void release(void* base) override { memory_.release(base); }
 
   std::optional<Allocation> find_allocation(const void* pointer) const override {

@@ -5,6 +5,8 @@
 #include <random>
 
 #include "program/program.h"
+#include "runtime/feed.h"
+#include "runtime/ffi/invocation.h"
 
 namespace jaxe::runtime::ffi {
 namespace {
@@ -25,10 +27,32 @@ void write_fresh_seed(CallFrame& frame) {
 // The call exists only to keep its operand from being removed.
 void do_nothing(CallFrame& /*frame*/) {}
 
+// The arrays of an item lie one after the other.
+template <bool kIsInfeed>
+void use_feed(CallFrame& frame) {
+  const CallSite& site = frame.invocation->site();
+  const std::vector<program::Attribute>& attributes = site.thunk.attributes.entries;
+  int64_t id = 0;
+  if (attributes.size() != 1 || attributes[0].bytes.size() != sizeof id) {
+    invalid(site.thunk.target, " takes one attribute, the number of its feed");
+  }
+  std::memcpy(&id, attributes[0].bytes.data(), sizeof id);
+  const std::vector<program::Buffer>& arrays = kIsInfeed ? site.thunk.results : site.thunk.operands;
+  std::vector<std::span<char>> parts;
+  for (size_t index = 0; index < arrays.size(); ++index) {
+    void* data = (kIsInfeed ? frame.results : frame.operands).buffers[index]->data;
+    parts.emplace_back(static_cast<char*>(data), arrays[index].shape.byte_size());
+  }
+  Feed::find(id)->move_for_program(site.device, !kIsInfeed, parts);
+}
+
 }  // namespace
 
 std::map<std::string, Bundle> builtin_targets() {
-  return {{std::string(program::kFreshSeedTarget),
+  constexpr uint32_t kPlainBytes = kNeedsHostMemory | kTakesUnpackedElements;
+  return {{"jaxe.infeed", {.execute = handler<use_feed<true>, kPlainBytes>}},
+          {"jaxe.outfeed", {.execute = handler<use_feed<false>, kPlainBytes>}},
+          {std::string(program::kFreshSeedTarget),
            {.execute = handler<write_fresh_seed, kNeedsHostMemory>}},
           {"dce_sink", {.execute = handler<do_nothing, kTakesUnpackedElements>}}};
 }

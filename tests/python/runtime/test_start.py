@@ -11,6 +11,10 @@ def test_the_device_describes_itself():
     assert (repr(device), str(device)) == ("OneapiDevice(id=0)", "oneapi:0")
     assert "oneapi" in device.client.platform_version
     assert device.core_count >= 1
+    assert (device.process_index, device.local_hardware_id, device.local_id) == (0, 0, 0)
+    assert (device.partition_index, device.process_index_in_partition) == (0, 0)
+    assert "Intel" in device.device_vendor
+    assert device.architecture in device.client.platform_version
     assert device.default_memory().kind == "device"
     kinds = [memory.kind for memory in device.addressable_memories()]
     assert kinds == ["device", "pinned_host", "unpinned_host"]
