@@ -49,6 +49,13 @@ void Variable::set(Value value) const {
 Builder::Builder() : open_(1) {}
 
 Value Builder::append(Node node, size_t depth) {
+  if (only_prefetches_ && (node.op == Op::kRead || node.op == Op::kStore)) {
+    if (function_.buffers[node.immediate].space == Space::kGlobal && node.type.lanes > 1 &&
+        depth + 1 == open_.size()) {
+      append({Op::kPrefetch, {}, {node.operands[0]}, node.immediate}, depth);
+    }
+    if (node.op == Op::kStore) return {};
+  }
   const int id = static_cast<int>(function_.nodes.size());
   Block& block = open_[depth];
   block.nodes.push_back(id);
@@ -209,6 +216,14 @@ void Builder::scope(const Body& body) {
   const int64_t local_bytes = local_bytes_;
   nest({Op::kScope}, true, 1, [&](Value) { body(); });
   local_bytes_ = local_bytes;
+}
+
+void Builder::prefetch_for(const Body& body) {
+  const double cycles = open_.back().cycles;
+  only_prefetches_ = true;
+  scope(body);
+  only_prefetches_ = false;
+  open_.back().cycles = cycles;  // most of it is dead code
 }
 
 double Builder::trial(const Body& body) {

@@ -99,6 +99,8 @@ class Builder {
   // Nothing is hoisted out of these two. `chance` is for the estimate alone.
   void when(Value condition, double chance, const Body& body);
   void scope(const Body& body);
+  // Does nothing that `body` does, but asks for the vectors in global memory that it would touch.
+  void prefetch_for(const Body& body);
   // The cycles that `body` would take. What it builds is thrown away.
   double trial(const Body& body);
 
@@ -137,6 +139,7 @@ class Builder {
 
   int64_t local_bytes_ = 0;  // in use
   std::optional<Buffer> fault_;
+  bool only_prefetches_ = false;
 };
 
 }  // namespace jaxe::kernel

@@ -57,6 +57,7 @@ enum class Op : uint8_t {
   kVariable,
   kGet,
   kSet,
+  kPrefetch,  // of the place in a buffer that a load with these operands would read
   kBreak,
   kBarrier,  // among a work-group, for local and global memory
 

@@ -299,6 +299,9 @@ class Printer {
         return line("barrier(CLK_LOCAL_MEM_FENCE | CLK_GLOBAL_MEM_FENCE);");
       case Op::kSet:
         return line(operand(node, 0), " = ", operand(node, 1), ';');
+      case Op::kPrefetch:
+        return line("__builtin_prefetch(", buffer_names_[node.immediate], " + ", operand(node, 0),
+                    ");");
       case Op::kBreak:
         return line("if (", operand(node, 0), ") break;");
       case Op::kFor:

@@ -102,6 +102,10 @@ class MatrixEmitter {
     const bool streams =
         !packs_columns_ && (!packs_rows_ || row_tiles_ == 1) && column_tiles_ > 2 && is_large;
 
+    // Tiles go down the columns, where the processor does not foresee what finishing them touches.
+    prefetches_ = column_tiles_ > 2 && row_tiles_ > 2 &&
+                  context_.hero().shape.byte_size() > target.l2_cache_bytes / 4;
+
     std::vector<int> unpacked;
     if (!packs_rows_) unpacked.push_back(rows_);
     if (!packs_columns_) unpacked.push_back(columns_);
@@ -177,11 +181,15 @@ class MatrixEmitter {
                   // before.
                   if (!packs_rows_)
                     tile.first_row = min(builder_, tile.first_row, problem_.rows - tile_.rows);
+                  const auto after_last_block = [&](const Builder::Body& body) {
+                    builder_.when(
+                        within(builder_, depth_block, {depth_.count - 1, depth_.count - 1}).holds,
+                        1.0 / static_cast<double>(depth_.count), body);
+                  };
+                  if (prefetches_)
+                    after_last_block([&] { builder_.prefetch_for([&] { finish(tile); }); });
                   multiply(tile, depth_block);
-                  const Value is_last =
-                      within(builder_, depth_block, {depth_.count - 1, depth_.count - 1}).holds;
-                  builder_.when(is_last, 1.0 / static_cast<double>(depth_.count),
-                                [&] { finish(tile); });
+                  after_last_block([&] { finish(tile); });
                 });
           });
     });
@@ -280,6 +288,7 @@ class MatrixEmitter {
   int64_t column_tiles_ = 1;
   bool packs_rows_ = false;
   bool packs_columns_ = false;
+  bool prefetches_ = false;
 
   // Of the block being emitted.
   PackedTile packed_rows_;
