@@ -11,11 +11,11 @@ HIDDEN_MEMORY = bool(os.environ.get("JAXE_TARGET"))
 _PRELUDE = "import jax, jax.numpy as jnp, numpy as np, pytest\n"
 
 
-def run_python(*arguments, succeeds=True, **variables):
+def run_python(*arguments, succeeds=True, launcher=(), **variables):
     """A variable that is None is removed."""
     environment = {name: v for name, v in {**os.environ, **variables}.items() if v is not None}
     result = subprocess.run(
-        [sys.executable, *map(str, arguments)],
+        [*launcher, sys.executable, *map(str, arguments)],
         env={name: str(value) for name, value in environment.items()},
         capture_output=True,
         text=True,
