@@ -1,4 +1,4 @@
-"""Draws each program's speed-up over XLA:CPU as a bar chart.
+"""Draws each program's speed-up over the peer as a bar chart.
 
 Usage: python -m benchmarks.chart RESULTS.json > CHART.svg
 """
@@ -30,7 +30,7 @@ def draw(results: Results) -> str:
     def x_of(speedup: float) -> float:
         return LEFT + (WIDTH - LEFT - RIGHT) * (math.log2(speedup) - lowest) / (highest - lowest)
 
-    title = "Speed-up over XLA:CPU on the same cores"
+    title = f"Speed-up over {results.peer} on the same machine"
     parts = [f"<title>{title}</title>", _text(WIDTH / 2, 20, "middle", title)]
     for power in range(lowest, highest + 1):
         x = x_of(2.0**power)

@@ -17,8 +17,8 @@ from jax import Array, lax
 
 from benchmarks import speed
 
-PLATFORMS = ("oneapi", "cpu")
-Seconds = tuple[float, float]  # for each of PLATFORMS
+Platforms = tuple[str, str]  # ours, and the peer
+Seconds = tuple[float, float]  # for each of those
 
 TINY = np.ones(8, np.float32)
 TINY_TYPE = jax.ShapeDtypeStruct(TINY.shape, TINY.dtype)
@@ -38,7 +38,7 @@ def _steady_seconds(runs: list[Callable[[], Any]]) -> Seconds:
     return speed.best_times(ours, theirs, 0)
 
 
-def tiny_call() -> Seconds:
+def tiny_call(platforms: Platforms) -> Seconds:
     """Calling a jitted function of eight numbers, and waiting for it."""
 
     def on(platform: str) -> Callable[[], Any]:
@@ -46,40 +46,43 @@ def tiny_call() -> Seconds:
         fn = jax.jit(lambda x: x * 2 + 1)
         return lambda: fn(x).block_until_ready()
 
-    return _steady_seconds([on(platform) for platform in PLATFORMS])
+    return _steady_seconds([on(platform) for platform in platforms])
 
 
-def _register_no_op() -> None:
+def _register_no_op(platforms: Platforms) -> None:
     with tempfile.TemporaryDirectory() as folder:
         library = Path(folder, "no_op.so")
         compiler = [os.environ.get("CXX", "c++"), "-std=c++17", "-O2", "-shared", "-fPIC", "-w"]
         source = Path(__file__).with_name("no_op.cc")
         subprocess.run([*compiler, "-I", jax.ffi.include_dir(), source, "-o", library], check=True)
         handler = jax.ffi.pycapsule(ctypes.CDLL(str(library)).no_op)
-    for platform in PLATFORMS:
-        jax.ffi.register_ffi_target("no_op", handler, platform=platform)
+    for platform in platforms:
+        name = platform if platform == "cpu" else platform.upper()  # as GPU plugins register
+        jax.ffi.register_ffi_target("no_op", handler, platform=name)
 
 
-def _call_in_loop(call: Callable[[Array], Any], trips: int) -> Seconds:
+def _call_in_loop(platforms: Platforms, call: Callable[[Array], Any], trips: int) -> Seconds:
     def loop(x: Array) -> Any:
         return lax.fori_loop(0, trips, lambda _, x: call(x), x)
 
-    ours, theirs = _steady_seconds([speed.compile_on(p, loop, (TINY,)).run for p in PLATFORMS])
+    ours, theirs = _steady_seconds([speed.compile_on(p, loop, (TINY,)).run for p in platforms])
     return ours / trips, theirs / trips
 
 
-def ffi_call() -> Seconds:
+def ffi_call(platforms: Platforms) -> Seconds:
     """One call, in a counted loop, of a handler that does nothing."""
-    _register_no_op()
-    return _call_in_loop(jax.ffi.ffi_call("no_op", TINY_TYPE, input_output_aliases={0: 0}), 10_000)
+    _register_no_op(platforms)
+    return _call_in_loop(
+        platforms, jax.ffi.ffi_call("no_op", TINY_TYPE, input_output_aliases={0: 0}), 10_000
+    )
 
 
-def python_callback() -> Seconds:
+def python_callback(platforms: Platforms) -> Seconds:
     """One call, in a counted loop, of a Python function that returns its argument."""
-    return _call_in_loop(lambda x: jax.pure_callback(lambda x: x, TINY_TYPE, x), 100)
+    return _call_in_loop(platforms, lambda x: jax.pure_callback(lambda x: x, TINY_TYPE, x), 100)
 
 
-def first_eager_call() -> Seconds:
+def first_eager_call(platforms: Platforms) -> Seconds:
     """The geometric mean over several ops of the median over several new shapes."""
 
     def once(platform: str, op: Callable[[Array], Array], size: int) -> float:
@@ -92,14 +95,14 @@ def first_eager_call() -> Seconds:
             return time.perf_counter() - start
 
     medians = [
-        np.median([[once(p, op, 100 + 13 * i) for p in PLATFORMS] for i in range(NEW_SHAPES)], 0)
+        np.median([[once(p, op, 100 + 13 * i) for p in platforms] for i in range(NEW_SHAPES)], 0)
         for op in EAGER_OPS
     ]
     ours, theirs = map(statistics.geometric_mean, zip(*medians, strict=True))
     return ours, theirs
 
 
-def _compile_layers(count: int, width: int) -> float:
+def _compile_layers(platform: str, count: int, width: int) -> float:
     def loss(layers: list[Array], x: Array) -> Array:
         for query, key, value, dense in layers:
             h = jax.nn.standardize(x)
@@ -109,10 +112,10 @@ def _compile_layers(count: int, width: int) -> float:
 
     layers = [[np.eye(width, dtype=np.float32)] * 4] * count
     x = np.ones((width // 2, width), np.float32)
-    return speed.compile_on(PLATFORMS[0], jax.grad(loss), (layers, x)).compile_seconds
+    return speed.compile_on(platform, jax.grad(loss), (layers, x)).compile_seconds
 
 
-def ten_times_the_layers() -> tuple[float, float]:
+def ten_times_the_layers(platforms: Platforms) -> tuple[float, float]:
     """Our own time to compile the gradient of 60 transformer layers, and of 6."""
     # The widths differ so that neither program finds the other's kernels in the cache.
-    return _compile_layers(60, 192), _compile_layers(6, 128)
+    return _compile_layers(platforms[0], 60, 192), _compile_layers(platforms[0], 6, 128)

@@ -1,4 +1,4 @@
-"""Measures jaxe beside XLA:CPU against every target: speed, compile time, latency and memory.
+"""Measures jaxe beside a peer against every target: speed, compile time, latency and memory.
 
 Exits 1 when a result is wrong or a program fails. A missed target is only reported.
 """
@@ -54,9 +54,9 @@ def compile_seconds(name: str) -> float:
     return build("oneapi", PROGRAMS[name]()).compiled.compile_seconds
 
 
-def measure(name: str) -> Program:
+def measure(name: str, peer: str) -> Program:
     workload = PROGRAMS[name]()
-    theirs, ours = build("cpu", workload), build("oneapi", workload)
+    theirs, ours = build(peer, workload), build("oneapi", workload)
     error = speed.worst_error(ours.compiled.run(), theirs.compiled.run())
     if error > workload.tolerance:
         raise ArithmeticError(f"the result is wrong by {error:.1e}")
@@ -88,15 +88,15 @@ def noting_failure(name: str, results: Results) -> Iterator[None]:
         results.failures[name] = " ".join(str(failure).split())[:120]
 
 
-def measure_all(names: list[str]) -> Results:
-    results = Results(describe_machine())
+def measure_all(names: list[str], peer: str) -> Results:
+    results = Results(describe_machine(), peer=speed.title_of(peer))
     for name in names:
         with noting_failure(name, results):
             if name in LATENCY_TARGETS:
-                results.latencies[name] = Pair(*getattr(latency, name)())
+                results.latencies[name] = Pair(*getattr(latency, name)(("oneapi", peer)))
             else:
                 group = results.workloads if name in workloads.WORKLOADS else results.extras
-                group[name] = measure(name)
+                group[name] = measure(name, peer)
     return results
 
 
@@ -110,6 +110,7 @@ def main() -> int:
     everything = [*PROGRAMS, *LATENCY_TARGETS]
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("names", nargs="*", help=f"some of: {', '.join(everything)}")
+    parser.add_argument("--peer", help=speed.PEER_HELP)
     parser.add_argument("--save", type=Path, default=ROOT / "build/bench.json", metavar="FILE")
     parser.add_argument("--publish", action="store_true", help="put the figures and chart in docs/")
     options = parser.parse_args()
@@ -121,7 +122,9 @@ def main() -> int:
     with tempfile.TemporaryDirectory(prefix="jaxe-bench-") as empty_cache:
         os.environ.update(JAXE_CACHE_DIR=empty_cache, JAX_ENABLE_COMPILATION_CACHE="false")
         jax.config.update("jax_enable_compilation_cache", False)
-        results = measure_all(options.names or everything)
+        results = measure_all(
+            options.names or everything, speed.start_backends("oneapi", options.peer)
+        )
     print(markdown(results), end="")
     results.save(options.save)
     if options.publish:

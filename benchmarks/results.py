@@ -36,6 +36,7 @@ class Results:
     extras: dict[str, Program] = dataclasses.field(default_factory=dict)
     latencies: dict[str, Pair] = dataclasses.field(default_factory=dict)
     failures: dict[str, str] = dataclasses.field(default_factory=dict)
+    peer: str = "XLA:CPU"
 
     def save(self, path: Path) -> None:
         path.parent.mkdir(parents=True, exist_ok=True)
@@ -112,7 +113,7 @@ def target_rows(results: Results) -> list[Row]:
 
 
 def program_rows(results: Results) -> list[Row]:
-    head = ("Program", "jaxe", "XLA:CPU", "Speed-up", "Cold compile", "Warm compile", "Memory")
+    head = ("Program", "jaxe", results.peer, "Speed-up", "Cold compile", "Warm compile", "Memory")
     return [head] + [
         (
             name,
