@@ -3,10 +3,11 @@
 define USAGE
 make demo [TEXT=file]   train a small transformer on the oneapi device
 make test               run the C++ and the Python tests
-make bench              measure speed, compile time and memory beside XLA:CPU
+make bench              measure speed, compile time and memory beside XLA
 make conformance        run JAX's primitive harnesses against XLA:CPU
 make fuzz               run random programs against XLA:CPU
 make lint               check the layout, style and types of all code
+make sycl               build, test and lint the optional package jaxe-sycl (3 GB of Intel's libraries)
 make clean              remove the build and the virtual environment
 
 ARGS="..." goes to the command's program (try ARGS=--help), and PYTHON=... picks the interpreter.
@@ -15,6 +16,8 @@ endef
 VENV := .venv
 BUILD := build/make
 WHEELS := build/wheel
+SYCL_VENV := build/sycl-venv
+SYCL_BUILD := build/sycl
 JOBS ?= $(shell nproc)
 SOURCES := CMakeLists.txt pyproject.toml $(shell find $(wildcard src include python) -name __pycache__ -prune -o -print)
 
@@ -26,7 +29,7 @@ export TEXT PYTHON USAGE
 export JAX_PLATFORMS := oneapi,cpu
 export CMAKE_BUILD_PARALLEL_LEVEL := $(JOBS)
 
-.PHONY: help demo test bench conformance fuzz lint clean cpp-tests
+.PHONY: help demo test bench conformance fuzz lint sycl clean cpp-tests
 .NOTPARALLEL:
 .SILENT:
 
@@ -52,8 +55,13 @@ lint: cpp-tests $(VENV)/.development
 	$(RUN) -m ruff format --check
 	$(RUN) -m ruff check
 	$(RUN) -m mypy
-	find $(wildcard src include tests examples) -regex '.*\.\(h\|c\|cc\)' -exec clang-format --dry-run --Werror {} +
+	find $(wildcard src include tests examples sycl) -regex '.*\.\(h\|c\|cc\)' -exec clang-format --dry-run --Werror {} +
 	$(RUN) -m tools.tidy $(BUILD)
+
+sycl: $(SYCL_VENV)/.jaxe-sycl
+	$(SYCL_VENV)/bin/python -m pytest --quiet sycl/tests $(ARGS)
+	$(SETUP) packages clang-tidy
+	clang-tidy --quiet -p $(SYCL_BUILD) $(SYCL_BUILD)/CMakeFiles/jaxe_sycl.dir/Unity/*.cxx
 
 clean:
 	rm -rf build $(VENV)
@@ -85,3 +93,16 @@ cpp-tests: $(VENV)/.jaxe
 	$(SETUP) packages libgtest-dev libgmock-dev libze-dev intel-opencl-icd pocl-opencl-icd
 	$(SETUP) step "Building the C++ tests" \
 	  sh -c 'cmake -S . -B $(BUILD) -DJAXE_TESTS=ON && cmake --build $(BUILD)'
+
+# An environment of its own, because the package changes what the other tests would run.
+$(SYCL_VENV)/.created: sycl/pyproject.toml
+	$(SETUP) venv $(SYCL_VENV) $<
+	$(SETUP) step "Installing pytest" $(SYCL_VENV)/bin/python -m pip install pytest
+	touch $@
+
+$(SYCL_VENV)/.jaxe-sycl: $(SYCL_VENV)/.created $(VENV)/.jaxe sycl/CMakeLists.txt \
+  $(wildcard sycl/src/* sycl/python/*/*.py)
+	$(SETUP) install $(SYCL_VENV) $(WHEELS)/*.whl
+	$(SETUP) step "Building jaxe-sycl" $(SYCL_VENV)/bin/python -m pip install ./sycl --verbose \
+	  --no-build-isolation --config-settings build-dir=$(abspath $(SYCL_BUILD))
+	touch $@

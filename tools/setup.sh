@@ -4,7 +4,7 @@
 #   setup.sh step TITLE COMMAND...   run a command that way
 #   setup.sh packages NAME...        install the Debian packages that are missing
 #   setup.sh pythons                 list the Pythons at hand that are new enough, oldest first
-#   setup.sh venv FOLDER             make a virtual environment that can build jaxe
+#   setup.sh venv FOLDER [PYPROJECT] make a virtual environment that can build jaxe, or that project
 #   setup.sh install FOLDER WHEEL    install jaxe and its dependencies there
 set -euo pipefail
 
@@ -79,8 +79,8 @@ venv() {
   "$python" -c 'import ensurepip' 2>/dev/null || packages "python$version-venv"
 
   [[ -x $folder/bin/pip ]] || step "Creating $folder with Python $version" "$python" -m venv "$folder"
-  mapfile -t requirements < <("$python" -c 'import tomllib
-print(*tomllib.load(open("pyproject.toml", "rb"))["build-system"]["requires"], sep="\n")')
+  mapfile -t requirements < <("$python" -c 'import sys, tomllib
+print(*tomllib.load(open(sys.argv[1], "rb"))["build-system"]["requires"], sep="\n")' "${2:-pyproject.toml}")
   step "Installing the build tools" "$folder/bin/python" -m pip install "${requirements[@]}"
 }
 

@@ -12,7 +12,7 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
-from jaxe import _jax, _library, _plugin
+from jaxe import _jax, _library, _plugin, _sycl
 
 _PACKAGES = ("jaxe", "jax", "jaxlib", "intel-opencl-rt")
 _VARIABLES = ("JAXE_", "JAX_PLATFORMS", "ONEAPI_DEVICE_SELECTOR", "ZE_", "NEO")
@@ -132,13 +132,57 @@ _CHECKS: dict[str, Callable[[Any, Any], Any]] = {
 }
 
 
-def _fault(check: Callable[[Any, Any], Any], device: Any) -> str | None:
-    matrix = np.random.default_rng(0).random((256, 256), np.float32)
+def _smoothed(x: Any, xp: Any) -> Any:
+    """Each of 512 channels becomes a mix of all, at three neighbouring places."""
+    if xp is jnp:
+        return jax.lax.conv(x[None], jnp.stack([x, x.T, x], axis=2), (1,), "VALID")[0]
+    return x @ x[:, :-2] + x.T @ x[:, 1:-1] + x @ x[:, 2:]
+
+
+# These are large enough for jaxe-sycl at a side of 512.
+_LIBRARY_CHECKS: dict[str, Callable[[Any, Any], Any]] = {
+    "product": lambda x, _: x @ x,
+    "bfloat16 product": _narrow_product,
+    "convolution": _smoothed,
+    "factorisation": lambda x, xp: xp.linalg.cholesky(x + x.T + 512 * xp.eye(512)) + 1,
+    "FFT": lambda x, xp: abs(xp.fft.fft(x)) + 100,
+}
+
+
+def _fault(check: Callable[[Any, Any], Any], device: Any, side: int = 256) -> str | None:
+    matrix = np.random.default_rng(0).random((side, side), np.float32)
     try:
         got = np.asarray(jax.jit(lambda x: check(x, jnp))(jax.device_put(matrix, device)))
     except RuntimeError as error:
         return str(error)
     return None if np.allclose(got, check(matrix, np), rtol=1e-4) else "wrong values"
+
+
+def _calls_library(check: Callable[[Any, Any], Any], device: Any) -> bool:
+    matrix = jax.device_put(np.zeros((512, 512), np.float32), device)
+    return '"jaxe_sycl"' in (
+        jax.jit(lambda x: check(x, jnp)).lower(matrix).compile().as_text() or ""
+    )
+
+
+def _library_test(device: Any) -> bool:
+    if not _sycl.is_installed():
+        _say("jaxe-sycl is not installed: no oneMKL, oneDNN or sycl::queue")
+        return True
+    _, is_on, libraries = device.client.platform_version.partition("libraries for ")
+    if not is_on:
+        _say("jaxe-sycl is installed, but its libraries are off here: see JAXE_LIBRARIES")
+        return True
+    _say(f"jaxe-sycl is on for {libraries}")
+    passed = True
+    for name, check in _LIBRARY_CHECKS.items():
+        fault = _fault(check, device, 512)
+        if fault:
+            _say(f"{name}: FAILED: {fault}. JAXE_LIBRARIES=off avoids the libraries.", 2)
+        else:
+            _say(f"{name}: ok, {'by' if _calls_library(check, device) else 'WITHOUT'} a library", 2)
+        passed &= fault is None
+    return passed
 
 
 def _self_test() -> bool:
@@ -155,7 +199,7 @@ def _self_test() -> bool:
             fault = _fault(check, device)
             _say(f"{name}: FAILED: {fault}" if fault else f"{name}: ok", 2)
             passed &= fault is None
-    return passed
+    return _library_test(devices[0]) and passed
 
 
 def examine() -> bool:

@@ -59,6 +59,8 @@ set_log = _function("set_log", None, Log)
 set_front_end = _function("set_front_end", None, FrontEnd)
 reply = _function("reply", None, c_void_p, c_char_p, c_char_p, c_size_t, holds_lock=True)
 close_gate = _function("close_gate", None)
+set_sycl_package = _function("set_sycl_package", None, c_char_p, c_char_p)
+close_sycl_package = _function("close_sycl_package", None)
 
 broadcast = _fallible("broadcast", c_char_p, POINTER(c_char_p))
 leave_job = _fallible("leave_job")

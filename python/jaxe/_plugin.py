@@ -10,7 +10,7 @@ import site
 import sys
 from pathlib import Path
 
-from jaxe import _dlpack, _ffi, _front_end, _jax, _library, _lowerings, _partitioner
+from jaxe import _dlpack, _ffi, _front_end, _jax, _library, _lowerings, _partitioner, _sycl
 
 logger = logging.getLogger("jaxe")
 
@@ -41,6 +41,7 @@ class _GateCloser:
 
     def __del__(self) -> None:
         _library.close_gate()
+        _library.close_sycl_package()
 
 
 def add_search_prefixes() -> None:
@@ -67,6 +68,7 @@ def initialize() -> None:
     except RuntimeError as error:
         logger.warning("jaxe is off: %s.", error)
         return
+    _sycl.install(is_gpu=is_gpu.value)
     _jax.register_plugin(_library.PATH, _GPU_PRIORITY if is_gpu else _CPU_PRIORITY)
     _jax.allow_compilation_cache()
     _library.set_front_end(_front_end.convert)

@@ -95,6 +95,13 @@ std::optional<DebugModes> parse_debug_modes(std::string_view text) {
   return modes;
 }
 
+std::optional<LibraryUse> parse_library_use(std::string_view text) {
+  if (text == "all") return LibraryUse::kAll;
+  const std::optional<bool> is_on = text == "auto" ? true : parse_switch(text);
+  if (!is_on) return {};
+  return *is_on ? LibraryUse::kAuto : LibraryUse::kOff;
+}
+
 std::string cache_directory() {
   if (const char* chosen = std::getenv("JAXE_CACHE_DIR")) return chosen;
   if (const std::string xdg = variable("XDG_CACHE_HOME"); xdg.starts_with('/')) {
@@ -123,6 +130,7 @@ Settings Settings::from_environment() {
   read("JAXE_TARGET", "one of " + join(gpu_names(), ", "), parse_target, settings.target);
   read("JAXE_DEBUG", "unfused, checked or specialized, with commas between", parse_debug_modes,
        settings.debug);
+  read("JAXE_LIBRARIES", "auto, off or all", parse_library_use, settings.libraries);
   settings.device_selector = variable("ONEAPI_DEVICE_SELECTOR");
   settings.opencl_driver = variable("JAXE_OPENCL_DRIVER");
   settings.mpi_library = variable("JAXE_MPI_LIBRARY");

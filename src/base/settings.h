@@ -13,6 +13,9 @@ struct DebugModes {
   bool specialized = false;
 };
 
+// Which ops go to oneMKL and oneDNN: none, the large ones on a GPU, or all that they can take.
+enum class LibraryUse : uint8_t { kOff, kAuto, kAll };
+
 struct Settings {
   int cpu_devices = 1;
   bool shareable_memory = false;
@@ -23,6 +26,7 @@ struct Settings {
   bool ipc = true;
   std::optional<bool> mpi_is_gpu_aware;  // without it the library is asked
   DebugModes debug;
+  LibraryUse libraries = LibraryUse::kAuto;
   std::string device_selector;  // ONEAPI_DEVICE_SELECTOR
   std::string opencl_driver;    // a library to use in place of those that we would find
   std::string mpi_library;      // likewise

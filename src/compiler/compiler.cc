@@ -102,7 +102,8 @@ class Compilation {
   void make_kernels(passes::Effort effort) {
     passes::prepare_for_fusion(
         *module_, options_.target, effort,
-        [&](std::string_view pass, const hlo::Module& module) { dump_.write(pass, module); });
+        [&](std::string_view pass, const hlo::Module& module) { dump_.write(pass, module); },
+        options_.libraries);
     fusion::fuse(*module_, options_.target);
     module_->remove_dead();
     dump_.write("fuse", *module_);

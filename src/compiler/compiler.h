@@ -9,6 +9,7 @@
 #include <vector>
 
 #include "base/target.h"
+#include "passes/libraries/libraries.h"
 #include "program/program.h"
 
 namespace jaxe::compiler {
@@ -31,6 +32,7 @@ struct Options {
   int64_t replicas = 1;
   int64_t partitions = 1;
   bool has_host_parameters = false;
+  passes::Libraries libraries;
 };
 
 struct Compiled {

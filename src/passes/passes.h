@@ -7,6 +7,7 @@
 
 #include "base/target.h"
 #include "hlo/module.h"
+#include "passes/libraries/libraries.h"
 
 namespace jaxe::passes {
 
@@ -19,7 +20,7 @@ using Observer = std::function<void(std::string_view pass, const hlo::Module&)>;
 // Runs the passes below in their proper order, and shows `observe` the module after each. With the
 // least effort, nothing moves into or out of a loop.
 void prepare_for_fusion(hlo::Module& module, const Target& target, Effort effort,
-                        const Observer& observe);
+                        const Observer& observe, const Libraries& libraries = {});
 
 // Turns into calls the fusions that `is_unfit` picks, and those that hold an op without a kernel.
 void dissolve_fusions(hlo::Module& module,

@@ -9,12 +9,15 @@ constexpr int kMostLoopRounds = 8;
 }  // namespace
 
 void prepare_for_fusion(hlo::Module& module, const Target& target, Effort effort,
-                        const Observer& observe) {
+                        const Observer& observe, const Libraries& libraries) {
   const auto run = [&](std::string_view name, void (*pass)(hlo::Module&)) {
     pass(module);
     observe(name, module);
   };
   run("inline", inline_calls);
+  if (call_libraries(module, target, libraries, Moment::kBeforeExpansion)) {
+    observe("libraries", module);
+  }
   run("expand", expand);
   run("simplify", simplify);
   for (int round = 0; effort == Effort::kFull && round < kMostLoopRounds && simplify_loops(module);
@@ -25,6 +28,9 @@ void prepare_for_fusion(hlo::Module& module, const Target& target, Effort effort
   run("barriers", remove_barriers);
   // A barrier may have stood between a wide constant and the conversion that narrows it.
   if (!target.has_fp64 && find_double_precision(module) != nullptr) run("simplify", simplify);
+  if (call_libraries(module, target, libraries, Moment::kAfterSimplification)) {
+    run("libraries", simplify);
+  }
   run("fills", skip_overwritten_fills);
   check_supported(module, target);
 }

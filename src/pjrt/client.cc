@@ -6,6 +6,7 @@
 #include "base/archive.h"
 #include "cluster/job.h"
 #include "pjrt/api.h"
+#include "pjrt/libraries.h"
 #include "pjrt/objects.h"
 
 namespace jaxe::pjrt {
@@ -264,7 +265,8 @@ Client::Client(std::span<const NamedValue> named_options, const StoreCallbacks& 
       "oneapi jaxe " JAXE_VERSION " (build ", archive::build_identity().substr(0, 12), "), driver ",
       info.driver_version, ", target ", info.target.name, " with ", info.target.compute_units,
       " compute units", settings.debug.unfused ? ", unfused" : "",
-      settings.debug.checked ? ", checked" : "", settings.debug.specialized ? ", specialized" : "");
+      settings.debug.checked ? ", checked" : "", settings.debug.specialized ? ", specialized" : "",
+      describe_libraries(*addressable_devices.front()->runtime, settings));
 }
 
 // A task of one device may be reading the memory of another.

@@ -7,6 +7,7 @@
 #include "base/wire.h"
 #include "compiler/compiler.h"
 #include "pjrt/compile_options.h"
+#include "pjrt/libraries.h"
 #include "pjrt/matrix_check.h"
 #include "pjrt/serialization.h"
 #include "pjrt/transforms.h"
@@ -146,8 +147,8 @@ bool partitioner_calls_python(const Source& source) {
           source.code.find("InspectSharding") != std::string_view::npos);
 }
 
-// The client's version names the build, the target and the debugging modes. Users' transforms and
-// dumps need the compiler to run.
+// The client's version names the build, the target, the libraries and the debugging modes. Users'
+// transforms and dumps need the compiler to run.
 Compiled find_or_compile(const Client& client, const Device& device, const Source& source,
                          const compiler::Options& options) {
   const std::string& root = client.settings.cache_dir;
@@ -196,7 +197,8 @@ std::unique_ptr<LoadedExecutable> compile(const Client& client, std::string_view
                             .dump_dir = client.settings.dump_dir,
                             .transforms = registered_transforms(),
                             .replicas = placement.replicas,
-                            .partitions = placement.partitions});
+                            .partitions = placement.partitions,
+                            .libraries = libraries_for(*device.runtime, client.settings)});
   };
   Compiled compiled = compile_module();
   if (needs_faulty_matrix_units(*compiled.program, *device.runtime)) {

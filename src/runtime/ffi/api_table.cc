@@ -142,11 +142,7 @@ struct Table {
       entry([](RegisterTargetArgs& args) {
         register_target(text_of(args.name), text_of(args.platform), args.bundle);
       }),
-      entry([](CallArgs<void*>& /*the platform's stream*/) {
-        unimplemented(
-            "jaxe has no sycl::queue to give; ask for jaxe::NativeQueue, which "
-            "jaxe/native_queue.h declares");
-      }),
+      entry([](CallArgs<void*>& args) { args.rest = args.call->platform_stream(); }),
       entry([](RegisterTypeArgs& args) {
         *args.id =
             register_type(text_of(args.name), *args.id, args.info ? args.info->deleter : nullptr);

@@ -4,9 +4,11 @@
 #include <cstring>
 #include <random>
 
+#include "jaxe/sycl_package.h"
 #include "program/program.h"
 #include "runtime/feed.h"
 #include "runtime/ffi/invocation.h"
+#include "runtime/sycl/routine.h"
 
 namespace jaxe::runtime::ffi {
 namespace {
@@ -54,6 +56,7 @@ std::map<std::string, Bundle> builtin_targets() {
           {"jaxe.outfeed", {.execute = handler<use_feed<false>, kPlainBytes>}},
           {std::string(program::kFreshSeedTarget),
            {.execute = handler<write_fresh_seed, kNeedsHostMemory>}},
+          {sycl_package::kTarget, sycl::routine_handlers()},
           {"dce_sink", {.execute = handler<do_nothing, kTakesUnpackedElements>}}};
 }
 

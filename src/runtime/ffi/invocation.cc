@@ -4,6 +4,7 @@
 #include <bit>
 
 #include "runtime/ffi/registry.h"
+#include "runtime/sycl/package.h"
 
 namespace jaxe::runtime::ffi {
 namespace {
@@ -93,10 +94,26 @@ void Invocation::call(Stage stage) {
   const Handler handler = handlers[static_cast<int>(stage)];
   if (!handler) return;
   frame_.stage = stage;
-  if (const std::unique_ptr<Error> error{handler(&frame_)}) throw Error(*error);
-  if (const std::unique_ptr<Future> future{std::exchange(frame_.future, nullptr)}) {
-    if (const Outcome& outcome = future->event->wait()) throw Error(*outcome);
+  Outcome failure;
+  if (const std::unique_ptr<Error> error{handler(&frame_)}) {
+    failure = *error;
+  } else if (const std::unique_ptr<Future> future{std::exchange(frame_.future, nullptr)}) {
+    failure = future->event->wait();
   }
+  const Outcome stream_failure = outcome_of([&] { finish_platform_stream(); });
+  sycl_queue_ = nullptr;
+  if (failure || stream_failure) throw Error(failure ? *failure : *stream_failure);
+}
+
+driver::Queue& Invocation::queue() const {
+  if (!run_.queue) fail(ErrorCode::kFailedPrecondition, "the instantiate stage has no stream");
+  return *run_.queue;
+}
+
+void* Invocation::platform_stream() { return sycl_queue_ = sycl::wrap(site_.device, queue()); }
+
+void Invocation::finish_platform_stream() {
+  if (sycl_queue_) sycl::wait(sycl_queue_);
 }
 
 void Invocation::copy_in() {
@@ -194,7 +211,9 @@ void* Invocation::allocate_scratch(int64_t size, int64_t alignment) {
 
 void Invocation::free_scratch(void* data) {
   const std::lock_guard lock(scratch_mutex_);
-  if (run_.queue) run_.queue->finish();  // the handler's work may still be using it
+  // The handler's work may still be using it.
+  finish_platform_stream();
+  if (run_.queue) run_.queue->finish();
   if (scratch_.erase(data) == 0) invalid("the memory to free is not this call's scratch memory");
 }
 

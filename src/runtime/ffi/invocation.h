@@ -45,6 +45,9 @@ class Invocation {
   // For handlers.
   const CallSite& site() const { return site_; }
   int64_t run_id() const { return run_.id; }
+  driver::Queue& queue() const;
+  // A sycl::queue*, whose work is awaited when the handler has returned.
+  void* platform_stream();
   void* user_data(int64_t type_id);
   void set_state(Stage stage, int64_t type_id, void* object);
   void* state(Stage stage, int64_t type_id) const;
@@ -62,6 +65,7 @@ class Invocation {
   const program::Buffer& buffer(size_t index) const;
   bool is_result(size_t index) const { return index >= site_.thunk.operands.size(); }
   void call(Stage stage);
+  void finish_platform_stream();
   void copy_in();
   void copy_out();
 
@@ -73,6 +77,7 @@ class Invocation {
   std::vector<Copy> copies_;
   CallFrame frame_;
   NativeQueue native_queue_{};
+  void* sycl_queue_ = nullptr;
   std::array<State, 3> states_;  // by stage
   std::mutex scratch_mutex_;
   std::map<void*, Block> scratch_;

@@ -27,6 +27,8 @@ TEST(Settings, TakesValuesAsPeopleTypeThem) {
   EXPECT_EQ(settings_with("JAXE_CPU_DEVICES", " 4").cpu_devices, 4);
   EXPECT_EQ(settings_with("JAXE_TARGET", "DG2").target, "dg2");
   EXPECT_TRUE(settings_with("JAXE_SHAREABLE_MEMORY", "True").shareable_memory);
+  EXPECT_EQ(settings_with("JAXE_LIBRARIES", "0").libraries, LibraryUse::kOff);
+  EXPECT_EQ(settings_with("JAXE_LIBRARIES", "All").libraries, LibraryUse::kAll);
   const DebugModes modes = settings_with("JAXE_DEBUG", "checked, Unfused").debug;
   EXPECT_TRUE(modes.checked && modes.unfused);
   EXPECT_FALSE(settings_with("JAXE_DEBUG", "checked").debug.unfused);
@@ -35,11 +37,10 @@ TEST(Settings, TakesValuesAsPeopleTypeThem) {
 
 TEST(Settings, NamesABadValue) {
   const std::pair<const char*, const char*> cases[] = {
-      {"JAXE_MEMORY_LIMIT", "-1"},   {"JAXE_MEMORY_LIMIT", "8X"},
-      {"JAXE_MEMORY_LIMIT", "nan"},  {"JAXE_MEMORY_LIMIT", "1e30"},
-      {"JAXE_CPU_DEVICES", "0"},     {"JAXE_CPU_DEVICES", "2.5"},
-      {"JAXE_TARGET", "h100"},       {"JAXE_SHAREABLE_MEMORY", "2"},
-      {"JAXE_DEBUG", "checked,fast"}};
+      {"JAXE_MEMORY_LIMIT", "-1"},   {"JAXE_MEMORY_LIMIT", "8X"},    {"JAXE_MEMORY_LIMIT", "nan"},
+      {"JAXE_MEMORY_LIMIT", "1e30"}, {"JAXE_CPU_DEVICES", "0"},      {"JAXE_CPU_DEVICES", "2.5"},
+      {"JAXE_TARGET", "h100"},       {"JAXE_SHAREABLE_MEMORY", "2"}, {"JAXE_DEBUG", "checked,fast"},
+      {"JAXE_LIBRARIES", "mkl"}};
   for (const auto& [name, value] : cases) {
     try {
       settings_with(name, value);

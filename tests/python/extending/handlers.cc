@@ -217,3 +217,8 @@ extern "C" XLA_FFI_Error* from_the_future(XLA_FFI_CallFrame* frame) {
 extern "C" bool emplace_scale(jaxe::ExecutionContext* context, float factor) {
   return context->emplace<Scale>(factor).ok();
 }
+
+XLA_FFI_DEFINE_HANDLER_SYMBOL(
+    wants_stream,
+    [](void* /*stream*/, ffi::Result<Integers> /*unused*/) { return ffi::Error::Success(); },
+    ffi::Ffi::Bind().Ctx<ffi::PlatformStream<void*>>().Ret<Integers>());

@@ -7,6 +7,7 @@ import ml_dtypes
 import numpy as np
 import pytest
 
+from jaxe import _sycl
 from tests.python.processes import HIDDEN_MEMORY
 
 INTEGER = jax.ShapeDtypeStruct((), jnp.int32)
@@ -167,3 +168,9 @@ def test_jaxlibs_lapack_handlers_run():
     symmetric = matrices @ matrices.transpose(0, 2, 1)
     values, vectors = jnp.linalg.eigh(symmetric)
     np.testing.assert_allclose(symmetric @ vectors, vectors * values[:, None, :], atol=1e-3)
+
+
+@pytest.mark.skipif(_sycl.is_installed(), reason="sycl/tests has the case with the package")
+def test_the_platform_stream_names_the_package_that_it_needs(handlers):
+    with pytest.raises(jax.errors.JaxRuntimeError, match="jaxe-sycl, which is not installed"):
+        handlers.call("wants_stream", INTEGER)().block_until_ready()

@@ -1,0 +1,72 @@
+#include "pjrt/libraries.h"
+
+#include <mutex>
+#include <set>
+
+#include "base/log.h"
+#include "compiler/call_attributes.h"
+#include "runtime/sycl/package.h"
+#include "runtime/sycl/routine.h"
+
+namespace jaxe::pjrt {
+namespace {
+
+bool uses_libraries(const runtime::Device& device, const Settings& settings) {
+  if (settings.libraries == LibraryUse::kAll) return true;
+  return settings.libraries == LibraryUse::kAuto && is_gpu(device.info().target) &&
+         device.info().vendor.starts_with("Intel") && !runtime::sycl::package_versions().empty();
+}
+
+void warn_once(const std::string& line) {
+  static std::mutex mutex;
+  static auto* const said = new std::set<std::string>;
+  if (const std::lock_guard lock(mutex); !said->insert(line).second) return;
+  log_line(LogLevel::kWarning, line);
+}
+
+// Where the user has insisted on the libraries, a package that does not work is an error.
+bool package_works(runtime::Device& device, bool is_required) {
+  const runtime::Outcome failure = runtime::outcome_of([&] {
+    device.with_queue([&](driver::Queue& queue) { runtime::sycl::wrap(device, queue); });
+  });
+  if (!failure) return true;
+  if (is_required) fail(failure->code(), "JAXE_LIBRARIES=all: ", failure->what());
+  warn_once(concat("jaxe uses its own kernels in place of oneMKL and oneDNN: ", failure->what()));
+  return false;
+}
+
+bool can_plan(runtime::Device& device, const hlo::Instruction& call) {
+  const runtime::Outcome refusal = runtime::outcome_of([&] {
+    program::CustomCallThunk thunk{
+        .attributes = compiler::parse_call_attributes(call.attributes.backend_config)};
+    for (const hlo::Instruction* operand : call.operands()) {
+      thunk.operands.push_back({operand->shape});
+    }
+    for (const Shape& result : call.shape.leaves()) thunk.results.push_back({result});
+    const runtime::sycl::Routine routine(device, thunk);
+  });
+  if (refusal) {
+    log_line(LogLevel::kInfo, concat("jaxe: a library declined ", describe(call), " with ",
+                                     call.attributes.backend_config, ": ", refusal->what()));
+  }
+  return !refusal;
+}
+
+}  // namespace
+
+passes::Libraries libraries_for(runtime::Device& device, const Settings& settings) {
+  if (!uses_libraries(device, settings)) return {};
+  const bool takes_all = settings.libraries == LibraryUse::kAll;
+  return {[&device, takes_all](const hlo::Instruction& call) {
+            return package_works(device, takes_all) && can_plan(device, call);
+          },
+          takes_all};
+}
+
+std::string describe_libraries(const runtime::Device& device, const Settings& settings) {
+  if (!uses_libraries(device, settings)) return "";
+  return concat(", libraries for ", settings.libraries == LibraryUse::kAll ? "all" : "large",
+                " ops (", runtime::sycl::package_versions(), ")");
+}
+
+}  // namespace jaxe::pjrt

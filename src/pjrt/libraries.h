@@ -1,0 +1,16 @@
+// Lends the compiler the routines of jaxe-sycl, where that is installed and JAXE_LIBRARIES allows.
+#pragma once
+
+#include <string>
+
+#include "passes/libraries/libraries.h"
+#include "runtime/device.h"
+
+namespace jaxe::pjrt {
+
+passes::Libraries libraries_for(runtime::Device& device, const Settings& settings);
+
+// For a client's version, which caches key on. Empty if programs will call no library.
+std::string describe_libraries(const runtime::Device& device, const Settings& settings);
+
+}  // namespace jaxe::pjrt

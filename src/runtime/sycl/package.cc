@@ -1,0 +1,101 @@
+#include "runtime/sycl/package.h"
+
+#include <atomic>
+#include <mutex>
+
+#include "base/error.h"
+#include "driver/library.h"
+
+namespace jaxe::runtime::sycl {
+namespace {
+
+using sycl_package::Entries;
+
+struct Package {
+  std::mutex mutex;
+  std::string library;
+  std::string versions;
+  const Entries* entries = nullptr;
+  std::atomic<bool> is_closed = false;
+  std::atomic<int> calls = 0;
+};
+
+// Never destroyed, because executables may outlive static destructors.
+Package& package() {
+  static auto* const state = new Package;
+  return *state;
+}
+
+const Entries& load() {
+  const std::lock_guard lock(package().mutex);
+  if (package().entries) return *package().entries;
+  if (package().library.empty()) {
+    fail(ErrorCode::kFailedPrecondition,
+         "SYCL queues, oneMKL and oneDNN come with the package jaxe-sycl, which is not installed");
+  }
+  const Entries* (*find_entries)() = nullptr;
+  const Outcome failure = outcome_of(
+      [&] { driver::Library(package().library).bind(find_entries, sycl_package::kEntriesSymbol); });
+  if (failure) fail(ErrorCode::kFailedPrecondition, "jaxe-sycl does not load: ", failure->what());
+  if (find_entries()->version != sycl_package::kVersion) {
+    fail(ErrorCode::kFailedPrecondition,
+         "jaxe-sycl was built for another version of jaxe: install both from one source");
+  }
+  return *(package().entries = find_entries());
+}
+
+}  // namespace
+
+void set_package(std::string library, std::string versions) {
+  const std::lock_guard lock(package().mutex);
+  package().library = std::move(library);
+  package().versions = std::move(versions);
+}
+
+std::string package_versions() {
+  const std::lock_guard lock(package().mutex);
+  return package().versions;
+}
+
+void close_package() {
+  if (driver::is_forked_child()) return;
+  package().is_closed = true;
+  while (const int count = package().calls) package().calls.wait(count);
+}
+
+void call_package(const std::function<sycl_package::Message(const Entries&)>& call) {
+  ++package().calls;
+  const Outcome outcome = outcome_of([&] {
+    if (package().is_closed) fail(ErrorCode::kCancelled, "the process is exiting");
+    const Entries& entries = load();
+    if (driver::is_forked_child()) {
+      fail(ErrorCode::kFailedPrecondition, "jaxe-sycl cannot be used after fork()");
+    }
+    if (const char* message = call(entries)) fail(ErrorCode::kInternal, "jaxe-sycl: ", message);
+  });
+  if (--package().calls == 0) package().calls.notify_all();
+  if (outcome) throw Error(*outcome);
+}
+
+void* wrap(Device& device, driver::Queue& queue) {
+  void* wrapped = nullptr;
+  call_package([&](const Entries& entries) {
+    const driver::DeviceInfo& info = device.info();
+    if (!info.vendor.starts_with("Intel")) {
+      unimplemented("jaxe-sycl serves Intel's drivers only, and not ", info.name);
+    }
+    const driver::NativeDevice native = device.driver().native();
+    const auto api = info.backend == driver::Backend::kOpenCl ? NativeQueue::Api::kOpenCl
+                                                              : NativeQueue::Api::kLevelZero;
+    const sycl_package::Handles handles{
+        {api, queue.native_handle()}, native.device, native.context};
+    return entries.wrap(&handles, &wrapped);
+  });
+  return wrapped;
+}
+
+void wait(void* sycl_queue) {
+  call_package([&](const Entries& entries) { return entries.wait(sycl_queue); });
+}
+
+}  // namespace jaxe::runtime::sycl
