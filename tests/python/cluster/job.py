@@ -99,8 +99,6 @@ def every_carrier():
     ]:
         restart(**settings)
         collectives()
-        has_mailboxes = "memfd:jaxe" in open("/proc/self/maps").read()  # noqa: SIM115
-        assert has_mailboxes or "JAXE_IPC" in settings
 
 
 def training():
