@@ -4,6 +4,8 @@ define USAGE
 make demo [TEXT=file]   train a small transformer on the oneapi device
 make test               run the C++ and the Python tests
 make bench              measure speed, compile time and memory beside XLA
+make bench              measure speed, compile time and memory beside XLA:CPU
+make ecosystem          run Flax, Diffrax, NumPyro and MJX beside XLA:CPU
 make conformance        run JAX's primitive harnesses against XLA:CPU
 make fuzz               run random programs against XLA:CPU
 make lint               check the layout, style and types of all code
@@ -29,7 +31,7 @@ export TEXT PYTHON USAGE
 export JAX_PLATFORMS := oneapi,cpu
 export CMAKE_BUILD_PARALLEL_LEVEL := $(JOBS)
 
-.PHONY: help demo test bench conformance fuzz lint sycl clean cpp-tests
+.PHONY: help demo test bench ecosystem conformance fuzz lint sycl clean cpp-tests
 .NOTPARALLEL:
 .SILENT:
 
@@ -47,6 +49,10 @@ bench: $(VENV)/.jaxe
 	$(RUN) -m benchmarks.report $(ARGS)
 	$(if $(filter-out --publish,$(ARGS)),,$(RUN) -m benchmarks.all_reduce)
 	$(if $(filter-out --publish,$(ARGS)),,$(RUN) -m benchmarks.all_reduce_processes)
+
+ecosystem: $(VENV)/.jaxe
+	$(SETUP) step "Installing the libraries" $(RUN) -m pip install -r examples/ecosystem/requirements.txt
+	$(RUN) -m benchmarks.ecosystem $(ARGS)
 
 conformance fuzz: $(VENV)/.jaxe $(VENV)/.development
 	$(RUN) -m tools.$@ $(ARGS)

@@ -5,6 +5,7 @@ import zlib
 import jax
 import jax.numpy as jnp
 import numpy as np
+import pytest
 
 from tools.compare import EQUAL, Tolerance, difference, to_host
 
@@ -64,7 +65,12 @@ def run(fn, *args, platform=None, **jit_options):
     dtypes = {np.asarray(leaf).dtype.name for leaf in jax.tree.leaves(args)}
     needs_x64 = bool(dtypes & {"int64", "uint64", "float64", "complex128"})
     with jax.enable_x64(needs_x64), jax.default_device(device):
-        results = jax.jit(fn, **jit_options)(*jax.tree.map(jnp.array, args))
+        try:
+            results = jax.jit(fn, **jit_options)(*jax.tree.map(jnp.array, args))
+        except jax.errors.JaxRuntimeError as error:
+            if needs_x64 and "has no fp64" in str(error):
+                pytest.skip("the device refuses float64, which it lacks")
+            raise
         assert all(leaf.devices() == {device} for leaf in jax.tree.leaves(results))
         return to_host(results)
 
