@@ -33,11 +33,18 @@ def main(arguments: list[str]) -> int:
     parser.add_argument("--seed", type=int, default=0, help="of the first program")
     parser.add_argument("--count", type=int, default=100)
     parser.add_argument("--shrink", type=int, default=5, help="how many failures to shrink")
+    parser.add_argument("--devices", type=int, default=1, help="to split each program over")
     options = parser.parse_args(arguments)
-    journal = campaign.journal_under_test(options, options.state, "programs")
+    journal = campaign.journal_under_test(
+        options, options.state, "programs" + f"-{options.devices}" * (options.devices > 1)
+    )
     shrunk: list[str] = []
 
-    with campaign.jax_worker(options.platform, options.timeout, JAX_ENABLE_X64="0") as worker:
+    settings = dict.fromkeys(["JAXE_CPU_DEVICES", "JAX_NUM_CPU_DEVICES"], str(options.devices))
+
+    with campaign.jax_worker(
+        options.platform, options.timeout, JAX_ENABLE_X64="0", **settings
+    ) as worker:
 
         def run(seed: str) -> Outcome:
             program = worker.call(generate, int(seed))

@@ -21,7 +21,26 @@ def data(seed, shape, dtype):
 """
 
 RUNNER = """\
+def split(values, mesh):
+    def split_one(position, x):
+        rng, dims = np.random.default_rng([position, *x.shape]), [()] * x.ndim
+        for name in rng.permutation(mesh.axis_names) if x.ndim else ():
+            dims[rng.integers(x.ndim)] += (str(name),)
+        return lax.with_sharding_constraint(x, jax.NamedSharding(mesh, jax.P(*dims)))
+
+    return [split_one(*each) for each in enumerate(values)]
+
+
+def run_split(devices):
+    grid = np.reshape(devices, (1 if len(devices) % 2 else 2, -1))
+    mesh = jax.sharding.Mesh(grid, ("a", "b"))
+    results = jax.jit(lambda args: split(program(*split(args, mesh)), mesh))(INPUTS)
+    return [np.array(x) for x in results]
+
+
 def run(platform):
+    if jax.device_count("cpu") > 1:
+        return run_split(jax.devices(platform))
     with jax.default_device(jax.devices(platform)[0]):
         args = [jnp.array(x) for x in INPUTS]
         results = jax.jit(program, donate_argnums=DONATED)(*args)
