@@ -6,7 +6,7 @@ import inspect
 import logging
 import sys
 import types
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -105,6 +105,9 @@ def register_plugin(library_path: str, priority: int) -> None:
     )
     if PLATFORM not in mlir._platforms_with_donation:
         mlir._platforms_with_donation.append(PLATFORM)
+    for early in _early_transforms():
+        if early["platforms_list"] == ["cpu", "tpu"]:  # what "all platforms" was without plugins
+            early["platforms_list"].append(PLATFORM)
 
 
 def add_cluster(methods: type) -> None:
@@ -313,25 +316,42 @@ def stablehlo_to_hlo(code: bytes) -> bytes:
     return computation.as_serialized_hlo_module_proto()
 
 
+def _may_have_early_transforms() -> bool:
+    """Newer versions of JAX load their plugins before they register a user's transform."""
+    return "jax._src.xla_transform" in sys.modules and version.__version_info__ < (0, 11)
+
+
+def _early_transforms() -> list[Mapping[str, Any]]:
+    """Those that were registered before we were loaded. One for the CPU alone leaves no trace."""
+    hooks = xla_bridge._backend_initialization_hooks if _may_have_early_transforms() else []
+    return [
+        inspect.getclosurevars(hook).nonlocals
+        for hook in hooks
+        if getattr(hook, "__module__", None) == "jax._src.xla_transform"
+    ]
+
+
 def register_first_cpu_transform(name: str, transform: Callable[[bytes], None]) -> bool:
     """Returns whether it is sure to run before all of the user's."""
     _xla.register_xla_transform(name, _PRE_SCHEDULER, transform)
-    # Newer versions of JAX load their plugins before they register any.
-    if "jax._src.xla_transform" not in sys.modules or version.__version_info__ >= (0, 11):
-        return True
-    # Those that are also for other platforms have left a trace, and can be moved behind it.
-    for hook in xla_bridge._backend_initialization_hooks:
-        if getattr(hook, "__module__", None) == "jax._src.xla_transform":
-            known = inspect.getclosurevars(hook).nonlocals
-            key = known["name"], known["stage_int"]
-            if "cpu" in known["platforms_list"] and _xla.clear_xla_transform(*key):
-                _xla.register_xla_transform(*key, known["callback"])
-    return False
+    for early in _early_transforms():
+        key = early["name"], early["stage_int"]
+        if "cpu" in early["platforms_list"] and _xla.clear_xla_transform(*key):
+            _xla.register_xla_transform(*key, early["callback"])
+    return not _may_have_early_transforms()
 
 
 @functools.cache
 def _private_cpu_client() -> Any:
     return jaxlib.get_tfrt_cpu_client(asynchronous=False, num_devices=1)
+
+
+def options_for_two_partitions() -> bytes:
+    options = xla_client.CompileOptions()
+    options.num_partitions = 2
+    options.executable_build_options.use_spmd_partitioning = True
+    options.executable_build_options.use_shardy_partitioner = True
+    return options.SerializeAsString()
 
 
 def compile_on_cpu(module: Any, options_proto: bytes, **debug_options: Any) -> None:
@@ -347,9 +367,13 @@ def compile_on_cpu(module: Any, options_proto: bytes, **debug_options: Any) -> N
 
 
 @contextlib.contextmanager
-def parsed_module(code: bytes) -> Iterator[Any]:
+def parsed_module(code: bytes | str) -> Iterator[Any]:
+    """Of a portable artifact, or of text."""
     with mlir.make_ir_context() as context:
-        yield jaxlib.mlir.deserialize_portable_artifact(code, context)
+        if isinstance(code, str):
+            yield ir.Module.parse(code)
+        else:
+            yield jaxlib.mlir.deserialize_portable_artifact(code, context)
 
 
 def for_each_custom_call(module: Any, target: str, visit: Callable[[Any], None]) -> None:

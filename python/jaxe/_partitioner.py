@@ -4,17 +4,20 @@ jaxlib offers it only as a part of XLA:CPU's compiler. So that compiler is start
 passes turned off, and a transform takes the partitioned module from it and stops it there.
 """
 
+import contextlib
 import functools
 import itertools
+import re
 import tempfile
 from pathlib import Path
 from typing import Any
 
+import jax
+
 from jaxe import _jax
 
 _TRANSFORMS_PASS = "apply-xla-transforms"
-# A jaxlib ignores the names that it does not know.
-_PASSES = (
+_WANTED_PASSES = {
     "async-collective-custom-call-rewriter",
     "async-collective-replacer",
     "flatten-call-graph",
@@ -28,9 +31,7 @@ _PASSES = (
     "cse",
     "dce",
     "tuple-simplifier",
-    _TRANSFORMS_PASS,
-    f"{_TRANSFORMS_PASS}-0",
-)
+}
 # A module's name is all by which the transform can tell it from the user's programs for the CPU.
 _MARK = "jaxe_partitioning_"
 _PLACEMENT = "annotate_device_placement"
@@ -83,17 +84,37 @@ def _rename_placement(call: Any) -> None:
 
 def _run_passes(module: Any, mark: str, options: bytes, **debug_options: Any) -> bytes:
     try:
-        _jax.compile_on_cpu(
-            module, options, xla_enable_hlo_passes_only=",".join(_PASSES), **debug_options
-        )
+        _jax.compile_on_cpu(module, options, **debug_options)
     except RuntimeError:
         if mark.encode() not in _taken:
             raise
-        return _taken.pop(mark.encode())
-    raise NotImplementedError("jaxe cannot borrow the partitioner of this version of jaxlib")
+    return _taken.pop(mark.encode())
 
 
-def _run_passes_and_read_dump(module: Any, mark: str, options: bytes) -> bytes:
+@functools.cache
+def _unwanted_passes() -> str:
+    """This jaxlib's other passes, from the names of the dumps of an empty program.
+
+    The wanted ones cannot be listed instead: some versions number each run of the transforms.
+    """
+    mark = f"{_MARK}{next(_serial_numbers)}"
+    text = f"module @{mark} {{ func.func @main() {{ return }} }}"
+    with tempfile.TemporaryDirectory(prefix="jaxe-") as folder, _jax.parsed_module(text) as module:
+        with contextlib.suppress(jax.errors.JaxRuntimeError):  # a user's transform may refuse it
+            options = _jax.options_for_two_partitions()
+            _run_passes(module, mark, options, xla_dump_to=folder, xla_dump_hlo_pass_re=".+")
+        files = " ".join(path.name for path in Path(folder).iterdir())
+    names = set(re.findall(r"\.before_([^.]+)\.txt", files))
+    transforms = {name for name in names if name.startswith(_TRANSFORMS_PASS)}
+    if not transforms or "spmd-partitioning" not in names:
+        raise NotImplementedError("jaxe cannot borrow the partitioner of this version of jaxlib")
+    names -= _WANTED_PASSES | transforms
+    return ",".join(names | {name.replace("_", " ") for name in names})  # file names have no spaces
+
+
+def _run_passes_and_read_dump(
+    module: Any, mark: str, options: bytes, **debug_options: Any
+) -> bytes:
     """For when a user's transform for the CPU may change the module before ours sees it."""
     with tempfile.TemporaryDirectory(prefix="jaxe-") as folder:
         failure = None
@@ -105,6 +126,7 @@ def _run_passes_and_read_dump(module: Any, mark: str, options: bytes) -> bytes:
                 xla_dump_to=folder,
                 xla_dump_hlo_as_proto=True,
                 xla_dump_hlo_pass_re=_TRANSFORMS_PASS,
+                **debug_options,
             )
         except RuntimeError as error:
             failure = error
@@ -122,4 +144,6 @@ def partition(code: bytes, options: bytes) -> bytes:
         if _PLACEMENT.encode() in code:
             _jax.for_each_custom_call(module, _PLACEMENT, _rename_placement)
         run = _run_passes if install() else _run_passes_and_read_dump
-        return _renamed(run(module, mark, options), name.encode())
+        return _renamed(
+            run(module, mark, options, xla_disable_hlo_passes=_unwanted_passes()), name.encode()
+        )

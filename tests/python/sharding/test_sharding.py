@@ -20,6 +20,17 @@ def test_collectives_work_where_no_device_can_touch_the_memory_of_another():
     run_python("-m", "pytest", "-q", cases, "-m", "sample", JAXE_TARGET="dg2", **FOUR_DEVICES)
 
 
+def test_a_process_may_end_in_the_middle_of_collectives():
+    script = """
+        def forever(x):
+            return jax.lax.while_loop(lambda x: x < 1, lambda x: jax.lax.psum(x, "i") * 0, x)
+
+        running = jax.pmap(forever, "i")(np.zeros(4))
+        assert not running.is_ready()
+    """
+    run_script(script, **FOUR_DEVICES)
+
+
 def test_passes_that_are_registered_before_the_plugin_starts_apply_once():
     script = """
         from jax.extend import xla
@@ -37,7 +48,7 @@ def test_passes_that_are_registered_before_the_plugin_starts_apply_once():
             return transform
 
         register = xla.register_hlo_module_transformation
-        register(renaming({"cosine": "negate", "sine": "cosine"}), name="both", platforms=["cpu", "oneapi"])
+        register(renaming({"cosine": "negate", "sine": "cosine"}), name="everywhere")
         register(renaming({"exponential": "abs"}), name="not_for_us", platforms="cpu")
         x = np.arange(8, dtype=np.float32)
         sharded = jax.device_put(x, jax.NamedSharding(jax.make_mesh((4,), ("i",)), jax.P("i")))
