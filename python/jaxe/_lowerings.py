@@ -16,12 +16,22 @@ _SMALL_MATRIX = 16
 
 
 def _is_small(*operands: Any, **_: Any) -> bool:
-    """False for the types that LAPACK refuses, so that they are refused at every size."""
+    """False for the types that LAPACK refuses, so that they are refused at every size.
+
+    Also for arrays that the partitioner has yet to split: only LAPACK's rules tell it how.
+    """
+    if any(each.sharding.mesh.auto_axes or each.sharding.mesh.explicit_axes for each in operands):
+        return False
     matrix = operands[0]
     extents = [extent for operand in operands for extent in operand.shape]
     if matrix.dtype.itemsize < 4 or not all(isinstance(n, int) and n > 0 for n in extents):
         return False
     return max(matrix.shape[-2:]) <= _SMALL_MATRIX
+
+
+def _is_small_and_on_no_mesh(matrix: Any, **_: Any) -> bool:
+    """The loop of JAX's generic LU does not pass shard_map's check of types."""
+    return _is_small(matrix) and matrix.sharding.mesh.empty
 
 
 def _wants_jacobi(matrix: Any, *, algorithm: Any, subset_by_index: Any, **_: Any) -> bool:
@@ -84,8 +94,9 @@ def _logistic(x: Array) -> Array:
 
 
 def install() -> None:
-    for name in ("cholesky", "geqrf", "householder_product", "lu", "triangular_solve"):
+    for name in ("cholesky", "geqrf", "householder_product", "triangular_solve"):
         _jax.lower_generically_if(_is_small, name)
+    _jax.lower_generically_if(_is_small_and_on_no_mesh, "lu")
     _jax.lower_eigh_by_jacobi_if(_wants_jacobi)
     for primitive, function in {
         lax.asin_p: _asin,

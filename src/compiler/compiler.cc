@@ -74,6 +74,7 @@ class Compilation {
     expand_collectives();
     passes::make_offloads_explicit(*module_, options_.has_host_parameters);
     make_kernels(passes::Effort::kFull);
+    if (grid_.size() > 1) passes::merge_all_reduces(*module_, grid_);
     repeat_fills(*module_);
     apply_transforms(Stage::kBeforeScheduling);
     ModuleDataflow flows = order();

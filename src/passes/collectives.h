@@ -9,7 +9,11 @@ namespace jaxe::passes {
 // collectives split and join arrays into contiguous runs of bytes. The result is still XLA's HLO.
 void expand_collectives(hlo::Module& module, const hlo::DeviceGrid& grid);
 
-// After that, rewrites all-reduce and reduce-scatter as collectives that only move bytes, and
+// Makes one all-reduce of small ones that do not depend on each other. For a module with no
+// schedule.
+void merge_all_reduces(hlo::Module& module, const hlo::DeviceGrid& grid);
+
+// After those, rewrites all-reduce and reduce-scatter as collectives that only move bytes, and
 // ordinary ops for the combiner. Returns whether there were any.
 //
 // The result is for jaxe alone: an all-to-all may send fewer bytes than it has room to receive, and

@@ -15,6 +15,11 @@ void require(bool condition, const Instruction& collective) {
   }
 }
 
+bool has_chosen_root(const Instruction& collective) {
+  return collective.opcode == Opcode::kCollectiveBroadcast &&
+         collective.operands().size() == collective.shape.leaves().size() + 1;
+}
+
 void check_ragged(const Instruction& collective, int64_t members) {
   const Shape& input = collective.operand(0)->shape;
   const Shape& sizes = collective.operand(3)->shape;
@@ -34,7 +39,7 @@ void check_shapes(const Instruction& collective, const std::vector<Dims>& groups
   require(opcode == kAllReduce || std::ranges::all_of(groups, is_as_large), collective);
   if (opcode == kRaggedAllToAll) return check_ragged(collective, members);
   const std::vector<Shape> results = collective.shape.leaves();
-  if (collective.operands().size() != results.size() ||
+  if ((collective.operands().size() != results.size() && !has_chosen_root(collective)) ||
       (opcode == kCollectiveReduce && members > 1)) {
     unimplemented("jaxe does not support this form of ", describe(collective));
   }
@@ -127,6 +132,25 @@ Value lead_with_shares(Instruction& collective, int64_t members) {
   return assemble(&collective, collective.shape, values);
 }
 
+// The last operand says, for each of the others, which member of the group is its source.
+Value broadcast_from_chosen_members(Instruction& collective, const std::vector<Dims>& groups) {
+  const std::vector<Shape> shapes = collective.shape.leaves();
+  const Value roots = operand_of(collective, shapes.size());
+  require(is_integer(roots.dtype()) && roots.dims() == Dims{std::ssize(shapes)}, collective);
+  hlo::Attributes attributes = hlo::among_devices(groups);
+  attributes.dimensions = {0};
+  Values results = operands_of(collective, 0, shapes.size());
+  for (int64_t i = 0; i < std::ssize(shapes); ++i) {
+    const Dims& dims = shapes[i].dims;
+    const Value all =
+        build(&collective, Opcode::kAllGather, {reshape(results[i], joined({1}, dims))}, attributes,
+              Shape::array(shapes[i].dtype, joined({std::ssize(groups.front())}, dims)));
+    const Value root = reshape(slice_in_dim(roots, 0, i, i + 1), {});
+    results[i] = reshape(dynamic_slice_in_dim(all, 0, root, 1), dims);
+  }
+  return assemble(&collective, collective.shape, results);
+}
+
 Value expand_collective(Instruction& collective, const hlo::DeviceGrid& grid) {
   using enum Opcode;
   const Opcode opcode = collective.opcode;
@@ -143,11 +167,12 @@ Value expand_collective(Instruction& collective, const hlo::DeviceGrid& grid) {
     return stays ? expand_ragged_all_to_all(collective) : widen_runs(collective);
   }
   if (stays || groups.empty()) {
-    Values results = operands_of(collective);
+    Values results = operands_of(collective, 0, collective.shape.leaves().size());
     // A device that nobody sends to receives zeros.
     for (Value& result : results) result = stays ? result : filled_like(result, 0);
     return assemble(&collective, collective.shape, results);
   }
+  if (has_chosen_root(collective)) return broadcast_from_chosen_members(collective, groups);
   if (collective.attributes.dimensions.empty()) return {};
   return lead_with_shares(collective, std::ssize(groups.front()));
 }

@@ -37,6 +37,18 @@ def test_all_reduce_within_groups_of_any_sizes():
     assert_array_equal(uneven, [x[2] if i == 2 else x.sum(0) - x[2] for i in range(4)])
 
 
+def test_small_independent_all_reduces_become_one():
+    def fn(x, y):
+        first, second = lax.psum(x, "i"), lax.psum(y * 2, "i")
+        return lax.psum(first * x, "i"), second, lax.pmax(x, "i")
+
+    x, y = whole(4, 3), whole(4, 7001)
+    compiled = on_each(fn).lower(x, y).compile()
+    assert compiled.as_text().count(" all-reduce(") == 3
+    for got, want in zip(compiled(x, y), [x.sum(0) ** 2, y.sum(0) * 2, x.max(0)], strict=True):
+        assert_array_equal(got, [want] * 4)
+
+
 def test_a_sum_of_narrow_floats_is_rounded_once():
     x = np.array([256, 1, 1, 0], jnp.bfloat16)
     assert total(x).tolist() == [258] * 4
@@ -88,6 +100,14 @@ def test_permute_and_broadcast():
     assert_array_equal(broadcast, x[[2] * 4])
 
 
+@pytest.mark.skipif(jax.__version_info__ < (0, 12), reason="older JAX takes only a constant source")
+def test_broadcast_from_a_source_that_is_computed():
+    x = distinct(4, 5)
+    assert_array_equal(
+        on_each(lambda x, at: lax.pbroadcast(x, "i", at))(x, np.full(4, 3)), x[[3] * 4]
+    )
+
+
 @pytest.mark.sample
 def test_ragged_all_to_all():
     sizes = np.array([[1, 0, 2, 1], [0, 0, 0, 3], [2, 2, 1, 0], [1, 1, 1, 1]], np.int32)
@@ -124,6 +144,17 @@ def test_replicas_with_a_combiner_of_their_own():
     results, ids = executable.execute_sharded([rows]).disassemble_into_single_device_arrays()
     assert_array_equal(results, [(x + 1).prod(0) - 1] * 4)
     assert [int(each) for each in ids] == [0, 1, 2, 3]
+
+
+def test_the_timeline_shows_the_collective_on_each_device(tmp_path):
+    with jax.profiler.trace(tmp_path):
+        total(whole(4, 3, 5)).block_until_ready()
+    (path,) = tmp_path.rglob("*.xplane.pb")
+    planes = {plane.name: plane for plane in jax.profiler.ProfileData.from_file(str(path)).planes}
+    for device in range(4):
+        events = [event for line in planes[f"/device:GPU:{device}"].lines for event in line.events]
+        (exchange,) = [e for e in events if dict(e.stats).get("kernel") == "all-gather"]
+        assert "psum" in exchange.name
 
 
 def test_collectives_in_loops():

@@ -71,6 +71,21 @@ def test_explicit_meshes_constraints_and_resharding():
     assert_array_equal(moved, X + 1)
 
 
+@pytest.mark.parametrize("axis_type", [AxisType.Auto, AxisType.Explicit])
+def test_a_batch_of_small_matrices_stays_split(axis_type):
+    mesh, a = mesh_of(axis_types=(axis_type,)), whole(8, 3, 3) + 20 * np.eye(3, dtype=np.float32)
+    with jax.set_mesh(mesh):
+        _, logs = jnp.linalg.slogdet(placed(a, P("i"), mesh))
+    np.testing.assert_allclose(logs, np.linalg.slogdet(a)[1], rtol=1e-6)
+    assert logs.addressable_data(0).shape == (2,)
+
+
+def test_small_matrices_inside_shard_map():
+    a = whole(4, 3, 3) + 20 * np.eye(3, dtype=np.float32)
+    invert = jax.shard_map(jnp.linalg.inv, mesh=mesh_of(), in_specs=P("i"), out_specs=P("i"))
+    np.testing.assert_allclose(jax.jit(invert)(a), np.linalg.inv(a), atol=1e-7)
+
+
 def test_pmap_and_donation():
     x = jax.pmap(lambda x: x + 1)(X[:4])
     centred = jax.pmap(lambda x: x - lax.pmean(x, "i"), "i", donate_argnums=0)(x)
