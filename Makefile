@@ -66,8 +66,8 @@ lint: cpp-tests $(VENV)/.development
 	$(RUN) -m tools.tidy $(BUILD)
 
 sycl: $(SYCL_VENV)/.jaxe-sycl
+	$(SETUP) packages clang-tidy intel-opencl-icd libze1
 	$(SYCL_VENV)/bin/python -m pytest --quiet sycl/tests $(ARGS)
-	$(SETUP) packages clang-tidy
 	clang-tidy --quiet -p $(SYCL_BUILD) $(SYCL_BUILD)/CMakeFiles/jaxe_sycl.dir/Unity/*.cxx
 
 clean:

@@ -10,7 +10,7 @@
 namespace jaxe::sycl_package {
 
 // Rises with each change to this file, or to the meaning of a routine.
-constexpr int32_t kVersion = 1;
+constexpr int32_t kVersion = 2;
 
 // Of the custom calls that run a routine. Their attributes are its name, `routine`, and a
 // dictionary of integers and arrays of them, `options`.
@@ -44,20 +44,30 @@ struct Request {
   const Option* options;
 };
 
+struct Plan {
+  void* handle;
+  int64_t workspace_bytes;
+  // Its work has a bound whatever the data, so it can be tried on memory that holds anything.
+  bool can_rehearse;
+};
+
 // Null for success. Otherwise valid until the thread's next call.
 using Message = const char*;
 
 // `queue` is a sycl::queue*, which one thread uses at a time.
 struct Entries {
   int32_t version;
-  // The result lives as long as the process.
+  // Equal handles give the same queue, until it is unwrapped.
   Message (*wrap)(const Handles* handles, void** queue);
+  void (*unwrap)(void* queue);  // before the native queue ends
   Message (*wait)(void* queue);
   // Fails if the libraries cannot take the request. The plan serves every queue of the device.
-  Message (*plan)(void* queue, const Request* request, void** plan, int64_t* workspace_bytes);
+  Message (*plan)(void* queue, const Request* request, Plan* plan);
   // Returns when the work is done.
   Message (*run)(void* plan, void* queue, void* const* arrays, void* workspace);
   void (*release)(void* plan);
+  // The last call. It destroys all that is left, while the drivers still work.
+  void (*close)();
 };
 
 // Of a function that takes nothing and returns a const Entries*.

@@ -170,7 +170,7 @@ Compiled find_or_compile(const Client& client, const Device& device, const Sourc
   }
   Compiled compiled = compile_for(device, source, options);
   const runtime::DiskCache::Batch entry{{key}, serialize(compiled)};
-  if (entry.binary.size() <= kLargestCachedProgram) cache.store(entry);
+  if (entry.binary.size() <= kLargestCachedProgram && !libraries_have_failed()) cache.store(entry);
   return compiled;
 }
 

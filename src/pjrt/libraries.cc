@@ -1,5 +1,7 @@
 #include "pjrt/libraries.h"
 
+#include <atomic>
+#include <map>
 #include <mutex>
 #include <set>
 
@@ -10,6 +12,8 @@
 
 namespace jaxe::pjrt {
 namespace {
+
+std::atomic<bool> has_failed = false;
 
 bool uses_libraries(const runtime::Device& device, const Settings& settings) {
   if (settings.libraries == LibraryUse::kAll) return true;
@@ -31,11 +35,12 @@ bool package_works(runtime::Device& device, bool is_required) {
   });
   if (!failure) return true;
   if (is_required) fail(failure->code(), "JAXE_LIBRARIES=all: ", failure->what());
+  has_failed = true;
   warn_once(concat("jaxe uses its own kernels in place of oneMKL and oneDNN: ", failure->what()));
   return false;
 }
 
-bool can_plan(runtime::Device& device, const hlo::Instruction& call) {
+bool can_run(runtime::Device& device, const hlo::Instruction& call) {
   const runtime::Outcome refusal = runtime::outcome_of([&] {
     program::CustomCallThunk thunk{
         .attributes = compiler::parse_call_attributes(call.attributes.backend_config)};
@@ -43,7 +48,7 @@ bool can_plan(runtime::Device& device, const hlo::Instruction& call) {
       thunk.operands.push_back({operand->shape});
     }
     for (const Shape& result : call.shape.leaves()) thunk.results.push_back({result});
-    const runtime::sycl::Routine routine(device, thunk);
+    runtime::sycl::Routine(device, thunk).rehearse();
   });
   if (refusal) {
     log_line(LogLevel::kInfo, concat("jaxe: a library declined ", describe(call), " with ",
@@ -57,11 +62,19 @@ bool can_plan(runtime::Device& device, const hlo::Instruction& call) {
 passes::Libraries libraries_for(runtime::Device& device, const Settings& settings) {
   if (!uses_libraries(device, settings)) return {};
   const bool takes_all = settings.libraries == LibraryUse::kAll;
-  return {[&device, takes_all](const hlo::Instruction& call) {
-            return package_works(device, takes_all) && can_plan(device, call);
-          },
-          takes_all};
+  // A program's layers ask the same again and again.
+  auto accept = [&device, takes_all,
+                 answers = std::map<std::string, bool>()](const hlo::Instruction& call) mutable {
+    std::string question = call.attributes.backend_config + call.shape.to_string();
+    for (const hlo::Instruction* operand : call.operands()) question += operand->shape.to_string();
+    const auto [answer, is_new] = answers.try_emplace(question);
+    if (is_new) answer->second = package_works(device, takes_all) && can_run(device, call);
+    return answer->second;
+  };
+  return {std::move(accept), takes_all};
 }
+
+bool libraries_have_failed() { return has_failed; }
 
 std::string describe_libraries(const runtime::Device& device, const Settings& settings) {
   if (!uses_libraries(device, settings)) return "";

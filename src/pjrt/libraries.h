@@ -10,6 +10,10 @@ namespace jaxe::pjrt {
 
 passes::Libraries libraries_for(runtime::Device& device, const Settings& settings);
 
+// Whether a program has had to do without a package that is installed. It must not be cached, or it
+// would outlast the repair.
+bool libraries_have_failed();
+
 // For a client's version, which caches key on. Empty if programs will call no library.
 std::string describe_libraries(const runtime::Device& device, const Settings& settings);
 

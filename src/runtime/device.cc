@@ -7,6 +7,7 @@
 #include <set>
 
 #include "driver/discovery.h"
+#include "runtime/sycl/package.h"
 
 namespace jaxe::runtime {
 namespace {
@@ -61,6 +62,7 @@ Device::Device(int id, std::shared_ptr<driver::Device> driver, std::shared_ptr<K
 
 Device::~Device() {
   for (Stream* each : streams()) each->wait_until_idle();
+  sycl::unwrap_queues(*this);
   const std::lock_guard lock(opened_devices().mutex);
   opened_devices().all.erase(this);
 }

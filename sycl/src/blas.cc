@@ -2,7 +2,6 @@
 
 #include <oneapi/mkl/blas.hpp>
 
-#include "queues.h"
 #include "routines.h"
 
 namespace jaxe_sycl {
@@ -36,32 +35,13 @@ void multiply(sycl::queue& queue, const Product& product, const In* lhs, const I
   }
 }
 
-// BLAS cannot be asked whether it supports a device and a type, but a small product tells.
 template <typename In, typename Out>
-void try_a_product(sycl::queue& queue, int64_t batch) {
-  constexpr int64_t kSide = 8;
-  const Product product{std::min<int64_t>(batch, 2), kSide, kSide, kSide};
-  const int64_t count = product.batch * kSide * kSide;
-  const auto release = [&](Out* memory) {
-    queue.wait();
-    sycl::free(memory, queue);
-  };
-  const std::unique_ptr<Out, decltype(release)> memory(sycl::malloc_device<Out>(2 * count, queue),
-                                                       release);
-  if (!memory) throw std::bad_alloc();
-  const auto* operand = reinterpret_cast<const In*>(memory.get());
-  multiply(queue, product, operand, operand, memory.get() + count);
-  finish(queue);
-}
-
-template <typename In, typename Out>
-Plan plan_typed_gemm(sycl::queue& queue, const Call& call) {
+Plan plan_typed_gemm(const Call& call) {
   const Array& out = call.array(2);
   const Dims& transposed = call.option("transposed");
   const Product product{out.batch(),           out.rows(),
                         out.columns(),         call.array(0).matrix_size() / out.rows(),
                         transposed.at(0) != 0, transposed.at(1) != 0};
-  try_a_product<In, Out>(queue, product.batch);
   return {[product](sycl::queue& on, const Memory& memory) {
     multiply(on, product, memory.at<In>(0), memory.at<In>(1), memory.at<Out>(2));
   }};
@@ -75,18 +55,18 @@ mkl::transpose transposition_named(int64_t letter) {
 }  // namespace
 
 // Narrow floats are taken only with a float32 result, so that the sums are not narrow too.
-Plan plan_gemm(sycl::queue& queue, const Call& call) {
+Plan plan_gemm(sycl::queue& /*queue*/, const Call& call) {
   const Type in = call.array(0).type;
   const Type out = call.array(2).type;
-  if (in == Type::kF16 && out == Type::kF32) return plan_typed_gemm<sycl::half, float>(queue, call);
+  if (in == Type::kF16 && out == Type::kF32) return plan_typed_gemm<sycl::half, float>(call);
   if (in == Type::kBF16 && out == Type::kF32) {
-    return plan_typed_gemm<mkl::bfloat16, float>(queue, call);
+    return plan_typed_gemm<mkl::bfloat16, float>(call);
   }
   if (in != out) throw std::invalid_argument("oneMKL lacks a product of these types");
-  return for_lapack_type(in, [&]<typename T>(T) { return plan_typed_gemm<T, T>(queue, call); });
+  return for_lapack_type(in, [&]<typename T>(T) { return plan_typed_gemm<T, T>(call); });
 }
 
-Plan plan_trsm(sycl::queue& queue, const Call& call) {
+Plan plan_trsm(sycl::queue& /*queue*/, const Call& call) {
   const auto side = call.number("side") == 'L' ? mkl::side::L : mkl::side::R;
   const auto triangle = call.number("uplo") == 'L' ? mkl::uplo::L : mkl::uplo::U;
   const auto diagonal = call.number("diag") == 'U' ? mkl::diag::U : mkl::diag::N;
@@ -95,7 +75,6 @@ Plan plan_trsm(sycl::queue& queue, const Call& call) {
   const Array& b = call.array(2);
   const int64_t batch = b.batch(), m = b.rows(), n = b.columns();
   return for_lapack_type(b.type, [&]<typename T>(T) -> Plan {
-    try_a_product<T, T>(queue, batch);
     return {[=](sycl::queue& on, const Memory& memory) {
       T* x = in_place<T>(on, memory, 1, 2, batch * m * n);
       if (batch == 1) {

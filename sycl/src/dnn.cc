@@ -12,13 +12,23 @@ namespace {
 using Layout = dnnl::memory::desc;
 using Tag = dnnl::memory::format_tag;
 
-// One for each context, so that equal primitives share their kernels. oneDNN prints each failure to
-// make one, so it is tried only once.
+// An engine for each context, so that equal primitives share their kernels, and a stream for each
+// queue.
+struct Sessions {
+  std::mutex mutex;
+  std::unordered_map<sycl::context, dnnl::engine> engines;
+  std::unordered_map<sycl::queue, dnnl::stream> streams;
+};
+
+Sessions& sessions() {
+  static auto* const state = new Sessions;
+  return *state;
+}
+
+// oneDNN prints each failure to make one, so it is tried only once.
 dnnl::engine engine_of(const sycl::queue& queue) {
-  static std::mutex mutex;
-  static auto* const engines = new std::unordered_map<sycl::context, dnnl::engine>;
-  const std::lock_guard lock(mutex);
-  const auto [entry, is_new] = engines->try_emplace(queue.get_context());
+  const std::lock_guard lock(sessions().mutex);
+  const auto [entry, is_new] = sessions().engines.try_emplace(queue.get_context());
   dnnl::engine& engine = entry->second;
   if (is_new) engine = dnnl::sycl_interop::make_engine(queue.get_device(), queue.get_context());
   if (!engine) throw std::runtime_error("oneDNN does not work with this device or its driver");
@@ -26,10 +36,8 @@ dnnl::engine engine_of(const sycl::queue& queue) {
 }
 
 dnnl::stream stream_of(const dnnl::engine& engine, sycl::queue& queue) {
-  static std::mutex mutex;
-  static auto* const streams = new std::unordered_map<sycl::queue, dnnl::stream>;
-  const std::lock_guard lock(mutex);
-  dnnl::stream& stream = (*streams)[queue];
+  const std::lock_guard lock(sessions().mutex);
+  dnnl::stream& stream = sessions().streams[queue];
   if (!stream) stream = dnnl::sycl_interop::make_stream(engine, queue);
   return stream;
 }
@@ -207,6 +215,18 @@ struct Convolution {
 constexpr dnnl::algorithm kDirect = dnnl::algorithm::convolution_direct;
 
 }  // namespace
+
+void forget_onednn_stream(const sycl::queue& queue) {
+  const std::lock_guard lock(sessions().mutex);
+  sessions().streams.erase(queue);
+}
+
+void close_onednn() {
+  const std::lock_guard lock(sessions().mutex);
+  sessions().streams.clear();
+  sessions().engines.clear();
+  dnnl::set_primitive_cache_capacity(0);
+}
 
 Plan plan_matmul(sycl::queue& queue, const Call& call) {
   const auto operand = [&](size_t index) {

@@ -2,6 +2,9 @@
 
 #include <mkl_service.h>
 
+#include <map>
+#include <mutex>
+
 #include "queues.h"
 #include "routines.h"
 
@@ -67,18 +70,52 @@ void run_to_end(const Plan& plan, sycl::queue& queue, const Memory& memory) {
   finish(queue);
 }
 
+struct LivePlans {
+  std::mutex mutex;
+  std::map<void*, std::unique_ptr<Plan>> all;
+};
+
+LivePlans& live_plans() {
+  static auto* const state = new LivePlans;
+  return *state;
+}
+
+abi::Plan keep(Plan plan) {
+  const std::lock_guard lock(live_plans().mutex);
+  auto owned = std::make_unique<Plan>(std::move(plan));
+  const abi::Plan kept{owned.get(), owned->workspace_bytes, owned->can_rehearse};
+  live_plans().all[kept.handle] = std::move(owned);
+  return kept;
+}
+
+void release_plan(void* plan) {
+  const std::lock_guard lock(live_plans().mutex);
+  live_plans().all.erase(plan);
+}
+
+void release_queue(void* queue) {
+  forget_onednn_stream(queue_at(queue));
+  unwrap(queue_at(queue));
+}
+
+// A context that outlived this would have its kernels destroyed as the libraries are unloaded,
+// which is after the GPU's driver has ended.
+void release_everything() {
+  live_plans().all.clear();
+  close_onednn();
+  mkl_free_buffers();
+  unwrap_all();
+}
+
 constexpr abi::Entries kEntries = {
     .version = abi::kVersion,
     .wrap = [](const abi::Handles* handles,
                void** queue) { return message_of([&] { *queue = &wrap(*handles); }); },
+    .unwrap = release_queue,
     .wait = [](void* queue) { return message_of([&] { finish(queue_at(queue)); }); },
     .plan =
-        [](void* queue, const abi::Request* request, void** plan, int64_t* workspace_bytes) {
-          return message_of([&] {
-            auto* made = new Plan(make_plan(queue_at(queue), Call(*request)));
-            *plan = made;
-            *workspace_bytes = made->workspace_bytes;
-          });
+        [](void* queue, const abi::Request* request, abi::Plan* plan) {
+          return message_of([&] { *plan = keep(make_plan(queue_at(queue), Call(*request))); });
         },
     .run =
         [](void* plan, void* queue, void* const* arrays, void* workspace) {
@@ -87,7 +124,8 @@ constexpr abi::Entries kEntries = {
                        {arrays, static_cast<char*>(workspace)});
           });
         },
-    .release = [](void* plan) { delete static_cast<Plan*>(plan); },
+    .release = release_plan,
+    .close = [] { message_of(release_everything); },
 };
 
 }  // namespace

@@ -22,6 +22,12 @@ struct Wrappers {
   std::map<std::pair<void*, void*>, sycl::queue> queues;  // by context and queue
 };
 
+// No static destructor may call SYCL.
+Wrappers& wrappers() {
+  static auto* const state = new Wrappers;
+  return *state;
+}
+
 // SYCL calls it on the thread that waits.
 void raise_first(const sycl::exception_list& errors) {
   if (errors.size() > 0) std::rethrow_exception(*errors.begin());
@@ -63,13 +69,23 @@ sycl::queue wrap_queue(const jaxe::NativeQueue& queue, const sycl::context& cont
 }  // namespace
 
 sycl::queue& wrap(const Handles& handles) {
-  static auto* const wrappers = new Wrappers;
-  auto& [mutex, contexts, queues] = *wrappers;
+  auto& [mutex, contexts, queues] = wrappers();
   const std::lock_guard lock(mutex);
   const std::pair key(handles.context, handles.queue.handle);
   if (const auto found = queues.find(key); found != queues.end()) return found->second;
   if (!contexts.contains(handles.context)) contexts.emplace(handles.context, wrap_context(handles));
   return queues.emplace(key, wrap_queue(handles.queue, contexts.at(handles.context))).first->second;
+}
+
+void unwrap(const sycl::queue& queue) {
+  const std::lock_guard lock(wrappers().mutex);
+  std::erase_if(wrappers().queues, [&](const auto& entry) { return &entry.second == &queue; });
+}
+
+void unwrap_all() {
+  const std::lock_guard lock(wrappers().mutex);
+  wrappers().queues.clear();
+  wrappers().contexts.clear();
 }
 
 void finish(sycl::queue& queue) { queue.wait_and_throw(); }

@@ -32,4 +32,8 @@ Plan plan_potrf(sycl::queue& queue, const Call& call);
 Plan plan_syevd(sycl::queue& queue, const Call& call);
 Plan plan_trsm(sycl::queue& queue, const Call& call);
 
+// oneDNN's routines keep a stream for each queue, and an engine for each context.
+void forget_onednn_stream(const sycl::queue& queue);
+void close_onednn();
+
 }  // namespace jaxe_sycl

@@ -50,11 +50,13 @@ WITH_A_BROKEN_PACKAGE = """
 """
 
 
-def test_a_broken_package_costs_one_warning():
+def test_a_broken_package_costs_one_warning_and_only_until_it_is_repaired(tmp_path):
+    variables = dict(JAXE_LIBRARIES=None, JAXE_TARGET="dg2", JAXE_CACHE_DIR=tmp_path)
     script = WITH_A_BROKEN_PACKAGE + USES_A_LIBRARY + "    uses_a_library(520)"
-    result = run_script(script, JAXE_LIBRARIES=None, JAXE_TARGET="dg2", JAXE_CACHE_DIR="")
+    result = run_script(script, **variables)
     assert result.stdout.strip() == "False False False"
     assert result.stderr.count("jaxe-sycl does not load") == 1
+    assert run_script(USES_A_LIBRARY, **variables).stdout.strip() == "False True True"
 
 
 def test_insisting_on_a_missing_package_is_an_error():
@@ -81,6 +83,17 @@ def test_the_process_may_end_with_work_in_flight():
 
         kept = jax.lax.fori_loop(0, 10**6, step, jnp.ones((256, 256)))
         import time; time.sleep(0.3)
+    """)
+
+
+def test_a_new_client_gets_queues_of_its_own():
+    run_script("""
+        import gc, jax.extend
+
+        for _ in range(3):
+            assert jnp.fft.fft(jnp.eye(8) @ jnp.eye(8))[3, 0] == 1
+            jax.extend.backend.clear_backends()
+            gc.collect()
     """)
 
 

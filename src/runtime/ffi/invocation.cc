@@ -110,10 +110,13 @@ driver::Queue& Invocation::queue() const {
   return *run_.queue;
 }
 
-void* Invocation::platform_stream() { return sycl_queue_ = sycl::wrap(site_.device, queue()); }
+void* Invocation::platform_stream() {
+  sycl_queue_ = sycl::wrap(site_.device, queue());
+  return sycl_queue_.get();
+}
 
 void Invocation::finish_platform_stream() {
-  if (sycl_queue_) sycl::wait(sycl_queue_);
+  if (sycl_queue_) sycl::wait(sycl_queue_.get());
 }
 
 void Invocation::copy_in() {

@@ -77,7 +77,7 @@ class Invocation {
   std::vector<Copy> copies_;
   CallFrame frame_;
   NativeQueue native_queue_{};
-  void* sycl_queue_ = nullptr;
+  std::shared_ptr<void> sycl_queue_;
   std::array<State, 3> states_;  // by stage
   std::mutex scratch_mutex_;
   std::map<void*, Block> scratch_;

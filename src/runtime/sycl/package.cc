@@ -1,7 +1,9 @@
 #include "runtime/sycl/package.h"
 
 #include <atomic>
+#include <map>
 #include <mutex>
+#include <set>
 
 #include "base/error.h"
 #include "driver/library.h"
@@ -16,6 +18,7 @@ struct Package {
   std::string library;
   std::string versions;
   const Entries* entries = nullptr;
+  std::map<const Device*, std::set<void*>> queues;
   std::atomic<bool> is_closed = false;
   std::atomic<int> calls = 0;
 };
@@ -24,6 +27,14 @@ struct Package {
 Package& package() {
   static auto* const state = new Package;
   return *state;
+}
+
+void check(sycl_package::Message failure) {
+  if (failure) fail(ErrorCode::kInternal, "jaxe-sycl: ", failure);
+}
+
+void end_call(void* /*unused*/ = nullptr) {
+  if (--package().calls == 0) package().calls.notify_all();
 }
 
 const Entries& load() {
@@ -61,6 +72,7 @@ void close_package() {
   if (driver::is_forked_child()) return;
   package().is_closed = true;
   while (const int count = package().calls) package().calls.wait(count);
+  if (package().entries) package().entries->close();
 }
 
 void call_package(const std::function<sycl_package::Message(const Entries&)>& call) {
@@ -71,13 +83,13 @@ void call_package(const std::function<sycl_package::Message(const Entries&)>& ca
     if (driver::is_forked_child()) {
       fail(ErrorCode::kFailedPrecondition, "jaxe-sycl cannot be used after fork()");
     }
-    if (const char* message = call(entries)) fail(ErrorCode::kInternal, "jaxe-sycl: ", message);
+    check(call(entries));
   });
-  if (--package().calls == 0) package().calls.notify_all();
+  end_call();
   if (outcome) throw Error(*outcome);
 }
 
-void* wrap(Device& device, driver::Queue& queue) {
+std::shared_ptr<void> wrap(Device& device, driver::Queue& queue) {
   void* wrapped = nullptr;
   call_package([&](const Entries& entries) {
     const driver::DeviceInfo& info = device.info();
@@ -89,13 +101,30 @@ void* wrap(Device& device, driver::Queue& queue) {
                                                               : NativeQueue::Api::kLevelZero;
     const sycl_package::Handles handles{
         {api, queue.native_handle()}, native.device, native.context};
-    return entries.wrap(&handles, &wrapped);
+    const sycl_package::Message failure = entries.wrap(&handles, &wrapped);
+    if (!failure) ++package().calls;
+    return failure;
   });
-  return wrapped;
+  const std::lock_guard lock(package().mutex);
+  package().queues[&device].insert(wrapped);
+  return {wrapped, end_call};
 }
 
-void wait(void* sycl_queue) {
-  call_package([&](const Entries& entries) { return entries.wait(sycl_queue); });
+void unwrap_queues(const Device& device) {
+  std::unique_lock lock(package().mutex);
+  const auto wrapped = package().queues.extract(&device);
+  lock.unlock();
+  if (!wrapped) return;
+  // A closed package has done it already.
+  outcome_of([&] {
+    call_package([&](const Entries& entries) {
+      for (void* queue : wrapped.mapped()) entries.unwrap(queue);
+      return nullptr;
+    });
+  });
 }
+
+// Works during close_package() too, which waits for whoever holds the queue.
+void wait(void* sycl_queue) { check(load().wait(sycl_queue)); }
 
 }  // namespace jaxe::runtime::sycl

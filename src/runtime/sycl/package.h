@@ -3,6 +3,7 @@
 #pragma once
 
 #include <functional>
+#include <memory>
 #include <string>
 
 #include "jaxe/sycl_package.h"
@@ -21,9 +22,11 @@ void close_package();
 // Raises an error that names the package if it is missing, or if `call` returns a message.
 void call_package(const std::function<sycl_package::Message(const sycl_package::Entries&)>& call);
 
-// The sycl::queue* for a queue of `device`. SYCL may hold work back from the native queue, so
-// wait() must follow before that is used again.
-void* wrap(Device& device, driver::Queue& queue);
+// The sycl::queue for a queue of `device`. The package stays open while the result is held. SYCL
+// may hold work back from the native queue, so wait() must follow before that is used again.
+std::shared_ptr<void> wrap(Device& device, driver::Queue& queue);
 void wait(void* sycl_queue);
+// Before the device's queues end.
+void unwrap_queues(const Device& device);
 
 }  // namespace jaxe::runtime::sycl

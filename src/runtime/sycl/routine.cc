@@ -66,6 +66,7 @@ Routine::Routine(Device& device, const program::CustomCallThunk& call) : device_
     for (const program::Buffer& buffer : *buffers) {
       const Shape& shape = buffer.shape;
       arrays.push_back({static_cast<int32_t>(shape.dtype), shape.dims.size(), shape.dims.data()});
+      array_bytes_.push_back(shape.byte_size());
     }
   }
   std::deque<Dims> values;
@@ -77,18 +78,17 @@ Routine::Routine(Device& device, const program::CustomCallThunk& call) : device_
   const sycl_package::Request request{entry_named(call.attributes, "routine").bytes.c_str(),
                                       arrays.size(), arrays.data(), options.size(), options.data()};
   device.with_queue([&](driver::Queue& queue) {
-    void* wrapped = wrap(device, queue);
-    call_package([&](const Entries& entries) {
-      return entries.plan(wrapped, &request, &plan_, &workspace_bytes_);
-    });
+    const std::shared_ptr<void> wrapped = wrap(device, queue);
+    call_package(
+        [&](const Entries& entries) { return entries.plan(wrapped.get(), &request, &plan_); });
   });
 }
 
-// Once the package is closed, the plan is left to the end of the process.
+// Once the package is closed, the plan is gone already.
 Routine::~Routine() {
   outcome_of([&] {
     call_package([&](const Entries& entries) {
-      entries.release(plan_);
+      entries.release(plan_.handle);
       return nullptr;
     });
   });
@@ -96,11 +96,28 @@ Routine::~Routine() {
 
 void Routine::run(driver::Queue& queue, void* const* arrays) const {
   Block workspace;
-  if (workspace_bytes_ > 0) workspace = device_.default_memory().pool->allocate(workspace_bytes_);
-  void* wrapped = wrap(device_, queue);
+  if (plan_.workspace_bytes > 0)
+    workspace = device_.default_memory().pool->allocate(plan_.workspace_bytes);
+  const std::shared_ptr<void> wrapped = wrap(device_, queue);
   call_package([&](const Entries& entries) {
-    return entries.run(plan_, wrapped, arrays, device_.driver().native_address(workspace.data()));
+    return entries.run(plan_.handle, wrapped.get(), arrays,
+                       device_.driver().native_address(workspace.data()));
   });
+}
+
+void Routine::rehearse() const {
+  if (!plan_.can_rehearse) return;
+  const Outcome failure = outcome_of([&] {
+    std::vector<Block> blocks;
+    std::vector<void*> arrays;
+    for (const int64_t bytes : array_bytes_) {
+      blocks.push_back(device_.default_memory().pool->allocate(bytes));
+      arrays.push_back(device_.driver().native_address(blocks.back().data()));
+    }
+    device_.with_queue([&](driver::Queue& queue) { run(queue, arrays.data()); });
+  });
+  // A lack of our own memory says nothing about the library.
+  if (failure && failure->code() != ErrorCode::kResourceExhausted) throw Error(*failure);
 }
 
 ffi::Bundle routine_handlers() {

@@ -1,6 +1,7 @@
 // A routine of oneMKL or oneDNN, made ready for one custom call on one device.
 #pragma once
 
+#include "jaxe/sycl_package.h"
 #include "program/program.h"
 #include "runtime/device.h"
 #include "runtime/ffi/abi.h"
@@ -16,11 +17,13 @@ class Routine {
 
   // `arrays` has the operands and then the results. Returns when the work is done.
   void run(driver::Queue& queue, void* const* arrays) const;
+  // Runs it once on memory of its own, where that is possible. Some faults show only at a launch.
+  void rehearse() const;
 
  private:
   Device& device_;
-  void* plan_ = nullptr;
-  int64_t workspace_bytes_ = 0;
+  Dims array_bytes_;
+  sycl_package::Plan plan_{};
 };
 
 // The handlers of sycl_package::kTarget.
