@@ -8,7 +8,6 @@
 namespace jaxe::hlo {
 namespace {
 
-using enum Opcode;
 using enum DType;
 
 passes::Libraries accepting(const std::string& routine) {
@@ -25,7 +24,7 @@ std::string ops_after(const passes::Libraries& libraries, const std::vector<Shap
       [](std::string_view, const Module& each) { verify(each); }, libraries);
   std::vector<std::string_view> names;
   for (const Instruction* each : module->entry()->post_order()) {
-    if (each->opcode != kParameter && each->opcode != kReshape) {
+    if (each->opcode != Opcode::kParameter && each->opcode != Opcode::kReshape) {
       names.push_back(name_of(each->opcode));
     }
   }
@@ -63,7 +62,9 @@ TEST(Libraries, AreAskedForAWiderResultNext) {
 }
 
 TEST(Libraries, GetAnFftBeforeItIsExpanded) {
-  const auto fft = [](const Values& x) { return build(x[0], kFft, x, {.fft_lengths = {1024}}); };
+  const auto fft = [](const Values& x) {
+    return build(x[0], Opcode::kFft, x, {.fft_lengths = {1024}});
+  };
   EXPECT_EQ(ops_after(accepting("fft"), {Shape::array(kC64, {64, 1024})}, fft), "custom-call");
 }
 
