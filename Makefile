@@ -4,7 +4,6 @@ define USAGE
 make demo [TEXT=file]   train a small transformer on the oneapi device
 make test               run the C++ and the Python tests
 make bench              measure speed, compile time and memory beside XLA
-make bench              measure speed, compile time and memory beside XLA:CPU
 make ecosystem          run Flax, Diffrax, NumPyro and MJX beside XLA:CPU
 make conformance        run JAX's primitive harnesses against XLA:CPU
 make fuzz               run random programs against XLA:CPU
