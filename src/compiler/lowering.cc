@@ -114,7 +114,7 @@ class Lowering {
       case Place::Kind::kParameter:
         return frame.parameters[place.position];
       case Place::Kind::kResult:
-        return frame.results[place.position];
+        return part_of(frame.results[place.position], 0, place.bytes);
       case Place::Kind::kConstant:
         return constant_slice(place.constant->attributes.literal);
       case Place::Kind::kArena:

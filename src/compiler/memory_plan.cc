@@ -4,6 +4,7 @@
 #include "compiler/memory_plan.h"
 
 #include <algorithm>
+#include <map>
 #include <unordered_set>
 
 #include "compiler/alternation.h"
@@ -46,7 +47,8 @@ class Planner {
         end_(static_cast<int>(computation.schedule.size()) + 1),
         lives_(flow_.arrays.size()) {}
 
-  MemoryPlan run() {
+  // If the results have allocations of their own, those can hold other arrays until they are due.
+  MemoryPlan run(bool owns_results = false) {
     measure_lives();
     start_given_chains();
     int time = 0;
@@ -58,6 +60,7 @@ class Planner {
     for (auto step = plan_.steps.rbegin(); step != plan_.steps.rend(); ++step)
       overwrite_operands(*step);
     copy_into_results(plan_.copied_results);
+    if (owns_results) lodge_in_results();
     assign_places();
     return std::move(plan_);
   }
@@ -352,6 +355,42 @@ class Planner {
     }
   }
 
+  // The largest go first, each to the smallest result that is free for long enough.
+  void lodge_in_results() {
+    constexpr int kMostTries = 64;
+    std::vector<int> free_until(donors_.size(), end_);
+    std::vector<Chain*> lodgers;
+    for (Chain& chain : chains_) {
+      if (chain.merged_into != kNone) continue;
+      if (chain.place.kind == Kind::kArena && !chain.is_on_host) lodgers.push_back(&chain);
+      if (chain.place.kind != Kind::kResult) continue;
+      int& until = free_until[chain.place.position];
+      until = std::min(until, chain.first);
+    }
+    std::multimap<int64_t, int> results_by_size;
+    for (int result = 0; result < std::ssize(donors_); ++result) {
+      const Chain& chain = chain_of(flow_.results[result]);
+      if (donors_[result] == kNone && !chain.is_on_host)
+        results_by_size.emplace(chain.place.bytes, result);
+    }
+    std::ranges::stable_sort(lodgers, std::greater(),
+                             [](Chain* each) { return each->place.bytes; });
+    std::vector<std::map<int, int>> first_by_last(donors_.size());  // the times of the stays
+    for (Chain* chain : lodgers) {
+      const int last = lives_[chain->tail].last;
+      auto room = results_by_size.lower_bound(chain->place.bytes);
+      for (int tries = 0; room != results_by_size.end() && tries < kMostTries; ++room, ++tries) {
+        const int result = room->second;
+        std::map<int, int>& stays = first_by_last[result];
+        const auto next = stays.lower_bound(chain->first);
+        if (last >= free_until[result] || (next != stays.end() && next->second <= last)) continue;
+        stays.emplace(last, chain->first);
+        chain->place = {Kind::kResult, result, chain->place.bytes};
+        break;
+      }
+    }
+  }
+
   void assign_places() {
     std::vector<Chain*> packed;
     std::vector<Block> blocks;
@@ -392,7 +431,7 @@ std::optional<int64_t> known_trip_count(const Instruction& loop) {
 }
 
 MemoryPlan plan_memory(const hlo::Module& module, const ModuleDataflow& flows, Backend& backend) {
-  return Planner(*module.entry(), flows.at(module.entry()).donors, flows, backend).run();
+  return Planner(*module.entry(), flows.at(module.entry()).donors, flows, backend).run(true);
 }
 
 }  // namespace jaxe::compiler

@@ -27,7 +27,8 @@ using kernel::Variable;
 
 // Scalars further apart than this along the depth waste their cache lines, and are packed.
 constexpr int64_t kWidestUnpackedStepBytes = 256;
-constexpr int64_t kDepthBlockBytes = 1536;
+constexpr int64_t kDepthBlockBytes = 3072;
+constexpr int64_t kBlockBytes = 2 << 20;
 // A large matrix that is read only once is taken a few whole rows at a time, for the prefetcher.
 constexpr int64_t kStreamedDepthBlock = 8;
 constexpr int64_t kStreamedColumns = 4096;
@@ -113,8 +114,9 @@ class MatrixEmitter {
         problem_.depth, even_run(unpacked, true, terms),
         streams ? kStreamedDepthBlock : kDepthBlockBytes / problem_.element_bytes);
 
-    // The rows' factors and the partial sums each get a share of the second cache.
-    const int64_t budget = target.l2_cache_bytes / 2 / problem_.element_bytes;
+    // For the rows' factors, and for the partial sums. Streaming them from the last cache costs
+    // less than packing the columns again for each smaller block.
+    const int64_t budget = kBlockBytes / problem_.element_bytes;
     const int64_t most_rows =
         std::min(problem_.rows, std::max<int64_t>(budget / depth_.length(), tile_.rows));
     const int64_t most_columns = streams            ? kStreamedColumns

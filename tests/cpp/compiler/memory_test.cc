@@ -265,6 +265,14 @@ TEST(Memory, ChainIsComputedInItsResult) {
   EXPECT_EQ(temporary_bytes(program), 0);
 }
 
+TEST(Memory, AResultsMemoryHoldsOtherArraysUntilItIsWritten) {
+  Graph graph;
+  Instruction* value = graph.add_parameters({kLarge})[0];
+  for (int i = 0; i < 5; ++i) value = graph.backend.add_fusion(graph.entry, kLarge, {value});
+  EXPECT_EQ(temporary_bytes(graph.check({value})),
+            round_up(kLarge.byte_size(), program::kAlignment));
+}
+
 TEST(Memory, UpdateOfParameterCopiesUnlessItIsDonated) {
   for (const bool is_donated : {false, true}) {
     Graph graph;
