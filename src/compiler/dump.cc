@@ -130,7 +130,9 @@ void Dump::write_file(const std::string& name, const std::string& text) const {
 }
 
 std::string launch_plan(const program::Program& program) {
-  static constexpr std::array kKinds = {"parameter", "donated", "output", "temporary", "constant"};
+  static constexpr std::array kKinds = {"parameter", "donated",        "output",
+                                        "temporary", "host temporary", "constant"};
+  static_assert(kKinds.size() == static_cast<size_t>(program::Slot::Kind::kConstant) + 1);
   std::string text;
   for (size_t i = 0; i < program.slots.size(); ++i) {
     const program::Slot& slot = program.slots[i];

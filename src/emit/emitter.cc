@@ -36,6 +36,18 @@ int64_t task_count(const kernel::Function& function, const Target& target) {
   return std::min(function.most_tasks, cores * rounds);
 }
 
+// A GPU's watchdog ends a launch after some seconds. These many of the estimate's cycles, for each
+// work-item that the device holds, take about half of one.
+constexpr double kMostCyclesInLaunch = 35'000;
+
+int64_t launch_count(const kernel::Function& function, int64_t tasks, const Target& target) {
+  if (!is_gpu(target)) return 1;
+  const double wanted =
+      function.cycles / (kMostCyclesInLaunch * static_cast<double>(target.resident_work_items));
+  const int64_t most = ceil_div(tasks * gpu::kGroupSize, target.resident_work_items);
+  return static_cast<int64_t>(std::min(wanted + 1, static_cast<double>(most)));
+}
+
 uint64_t hash_structure(const hlo::Computation& computation) {
   uint64_t hash = 0;
   for (const Instruction* instruction : computation.post_order()) {
@@ -80,9 +92,14 @@ bool have_same_structure(const hlo::Computation& a, const hlo::Computation& b) {
 }  // namespace
 
 struct Emitter::State {
+  struct Launch {
+    program::KernelThunk thunk;  // with no arguments yet
+    std::string share;           // a last argument, if the launch has only some of the tasks
+  };
+
   struct Generated {
     const hlo::Computation* computation;
-    std::vector<program::KernelThunk> launches;  // with no arguments yet
+    std::vector<Launch> launches;
     Dims scratch_sizes;
     std::vector<std::string> constants;
     bool takes_any_size;
@@ -94,6 +111,25 @@ struct Emitter::State {
     kernel::Builder builder;
     store(builder.parameter(DType::kU8, 1), 0, builder.integer(DType::kU8, 0));
     return {library.add(builder.finish()), {slice}, 1, library.group_size()};
+  }
+
+  void add_launches(const kernel::Function& function, const Work& work,
+                    std::vector<Launch>& launches) {
+    const int64_t tasks = task_count(function, target);
+    const int64_t count = launch_count(function, tasks, target);
+    const int32_t whole = library.add(function);
+    const int32_t callee = count == 1 ? whole : library.add_for_share(whole);
+    for (int64_t i = 0; i < count; ++i) {
+      const int64_t first = tasks * i / count;
+      const int32_t share[] = {static_cast<int32_t>(first), static_cast<int32_t>(tasks)};
+      launches.push_back({{callee,
+                           {},
+                           tasks * (i + 1) / count - first,
+                           library.group_size(),
+                           work.flops / count,
+                           work.bytes / count},
+                          {reinterpret_cast<const char*>(share), count == 1 ? 0 : sizeof share}});
+    }
   }
 
   // Fusions that differ only in their names are generated once.
@@ -111,15 +147,10 @@ struct Emitter::State {
     const FusionKernel kernel = any_size ? *any_size : generate_kernel(fusion, target);
     Generated generated{
         &computation, {}, kernel.scratch_sizes, kernel.constants, any_size.has_value()};
-    const Work work = work_of(fusion);
+    Work work = work_of(fusion);
     for (const kernel::Function& function : kernel.launches) {
-      const int64_t tasks = task_count(function, target);
-      generated.launches.push_back({library.add(function),
-                                    {},
-                                    tasks,
-                                    library.group_size(),
-                                    generated.launches.empty() ? work.flops : 0,
-                                    work.bytes});
+      add_launches(function, work, generated.launches);
+      work.flops = 0;
     }
     return *(known = &by_structure.emplace(hash, generated)->second);
   }
@@ -174,8 +205,10 @@ void Emitter::append_launches(const Instruction& fusion, const FusionMemory& mem
       fusion.metadata.op_name.empty() ? fusion.name : fusion.metadata.op_name;
   const program::Slice fault{memory.scratch.slot, memory.scratch.offset, 1};
   if (state_->target.checks_bounds) thunks.push_back({state_->clear_byte(fault), label});
-  for (program::KernelThunk launch : generated.launches) {
+  for (const auto& [thunk, share] : generated.launches) {
+    program::KernelThunk launch = thunk;
     launch.arguments = arguments;
+    if (!share.empty()) launch.arguments.push_back(memory.constant(share));
     thunks.push_back({std::move(launch), label});
   }
   if (state_->target.checks_bounds) {

@@ -30,6 +30,23 @@ int32_t Library::add(const kernel::Function& function) {
                       .cycles = function.cycles});
 }
 
+int32_t Library::add_for_share(int32_t number) {
+  Function function = at(number);
+  std::string parameters = "(int task, int tasks";
+  std::string call = function.name + "(((__global int*)share)[0] + task, ((__global int*)share)[1]";
+  for (size_t i = 0; i < function.buffer_count; ++i) {
+    parameters += concat(", __global char* a", i);
+    call += concat(", a", i);
+  }
+  const bool has_local = function.needs.local_bytes > 0;
+  function.text =
+      concat(parameters, ", __global char* share", has_local ? ", __local char* shared" : "",
+             ") {\n  ", call, has_local ? ", shared" : "", ");\n}\n");
+  ++function.buffer_count;
+  function.callees.push_back(number);
+  return add(std::move(function));
+}
+
 program::Kernel Library::kernel(int32_t number) const {
   std::string source(kernel::prelude());
   // Kernels that are built together may share functions.

@@ -31,6 +31,9 @@ class Library {
   // Returns the function's number. It fills in the name.
   int32_t add(Function function);
   int32_t add(const kernel::Function& function);
+  // A function that does only some of the tasks of another. One more buffer holds two ints: the
+  // number of its first task, and the count of all.
+  int32_t add_for_share(int32_t number);
   const Function& at(int32_t number) const { return functions_.at(number); }
 
   program::Kernel kernel(int32_t number) const;

@@ -22,7 +22,7 @@ constexpr int64_t kMostCalls = 100;
 constexpr double kMostCyclesPerCall = 500;
 
 // A launch makes no more calls than this, so that it ends long before a GPU's watchdog fires, and
-// the host can interrupt an endless loop.
+// the host can interrupt an endless loop. A long function counts as several.
 constexpr int64_t kMostCallsInLaunch = 1 << 19;
 
 // The source of a merged function, and the launch that runs it.
@@ -114,7 +114,7 @@ class Region {
 
   bool add_call(const KernelThunk& launch, int64_t repeats) {
     const Library::Function& callee = library_->at(launch.kernel);
-    if (launch.group_count > 1 || !take_on(callee.needs)) return false;
+    if (launch.group_count > 1 || !callee.callees.empty() || !take_on(callee.needs)) return false;
     body_ += concat("  ", callee.name, "(0, 1");
     for (const Slice& argument : launch.arguments) body_ += ", " + pointer(argument);
     body_ += callee.needs.local_bytes > 0 ? ", shared);\n" : ");\n";
@@ -124,7 +124,8 @@ class Region {
     launch_.flops += launch.flops * repeats;
     launch_.bytes_accessed += launch.bytes_accessed * repeats;
     ++calls_;
-    calls_made_ += repeats;
+    const double weight = std::clamp(callee.cycles / kMostCyclesPerCall, 1.0, 1e9);
+    calls_made_ += repeats * static_cast<int64_t>(weight);
     cycles_ += callee.cycles;
     return true;
   }

@@ -16,5 +16,10 @@ def check(source: str) -> Outcome:
         want = script["run"](REFERENCE_PLATFORM)
     except jax.errors.JaxRuntimeError as error:
         return Outcome(Status.SKIPPED, f"XLA:CPU fails: {describe_exception(error)}")
-    report = difference(script["run"](jax.default_backend()), want, EQUAL)
+    got = script["run"](jax.default_backend())
+    report = difference(got, want, EQUAL)
+    if report:
+        # XLA's simplifier has faults of its own, and cannot make them in one op at a time.
+        with jax.disable_jit():
+            report = difference(got, script["run"](REFERENCE_PLATFORM), EQUAL)
     return Outcome(Status.FAILED, report) if report else PASSED

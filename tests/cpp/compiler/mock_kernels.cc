@@ -130,6 +130,7 @@ class MockBackend::Machine {
   }
 
   static void run(const program::AssertThunk&) { ADD_FAILURE() << "only real kernels assert"; }
+  static void run(const program::ExchangeThunk&) { ADD_FAILURE() << "there is one device"; }
 
   void run(const program::CopyThunk& thunk) {
     EXPECT_FALSE(overlap(thunk.source, thunk.destination));

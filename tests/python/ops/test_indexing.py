@@ -166,3 +166,15 @@ def test_donated_memory_is_not_overwritten_while_it_is_read():
         return x.T + x, z[::-1] - y.sum(0), y
 
     check(shuffle, *(whole(401, 401, seed=i) for i in range(3)), donate_argnums=(0, 1, 2))
+
+
+def test_each_of_two_dynamic_slices_clamps_its_own_start():
+    def twice(x, first, second):
+        return lax.dynamic_slice(lax.dynamic_slice(x, [first], [10]), [second], [4])
+
+    assert run(twice, np.arange(40, dtype="int32"), np.int32(2), np.int32(9)).tolist() == [
+        8,
+        9,
+        10,
+        11,
+    ]
