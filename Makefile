@@ -7,6 +7,9 @@ make bench              measure speed, compile time and memory beside XLA
 make ecosystem          run Flax, Diffrax, NumPyro and MJX beside XLA:CPU
 make conformance        run JAX's primitive harnesses against XLA:CPU
 make fuzz               run random programs against XLA:CPU
+make fuzz-parsers       run libFuzzer on the readers of modules, executables and cache entries
+make sanitize           run the C++ runtime tests under the address, undefined and thread sanitizers
+make soak               check that very many executions and compiles leak nothing
 make lint               check the layout, style and types of all code
 make sycl               build, test and lint the optional package jaxe-sycl (3 GB of Intel's libraries)
 make clean              remove the build and the virtual environment
@@ -30,7 +33,7 @@ export TEXT PYTHON USAGE
 export JAX_PLATFORMS := oneapi,cpu
 export CMAKE_BUILD_PARALLEL_LEVEL := $(JOBS)
 
-.PHONY: help demo test bench ecosystem conformance fuzz lint sycl clean cpp-tests
+.PHONY: help demo test bench ecosystem conformance fuzz fuzz-parsers sanitize soak lint sycl clean cpp-tests
 .NOTPARALLEL:
 .SILENT:
 
@@ -53,8 +56,21 @@ ecosystem: $(VENV)/.jaxe
 	$(SETUP) step "Installing the libraries" $(RUN) -m pip install -r examples/ecosystem/requirements.txt
 	$(RUN) -m benchmarks.ecosystem $(ARGS)
 
-conformance fuzz: $(VENV)/.jaxe $(VENV)/.development
+conformance fuzz soak: $(VENV)/.jaxe $(VENV)/.development
 	$(RUN) -m tools.$@ $(ARGS)
+
+fuzz-parsers: $(VENV)/.jaxe $(VENV)/.development
+	$(SETUP) packages clang libclang-rt-dev
+	$(SETUP) step "Building the fuzzer" sh -c 'cmake -S . -B build/parsers -G Ninja -DJAXE_LIBFUZZER=ON \
+	  -DCMAKE_CXX_COMPILER=clang++ && cmake --build build/parsers --target parsers_fuzzer'
+	$(RUN) -m tools.fuzz_parsers build/parsers $(ARGS)
+
+sanitize: cpp-tests
+	for kind in address,undefined thread; do folder=build/$${kind%,*}; \
+	  $(SETUP) step "Building with -fsanitize=$$kind" sh -c "cmake -S . -B $$folder -G Ninja -DJAXE_TESTS=ON \
+	    -DJAXE_SANITIZE=$$kind && cmake --build $$folder --target runtime_test" && \
+	  VIRTUAL_ENV=$(abspath $(VENV)) $$folder/runtime_test --gtest_brief=1 || exit 1; \
+	done
 
 lint: cpp-tests $(VENV)/.development
 	$(SETUP) packages clang-format clang-tidy

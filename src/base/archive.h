@@ -118,13 +118,17 @@ class Reader {
   }
 
  private:
+  static constexpr int kDeepestNesting = 4000;
+
   [[noreturn]] void fail_as_damaged() const;
   std::string_view take(size_t size);
   size_t count_up_to(size_t most);
 
   template <typename Value>
   void read(Value& value) {
-    if constexpr (detail::kIsNumber<Value>) {
+    if constexpr (std::is_same_v<Value, bool>) {
+      value = take(1)[0] != 0;
+    } else if constexpr (detail::kIsNumber<Value>) {
       std::memcpy(&value, take(sizeof value).data(), sizeof value);
     } else {
       detail::with_fields(value, *this);
@@ -135,8 +139,10 @@ class Reader {
 
   template <typename Item>
   void read(std::vector<Item>& items) {
-    items.resize(count_up_to(rest_.size()));
-    for (Item& item : items) read(item);
+    if (++depth_ > kDeepestNesting) fail_as_damaged();
+    items.clear();
+    for (size_t left = count_up_to(rest_.size()); left > 0; --left) read(items.emplace_back());
+    --depth_;
   }
 
   template <typename Item>
@@ -154,6 +160,7 @@ class Reader {
 
   std::string_view rest_;
   std::string_view what_;
+  int depth_ = 0;
 };
 
 // Differs between any two builds of the code that calls it.

@@ -130,9 +130,13 @@ std::optional<DiskCache::Batch> DiskCache::find(const std::string& key) const {
   const std::string_view contents = std::string_view(file).substr(kChecksumSize);
   if (!file.starts_with(digest_of(contents).hex())) return {};
   Batch batch;
-  for (const wire::Field& field : wire::fields(contents)) {
-    if (field.number() == kKey) batch.keys.emplace_back(field.bytes());
-    if (field.number() == kBinary) batch.binary = field.bytes();
+  try {
+    for (const wire::Field& field : wire::fields(contents)) {
+      if (field.number() == kKey) batch.keys.emplace_back(field.bytes());
+      if (field.number() == kBinary) batch.binary = field.bytes();
+    }
+  } catch (const Error&) {
+    return {};
   }
   if (std::find(batch.keys.begin(), batch.keys.end(), key) == batch.keys.end()) return {};
   return batch;
