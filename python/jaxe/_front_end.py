@@ -25,10 +25,13 @@ def _parts(code: bytes, options: bytes) -> Iterator[tuple[str, bytes]]:
         for port in _jax.ports_of(code):
             _check_layout(port)
             yield f"{port.role}_memory_kind", port.attributes.get(_MEMORY_KIND, "device").encode()
-    yield (
-        "module",
-        _partitioner.partition(code, options) if options else _jax.stablehlo_to_hlo(code),
-    )
+    partitions, overrides = _jax.read_options(options) if options else (1, [])
+    if overrides:
+        _partitioner.check_compiler_options(overrides)
+    if partitions > 1:
+        yield "module", _partitioner.partition(code, options)
+    else:
+        yield "module", _jax.stablehlo_to_hlo(code)
 
 
 @_library.FrontEnd

@@ -346,6 +346,12 @@ def _private_cpu_client() -> Any:
     return jaxlib.get_tfrt_cpu_client(asynchronous=False, num_devices=1)
 
 
+def read_options(options_proto: bytes) -> tuple[int, list[Any]]:
+    """The number of partitions, and the user's `compiler_options`."""
+    options = xla_client.CompileOptions.ParseFromString(options_proto)
+    return options.num_partitions, options.env_option_overrides
+
+
 def options_for_two_partitions() -> bytes:
     options = xla_client.CompileOptions()
     options.num_partitions = 2
@@ -354,8 +360,11 @@ def options_for_two_partitions() -> bytes:
     return options.SerializeAsString()
 
 
-def compile_on_cpu(module: Any, options_proto: bytes, **debug_options: Any) -> None:
+def compile_on_cpu(
+    module: Any, options_proto: bytes, overrides: Sequence[Any] = (), **debug_options: Any
+) -> None:
     options = xla_client.CompileOptions.ParseFromString(options_proto)
+    options.env_option_overrides = list(overrides)
     # Nothing is loaded, so one device can stand for all.
     grid = np.zeros((options.num_replicas, options.num_partitions), np.int32)
     options.device_assignment = xla_client.DeviceAssignment.create(grid)

@@ -82,13 +82,25 @@ def _rename_placement(call: Any) -> None:
     _jax.replace_text_attribute(call, "call_target_name", target)
 
 
-def _run_passes(module: Any, mark: str, options: bytes, **debug_options: Any) -> bytes:
+def _run_passes(module: Any, mark: str, options: bytes, **settings: Any) -> bytes:
     try:
-        _jax.compile_on_cpu(module, options, **debug_options)
+        _jax.compile_on_cpu(module, options, **settings)
     except RuntimeError:
         if mark.encode() not in _taken:
             raise
     return _taken.pop(mark.encode())
+
+
+def _compile_nothing(**settings: Any) -> None:
+    mark = f"{_MARK}{next(_serial_numbers)}"
+    with _jax.parsed_module(f"module @{mark} {{ func.func @main() {{ return }} }}") as module:
+        _run_passes(module, mark, _jax.options_for_two_partitions(), **settings)
+
+
+def check_compiler_options(overrides: list[Any]) -> None:
+    """None of XLA's options has an effect on jaxe, but a wrong one is the same error."""
+    with contextlib.suppress(KeyError):  # they may turn the transform off
+        _compile_nothing(overrides=overrides)
 
 
 @functools.cache
@@ -97,12 +109,9 @@ def _unwanted_passes() -> str:
 
     The wanted ones cannot be listed instead: some versions number each run of the transforms.
     """
-    mark = f"{_MARK}{next(_serial_numbers)}"
-    text = f"module @{mark} {{ func.func @main() {{ return }} }}"
-    with tempfile.TemporaryDirectory(prefix="jaxe-") as folder, _jax.parsed_module(text) as module:
+    with tempfile.TemporaryDirectory(prefix="jaxe-") as folder:
         with contextlib.suppress(jax.errors.JaxRuntimeError):  # a user's transform may refuse it
-            options = _jax.options_for_two_partitions()
-            _run_passes(module, mark, options, xla_dump_to=folder, xla_dump_hlo_pass_re=".+")
+            _compile_nothing(xla_dump_to=folder, xla_dump_hlo_pass_re=".+")
         files = " ".join(path.name for path in Path(folder).iterdir())
     names = set(re.findall(r"\.before_([^.]+)\.txt", files))
     transforms = {name for name in names if name.startswith(_TRANSFORMS_PASS)}

@@ -66,12 +66,12 @@ std::string architecture_of(const Device& device) {
 struct Source {
   std::string_view format;
   std::string_view code;
-  std::string_view partitioner_options;
+  const Placement& placement;
 };
 
 ConvertedModule convert(const Source& source) {
-  const auto& [format, code, partitioner_options] = source;
-  if (format != "mlir" && !partitioner_options.empty()) {
+  const auto& [format, code, placement] = source;
+  if (format != "mlir" && placement.partitions > 1) {
     unimplemented("jaxe partitions only programs that come as MLIR");
   }
   if (format == "hlo") return {std::string(code)};
@@ -81,7 +81,7 @@ ConvertedModule convert(const Source& source) {
   if (!front_end) unimplemented("without its Python package jaxe takes programs as HLO only");
   const FrontEnd converter = *front_end;
   lock.unlock();
-  return converter(code, partitioner_options);
+  return converter(code, placement.front_end_options);
 }
 
 void set_memory_kinds(std::vector<program::Port>& ports, const std::vector<std::string>& kinds) {
@@ -142,7 +142,7 @@ Compiled compile_for(const Device& device, const Source& source, compiler::Optio
 
 // The program names such a function only by its address.
 bool partitioner_calls_python(const Source& source) {
-  return !source.partitioner_options.empty() &&
+  return source.placement.partitions > 1 &&
          (source.code.find("CustomSPMDPartitioning") != std::string_view::npos ||
           source.code.find("InspectSharding") != std::string_view::npos);
 }
@@ -161,7 +161,7 @@ Compiled find_or_compile(const Client& client, const Device& device, const Sourc
                                         device.runtime->driver().builder().binary_format()));
   const std::string key =
       digest_of(concat(options.target.matrix_sub_group, source.format, options.replicas, ' ',
-                       digest_of(source.partitioner_options).hex(), source.code))
+                       digest_of(source.placement.front_end_options).hex(), source.code))
           .hex();
   try {
     if (const auto found = cache.find(key)) return deserialize(found->binary).compiled;
@@ -192,7 +192,7 @@ std::unique_ptr<LoadedExecutable> compile(const Client& client, std::string_view
   target.shares_kernels_between_sizes = !client.settings.debug.specialized;
   if (matrix_units_failed(*device.runtime)) target.matrix_sub_group = 0;
   const auto compile_module = [&] {
-    return find_or_compile(client, device, {format, code, placement.partitioner_options},
+    return find_or_compile(client, device, {format, code, placement},
                            {.target = target,
                             .dump_dir = client.settings.dump_dir,
                             .transforms = registered_transforms(),

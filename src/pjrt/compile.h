@@ -18,10 +18,9 @@ struct ConvertedModule {
   std::vector<std::string> parameter_memory_kinds;
 };
 
-// The core reads only HLO. Whoever loads it may lend it a converter for programs in MLIR. Given a
-// CompileOptionsProto, that also partitions the program, and returns one device's part.
-using FrontEnd =
-    std::function<ConvertedModule(std::string_view mlir, std::string_view partitioner_options)>;
+// The core reads only HLO. Whoever loads it may lend it a converter for programs in MLIR. That is
+// given a CompileOptionsProto, which may be empty, and returns one partition of the program.
+using FrontEnd = std::function<ConvertedModule(std::string_view mlir, std::string_view options)>;
 void set_front_end(FrontEnd converter);
 
 // All that is known about a compiled program, in the forms that the entries return.

@@ -9,7 +9,7 @@ namespace jaxe::pjrt {
 namespace {
 
 // Field numbers of XLA's messages.
-enum CompileOptionsField { kTupledArguments = 2, kBuildOptions = 3 };
+enum CompileOptionsField { kTupledArguments = 2, kBuildOptions = 3, kOverrides = 7 };
 enum BuildOptionsField {
   kReplicas = 4,
   kPartitions = 5,
@@ -52,6 +52,9 @@ Placement::Placement(std::string_view compile_options) {
     device_ids.push_back(by_partition[position % partitions * replicas + position / partitions]);
   }
 
+  for (const wire::Field& field : wire::fields(compile_options)) {
+    if (field.number() == kOverrides) front_end_options += field.encoded();
+  }
   if (partitions == 1) return;
   if (wire::integer_at(build, kUseAutoSpmd)) {
     unimplemented("jaxe does not search for shardings: give shardings, or leave them unspecified");
@@ -60,7 +63,7 @@ Placement::Placement(std::string_view compile_options) {
   for (const wire::Field& field : wire::fields(build)) {
     if (contains(kPartitionerFields, field.number())) kept.encoded(field.encoded());
   }
-  partitioner_options = wire::Writer().message(kBuildOptions, kept).data();
+  front_end_options += wire::Writer().message(kBuildOptions, kept).data();
 }
 
 std::string Placement::as_device_assignment() const {

@@ -16,8 +16,9 @@ struct Placement {
   int64_t replicas = 1;
   int64_t partitions = 1;
   Dims device_ids;  // by `replica * partitions + partition`; empty if the options name none
-  // Options with only the fields that decide what the partitioner makes. Empty for one partition.
-  std::string partitioner_options;
+  // Options with only the fields that decide what the partitioner makes, if there is more than one
+  // partition, and the user's `compiler_options`.
+  std::string front_end_options;
 };
 
 }  // namespace jaxe::pjrt

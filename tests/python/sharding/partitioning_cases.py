@@ -128,6 +128,14 @@ def test_offloading_inside_a_sharded_program():
     assert result.sharding.memory_kind == "pinned_host"
 
 
+@pytest.mark.parametrize("x", [lambda: X, lambda: placed(X, P("a"))])
+def test_compiler_options_are_checked_and_change_nothing(x):
+    for options in ({"xla_disable_hlo_passes": "dce"}, {"xla_enable_hlo_passes_only": "dce"}):
+        assert jax.jit(jnp.sum, compiler_options=options)(x()) == X.sum()
+    with pytest.raises(jax.errors.JaxRuntimeError, match="No such compile option: 'xla_fast'"):
+        jax.jit(jnp.sum, compiler_options={"xla_fast": True})(x())
+
+
 def test_a_serialised_executable_keeps_its_shardings():
     arguments = placed(X, P("a", "b")), placed(W, P("b"))
     compiled = jax.jit(jnp.dot).lower(*arguments).compile()
