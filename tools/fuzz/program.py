@@ -35,11 +35,12 @@ def run_split(devices):
     grid = np.reshape(devices, (1 if len(devices) % 2 else 2, -1))
     mesh = jax.sharding.Mesh(grid, ("a", "b"))
     results = jax.jit(lambda args: split(program(*split(args, mesh)), mesh))(INPUTS)
-    return [np.array(x) for x in results]
+    kept = [x for i, x in enumerate(INPUTS) if i not in DONATED]
+    return [np.array(x) for x in [*results, *kept]]
 
 
 def run(platform):
-    if jax.device_count("cpu") > 1:
+    if jax.device_count("cpu") > 1 and not jax.config.jax_disable_jit:
         return run_split(jax.devices(platform))
     with jax.default_device(jax.devices(platform)[0]):
         args = [jnp.array(x) for x in INPUTS]

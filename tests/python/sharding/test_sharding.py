@@ -2,15 +2,12 @@
 
 from pathlib import Path
 
-import pytest
-
 from tests.python.processes import run_python, run_script
 
 HERE = Path(__file__).parent
 FOUR_DEVICES = {"JAXE_CPU_DEVICES": 4, "JAX_NUM_CPU_DEVICES": 4}
 
 
-@pytest.mark.sample
 def test_the_cases_pass():
     run_python("-m", "pytest", "-q", *HERE.glob("*_cases.py"), **FOUR_DEVICES)
 
