@@ -31,7 +31,7 @@ void warn_once(const std::string& line) {
 // Where the user has insisted on the libraries, a package that does not work is an error.
 bool package_works(runtime::Device& device, bool is_required) {
   const runtime::Outcome failure = runtime::outcome_of([&] {
-    device.with_queue([&](driver::Queue& queue) { runtime::sycl::wrap(device, queue); });
+    device.run_and_wait([&](driver::Queue& queue) { runtime::sycl::wrap(device, queue); });
   });
   if (!failure) return true;
   if (is_required) fail(failure->code(), "JAXE_LIBRARIES=all: ", failure->what());

@@ -77,7 +77,7 @@ Routine::Routine(Device& device, const program::CustomCallThunk& call) : device_
   }
   const sycl_package::Request request{entry_named(call.attributes, "routine").bytes.c_str(),
                                       arrays.size(), arrays.data(), options.size(), options.data()};
-  device.with_queue([&](driver::Queue& queue) {
+  device.run_and_wait([&](driver::Queue& queue) {
     const std::shared_ptr<void> wrapped = wrap(device, queue);
     call_package(
         [&](const Entries& entries) { return entries.plan(wrapped.get(), &request, &plan_); });
@@ -114,7 +114,7 @@ void Routine::rehearse() const {
       blocks.push_back(device_.default_memory().pool->allocate(bytes));
       arrays.push_back(device_.driver().native_address(blocks.back().data()));
     }
-    device_.with_queue([&](driver::Queue& queue) { run(queue, arrays.data()); });
+    device_.run_and_wait([&](driver::Queue& queue) { run(queue, arrays.data()); });
   });
   // A lack of our own memory says nothing about the library.
   if (failure && failure->code() != ErrorCode::kResourceExhausted) throw Error(*failure);
