@@ -23,6 +23,7 @@ enum class ExtensionType : int {
   kProfiler = 1,
   kLayouts = 4,
   kFfi = 5,
+  kRemoteTransfers = 12,
   kShardings = 19,
   kTransforms = 24
 };

@@ -82,6 +82,7 @@ Api::Api()
   define_event_entries(*this);
   define_client_entries(*this);
   define_buffer_entries(*this);
+  define_remote_transfer_entries(*this);
   define_executable_entries(*this);
   define_serialization_entries(*this);
   define_profiler_entries(*this);

@@ -72,6 +72,7 @@ class Api {
 void define_event_entries(Api& api);
 void define_client_entries(Api& api);
 void define_buffer_entries(Api& api);
+void define_remote_transfer_entries(Api& api);
 void define_executable_entries(Api& api);
 void define_serialization_entries(Api& api);
 void define_profiler_entries(Api& api);

@@ -1,5 +1,6 @@
 #include "runtime/transfer.h"
 
+#include "driver/library.h"
 #include "runtime/recorder.h"
 #include "runtime/transpose_plan.h"
 
@@ -106,10 +107,43 @@ struct ToSpaceTask final : ReadTask {
   StoragePtr destination;
 };
 
+struct RemoteTask final : Task {
+  RemoteTask(std::shared_ptr<Network> through, int other, bool is_send)
+      : network(std::move(through)), peer(other), sends(is_send) {
+    calls_host = true;
+  }
+
+  void run() override {
+    if (storage->size() == 0) return;
+    Device& device = *storage->space().device;
+    const Recorder::Transfer recorded(device, "copy between processes", storage->size());
+    const Message message{peer, storage->data(), storage->size(), storage->space().host_can_access};
+    device.with_queue([&](driver::Queue& queue) {
+      network->start(device, queue, {&message, sends ? 1U : 0U}, {&message, sends ? 0U : 1U})
+          ->wait();
+    });
+  }
+
+  StoragePtr storage;
+  std::shared_ptr<Network> network;
+  int peer;
+  bool sends;
+};
+
+void submit(std::unique_ptr<RemoteTask> task) {
+  Device& device = *task->storage->space().device;
+  task->done->on_ready(
+      [&device, network = task->network, peer = task->peer](const Outcome& failure) {
+        if (failure) network->abandon(device, {&peer, 1}, *failure);
+      });
+  device.stream().submit(std::move(task));
+}
+
 }  // namespace
 
 StoragePtr copy_from_host(const MemorySpace& space, const Shape& shape, const void* data,
                           std::span<const int64_t> strides) {
+  driver::check_not_forked();
   const TransposePlan plan(shape, byte_strides(shape), strides);
   if (!space.host_can_access) return upload(space, shape.byte_size(), plan, data);
   auto storage = std::make_shared<Storage>(space, shape.byte_size(), Event::succeeded());
@@ -137,6 +171,23 @@ StoragePtr copy_to_space(const Buffer& source, const MemorySpace& space) {
   const bool is_upload = &space == &owner.default_memory();
   (is_upload ? owner.upload_stream() : owner.download_stream()).submit(std::move(task));
   return destination;
+}
+
+EventPtr send_to_process(const Buffer& source, const std::shared_ptr<Network>& network, int peer) {
+  auto task = std::make_unique<RemoteTask>(network, peer, true);
+  task->storage = source.storage();
+  task->wait_for(task->storage->defined());
+  EventPtr done = task->done;
+  submit(std::move(task));
+  return done;
+}
+
+StoragePtr receive_from_process(const MemorySpace& space, int64_t size,
+                                const std::shared_ptr<Network>& network, int peer) {
+  auto task = std::make_unique<RemoteTask>(network, peer, false);
+  StoragePtr storage = task->storage = std::make_shared<Storage>(space, size, task->done);
+  submit(std::move(task));
+  return storage;
 }
 
 }  // namespace jaxe::runtime

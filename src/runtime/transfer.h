@@ -6,6 +6,7 @@
 #include <span>
 
 #include "runtime/buffer.h"
+#include "runtime/collectives/network.h"
 
 namespace jaxe::runtime {
 
@@ -17,5 +18,10 @@ StoragePtr copy_from_host(const MemorySpace& space, const Shape& shape, const vo
 EventPtr copy_to_host(const Buffer& source, void* data, std::span<const int64_t> strides);
 
 StoragePtr copy_to_space(const Buffer& source, const MemorySpace& space);
+
+// These two keep their order among the device's launches with collectives. A peer is a global id.
+EventPtr send_to_process(const Buffer& source, const std::shared_ptr<Network>& network, int peer);
+StoragePtr receive_from_process(const MemorySpace& space, int64_t size,
+                                const std::shared_ptr<Network>& network, int peer);
 
 }  // namespace jaxe::runtime

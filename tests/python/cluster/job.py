@@ -89,6 +89,22 @@ def collectives():
     check_shards(swapped, rows[:, :8].reshape(4, 4, 2).swapaxes(0, 1).reshape(4, 8))
 
 
+def transfers():
+    """Two arrays at once, each shard to the other process's other device."""
+    there, here = (jax.local_devices(process) for process in (1, 0))
+    source, destination = (
+        NamedSharding(jax.sharding.Mesh(np.array(devices), ("i",)), P("i"))
+        for devices in (here, there[::-1])
+    )
+    arrays = [np.arange(1 << 20, dtype=np.int32), np.arange(6, dtype=np.int8), np.zeros((2, 0))]
+    moved = jax.device_put(jax.device_put(arrays, source), destination)
+    for array, expected in zip(moved, arrays, strict=True):
+        if jax.process_index() == 1:
+            check_shards(array, expected)
+        else:
+            assert not array.addressable_shards
+
+
 def every_carrier():
     for settings in [
         {},
@@ -98,28 +114,25 @@ def every_carrier():
         {"JAXE_IPC": "0", "JAXE_TARGET": "dg2", "JAXE_MPI_GPU_AWARE": "1"},
     ]:
         restart(**settings)
+        transfers()
         collectives()
 
 
 def training():
+    """It calls `jax.distributed.initialize()` itself."""
     import train_sharded
 
     train_sharded.main(["--steps", "5", "--layers", "1"])
 
 
-def start():
-    """Without arguments under mpiexec."""
-    if "PMI_RANK" in os.environ:
-        return jax.distributed.initialize()
+def start_by_hand():
     address = os.environ["JAX_COORDINATOR_BIND_ADDRESS"]
-    return jax.distributed.initialize(address, 2, int(os.environ["PROCESS"]))
+    jax.distributed.initialize(address, 2, int(os.environ["PROCESS"]))
 
 
-def failures():
-    """With the carrier that the environment chooses."""
-    import jaxe
+def failures_with(**carrier):
+    import jaxe  # late: mpiexec must work without it
 
-    carrier = {"JAXE_IPC": os.environ.get("JAXE_IPC", "1")}
     me = jax.process_index()
 
     restart(**carrier)
@@ -141,11 +154,18 @@ def failures():
     if me == 0:
         with pytest.raises(Failure, match=r"DEADLINE_EXCEEDED.*process 1.*JAXE_PEER_TIMEOUT"):
             total()
-    barrier("timed out")
+    barrier(f"timed-out-{len(carrier)}")
 
-    restart(**carrier)
-    check_shards(total(), np.full((4, 3), 4))
-    if me == 0:
+
+def failures():
+    failures_with()
+    failures_with(JAXE_IPC="0")
+
+
+def departure():
+    restart()
+    total()
+    if jax.process_index() == 0:
         with pytest.raises(Failure, match="process 1 has left the job"):
             total()
 
@@ -155,7 +175,7 @@ def without_a_launcher():
     with pytest.raises(Failure, match=r"needs MPI.*mpiexec -n 2 python"):
         total()
     restart()
-    collectives()
+    check_shards(total(), np.full((4, 3), 4))
 
 
 def death():

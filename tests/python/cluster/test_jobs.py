@@ -19,21 +19,10 @@ SETTINGS = {
 MPIEXEC = Path(sys.executable).with_name("mpiexec.gforker"), "-n", "2"
 
 
-def under_mpiexec(*steps, **variables):
-    return run_python(JOB, *steps, launcher=MPIEXEC, **SETTINGS, **variables)
-
-
-def test_the_demo_trains_to_the_loss_of_one_device_and_every_carrier_works():
-    result = under_mpiexec("training", "descriptions", "every_carrier")
+def test_the_demo_trains_to_the_loss_of_one_device_and_every_carrier_works_and_reports_failures():
+    steps = "training", "descriptions", "every_carrier", "failures", "departure"
+    result = run_python(JOB, *steps, launcher=MPIEXEC, **SETTINGS)
     assert "Loss on 2 x 2 devices" in result.stdout
-
-
-def test_failures_reach_the_other_process_through_mpi():
-    under_mpiexec("start", "failures", JAXE_IPC=0)
-
-
-def test_failures_reach_the_other_process_through_mailboxes():
-    under_mpiexec("start", "failures")
 
 
 def test_one_host_needs_no_launcher_and_notices_a_death():
@@ -42,7 +31,7 @@ def test_one_host_needs_no_launcher_and_notices_a_death():
 
     def run(process):
         variables = {**SETTINGS, "JAX_COORDINATOR_BIND_ADDRESS": address, "PROCESS": process}
-        steps = "start", "without_a_launcher", "death"
+        steps = "start_by_hand", "without_a_launcher", "death"
         return run_python(JOB, *steps, succeeds=process == 0, **variables)
 
     with ThreadPoolExecutor(2) as threads:
