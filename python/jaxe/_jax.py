@@ -17,6 +17,7 @@ from jax._src import (
     callback,
     clusters,
     compilation_cache,
+    compiler,
     config,
     core,
     dispatch,
@@ -183,8 +184,21 @@ def ordered_call(target: str, number: int, operands: Sequence[Any], results: Seq
 
 
 def forget_effects() -> None:
-    """Otherwise JAX reports at exit the failure of the last program with side effects."""
+    """Otherwise JAX waits at exit for programs with side effects, and reports their failure."""
     dispatch.runtime_tokens.clear()
+
+
+def before_each_compile(action: Callable[[], None]) -> None:
+    def compile_or_load(stock: Callable[..., Any], backend: Any, *args: Any, **kwargs: Any) -> Any:
+        if backend._raw_platform == PLATFORM:
+            action()
+        return stock(backend, *args, **kwargs)
+
+    _intercept(compiler.compile_or_get_cached, compile_or_load)
+
+
+def live_clients() -> list[Any]:
+    return list(xla_bridge._backends.values())
 
 
 def is_ours(device: Any) -> bool:

@@ -55,6 +55,8 @@ def _fallible(name: str, *parameters: Any, holds_lock: bool = False) -> Any:
 add_search_prefix = _function("add_search_prefix", None, c_char_p)
 require_device = _fallible("require_device", POINTER(c_bool))
 survey = _fallible("survey", Report)
+watch_for_interrupts = _function("watch_for_interrupts", None)
+check_not_forked = _fallible("check_not_forked")
 set_log = _function("set_log", None, Log)
 set_front_end = _function("set_front_end", None, FrontEnd)
 reply = _function("reply", None, c_void_p, c_char_p, c_char_p, c_size_t, holds_lock=True)

@@ -6,6 +6,7 @@ import importlib.metadata
 import importlib.util
 import logging
 import os
+import signal
 import site
 import sys
 from pathlib import Path
@@ -53,6 +54,26 @@ def has_intel_plugin() -> bool:
     return importlib.util.find_spec(_INTEL_PLUGIN) is not None
 
 
+def _watch_for_interrupts(*_: object) -> None:
+    """A script with a handler of its own decides for itself what Ctrl-C stops."""
+    if signal.getsignal(signal.SIGINT) is signal.default_int_handler:
+        _library.watch_for_interrupts()
+
+
+def _let_interrupts_stop_loops() -> None:
+    _watch_for_interrupts()
+    # A notebook installs Python's handler anew for each cell.
+    if "IPython" in sys.modules and (shell := sys.modules["IPython"].get_ipython()):
+        shell.events.register("pre_execute", _watch_for_interrupts)
+
+
+def _in_forked_child() -> None:
+    """JAX would wait for compiles, side effects and exit on threads that stayed in the parent."""
+    _jax.before_each_compile(_library.check_not_forked)
+    _jax.forget_effects()
+    ctypes.pythonapi.Py_IncRef(ctypes.py_object(_jax.live_clients()))
+
+
 def initialize() -> None:
     if has_intel_plugin():
         logger.warning(
@@ -78,5 +99,7 @@ def initialize() -> None:
     _partitioner.install()
     _ffi.install()
     _dlpack.install()
+    _let_interrupts_stop_loops()
+    os.register_at_fork(after_in_child=_in_forked_child)
     _jax.before_distributed_shutdown(_library.leave_job)
     atexit.register(id, _GateCloser())

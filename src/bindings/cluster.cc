@@ -2,6 +2,7 @@
 
 #include "bindings/export.h"
 #include "cluster/job.h"
+#include "driver/library.h"
 
 namespace jaxe::bindings {
 
@@ -18,6 +19,7 @@ JAXE_BINDING const char* jaxe_private_broadcast(const char* text, const char** r
 
 JAXE_BINDING const char* jaxe_private_leave_job() {
   return message_of([] {
+    if (driver::is_forked_child()) return;
     if (const std::shared_ptr<cluster::Job> job = cluster::Job::current()) job->leave();
   });
 }

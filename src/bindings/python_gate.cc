@@ -1,33 +1,32 @@
 #include "bindings/python_gate.h"
 
-#include <atomic>
-
+#include "base/gate.h"
 #include "bindings/export.h"
+#include "driver/library.h"
+#include "pjrt/compile.h"
 
 namespace jaxe::bindings {
 namespace {
 
-std::atomic<bool> closed = false;
-std::atomic<int> inside = 0;
+Gate gate;
 
 }  // namespace
 
 bool try_python(const std::function<void()>& call) {
-  ++inside;
-  const bool is_open = !closed;
-  if (is_open) call();
-  if (--inside == 0 && closed) inside.notify_all();
-  return is_open;
+  const Gate::Visit visit(gate);
+  if (visit.is_admitted()) call();
+  return visit.is_admitted();
 }
 
 void call_python(const std::function<void()>& call) {
   if (!try_python(call)) fail(ErrorCode::kCancelled, "Python is exiting");
 }
 
-// Returns when the calls in progress have.
+// Returns when the calls in progress have, and the compiles.
 JAXE_BINDING void jaxe_private_close_gate() {
-  closed = true;
-  while (const int count = inside) inside.wait(count);
+  if (driver::is_forked_child()) return;  // those are the parent's
+  pjrt::stop_compiling();
+  gate.close();
 }
 
 }  // namespace jaxe::bindings

@@ -5,8 +5,10 @@
 #include "bindings/python_gate.h"
 #include "cluster/mpi.h"
 #include "driver/discovery.h"
+#include "driver/library.h"
 #include "driver/opencl/search.h"
 #include "pjrt/compile.h"
+#include "runtime/interrupt.h"
 
 namespace jaxe::bindings {
 namespace {
@@ -34,6 +36,12 @@ JAXE_BINDING const char* jaxe_private_require_device(bool* is_gpu) {
     }
   });
 }
+
+JAXE_BINDING const char* jaxe_private_check_not_forked() {
+  return message_of(driver::check_not_forked);
+}
+
+JAXE_BINDING void jaxe_private_watch_for_interrupts() { runtime::watch_for_interrupts(); }
 
 JAXE_BINDING void jaxe_private_set_log(void (*write)(LogLevel, const char*)) {
   static decltype(write) python_log;

@@ -32,7 +32,8 @@ bool is_forked_child() { return forked; }
 void check_not_forked() {
   if (!forked) return;
   fail(ErrorCode::kFailedPrecondition,
-       "a GPU cannot be used after fork(): start the process with multiprocessing's \"spawn\"");
+       "a oneAPI device cannot be used after fork(): start the process with multiprocessing's "
+       "\"spawn\"");
 }
 
 }  // namespace jaxe::driver

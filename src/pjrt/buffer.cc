@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "driver/library.h"
 #include "pjrt/api.h"
 #include "pjrt/objects.h"
 #include "runtime/transfer.h"
@@ -183,7 +184,11 @@ Buffer* copy_to(const Buffer& source, Memory& memory) {
 }
 
 runtime::EventPtr ready_event(const Buffer& buffer) {
-  if (const runtime::StoragePtr storage = buffer.try_storage()) return storage->defined();
+  if (const runtime::StoragePtr storage = buffer.try_storage()) {
+    if (storage->defined()->is_ready()) return storage->defined();
+    const runtime::Outcome forked = runtime::outcome_of(driver::check_not_forked);
+    return forked ? runtime::Event::failed(*forked) : storage->defined();
+  }
   return runtime::Event::failed(Error(ErrorCode::kInvalidArgument,
                                       "BlockHostUntilReady() called on deleted or donated buffer"));
 }

@@ -5,6 +5,7 @@
 
 #include "base/archive.h"
 #include "cluster/job.h"
+#include "driver/library.h"
 #include "pjrt/api.h"
 #include "pjrt/libraries.h"
 #include "pjrt/objects.h"
@@ -295,7 +296,10 @@ void define_client_entries(Api& api) {
 
   api.define("Client_Create",
              [](CreateArgs& args) { args.client = new Client(args.options.view(), args.store); });
-  api.define_destructor<Client>("Client_Destroy");
+  api.define("Client_Destroy", [](Action<Client>& args) {
+    // A forked child would wait for threads that it does not have.
+    if (!driver::is_forked_child()) delete args.self;
+  });
   api.define("Client_PlatformName",
              [](Query<Client, Text>& args) { args.answer = Text("oneapi"); });
   api.define("Client_PlatformVersion",

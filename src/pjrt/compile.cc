@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <mutex>
 
+#include "base/gate.h"
 #include "base/hash.h"
 #include "base/wire.h"
 #include "compiler/compiler.h"
@@ -29,6 +30,13 @@ constexpr size_t kLargestCachedProgram = size_t{16} << 20;
 
 std::mutex front_end_mutex;
 FrontEnd* front_end = nullptr;
+Gate compiler_gate;
+
+struct Compiling : Gate::Visit {
+  Compiling() : Visit(compiler_gate) {
+    if (!is_admitted()) fail(ErrorCode::kCancelled, "the process is exiting");
+  }
+};
 
 // By position. Where the options name none, it takes the first and completes `placement`.
 std::vector<Device*> assigned_devices(const Client& client, Placement& placement) {
@@ -176,6 +184,8 @@ Compiled find_or_compile(const Client& client, const Device& device, const Sourc
 
 }  // namespace
 
+void stop_compiling() { compiler_gate.close(); }
+
 void set_front_end(FrontEnd converter) {
   const std::lock_guard lock(front_end_mutex);
   delete front_end;
@@ -184,6 +194,7 @@ void set_front_end(FrontEnd converter) {
 
 std::unique_ptr<LoadedExecutable> compile(const Client& client, std::string_view format,
                                           std::string_view code, std::string_view options) {
+  const Compiling in_progress;
   Placement placement(options);
   Device& device = first_local(client, assigned_devices(client, placement));
   Target target = device.runtime->info().target;
@@ -211,6 +222,7 @@ std::unique_ptr<LoadedExecutable> compile(const Client& client, std::string_view
 
 std::unique_ptr<LoadedExecutable> load(const Client& client, Compiled compiled,
                                        const runtime::KernelBinaries& binaries) {
+  const Compiling in_progress;
   Placement placement(compiled.options);
   const program::Program& program = *compiled.program;
   if (placement.replicas != program.replicas || placement.partitions != program.partitions) {

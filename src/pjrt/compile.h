@@ -23,6 +23,10 @@ struct ConvertedModule {
 using FrontEnd = std::function<ConvertedModule(std::string_view mlir, std::string_view options)>;
 void set_front_end(FrontEnd converter);
 
+// Refuses further compiles, and waits for those under way. A caller that was interrupted leaves its
+// compile behind, and the driver crashes if the process exits during a build.
+void stop_compiling();
+
 // All that is known about a compiled program, in the forms that the entries return.
 struct Compiled {
   std::shared_ptr<const program::Program> program;

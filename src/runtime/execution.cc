@@ -158,7 +158,10 @@ bool Execution::repeat_as_batches(const program::Sequence& body, int64_t trips) 
   const Batch batch = leading_batch(body, executable_->device().info().target);
   if (body.empty() || batch.thunks.size() < body.size()) return false;
   const auto together = static_cast<int64_t>(std::max(1.0, 1 / batch.load));
-  for (; trips > 0; trips -= together) run(batch, std::min(trips, together));
+  for (; trips > 0; trips -= together) {
+    interruption_.check();
+    run(batch, std::min(trips, together));
+  }
   return true;
 }
 
@@ -211,11 +214,15 @@ void Execution::run(const program::CopyThunk& thunk) {
 void Execution::run(const program::WhileThunk& thunk) {
   if (thunk.trip_count) {
     if (bindings_ && repeat_as_batches(thunk.body, *thunk.trip_count)) return;
-    for (int64_t trip = 0; trip < *thunk.trip_count; ++trip) run(thunk.body);
+    for (int64_t trip = 0; trip < *thunk.trip_count; ++trip) {
+      interruption_.check();
+      run(thunk.body);
+    }
     return;
   }
   for (run(thunk.condition); read(thunk.predicate); run(thunk.condition)) {
     stream_.check_not_cancelled();
+    interruption_.check();
     run(thunk.body);
   }
 }

@@ -11,6 +11,7 @@
 #include "runtime/collectives/rendezvous.h"
 #include "runtime/executable.h"
 #include "runtime/ffi/invocation.h"
+#include "runtime/interrupt.h"
 
 namespace jaxe::runtime {
 
@@ -67,6 +68,7 @@ class Execution final : public Task {
   std::vector<void*> addresses_;
   driver::Queue* queue_ = nullptr;
   bool is_recorded_ = false;
+  Interruption interruption_;
   // Only where commands go in batches: stands for the executable and the addresses of its slots.
   std::optional<Digest> bindings_;
   double queued_load_ = 0;

@@ -6,6 +6,8 @@
 #include "base/error.h"
 #include "base/hash.h"
 
+#include "driver/library.h"
+
 namespace jaxe::runtime {
 namespace {
 
@@ -21,6 +23,7 @@ KernelCache::KernelCache(driver::Builder& builder, const CachePlace& place)
     : builder_(builder), disk_(place, "kernels", builder.binary_format()) {}
 
 Kernels KernelCache::get(std::span<const driver::KernelSource> sources) {
+  driver::check_not_forked();
   std::vector<ModulePtr> modules;
   std::vector<driver::KernelSource> missing;
   DiskCache::Batch batch;

@@ -5,6 +5,8 @@
 #include <set>
 #include <utility>
 
+#include "driver/library.h"
+
 namespace jaxe::runtime {
 namespace {
 
@@ -66,6 +68,7 @@ Stream::~Stream() {
 }
 
 void Stream::stop_all() {
+  if (driver::is_forked_child()) return;
   exiting = true;
   const std::lock_guard streams_lock(live_streams().mutex);
   for (Stream* stream : live_streams().all) {
@@ -80,6 +83,7 @@ void Stream::check_not_cancelled() const {
 }
 
 void Stream::submit(std::unique_ptr<Task> task) {
+  driver::check_not_forked();  // the threads stay in the parent
   if (host_call_depth > 0) {
     for (const EventPtr& input : task->inputs_) input->wait();
   }
@@ -108,6 +112,7 @@ void Stream::submit(std::unique_ptr<Task> task) {
 }
 
 void Stream::wait_for_room(const Task& task) {
+  driver::check_not_forked();
   if (host_call_depth > 0) return;
   Lock lock(mutex_);
   // A host call may be waiting for this very task, and must not find the stream full.
