@@ -61,6 +61,11 @@ void emit_loop(const StageContext& context) {
 }
 
 void emit_butterflies(const StageContext& context) {
+  // The narrowest sub-group leaves each work-item the most registers.
+  constexpr int64_t kMostPointsAtAnyWidth = 8;
+  const std::vector<int>& widths = context.target.sub_group_sizes;
+  if (context.box.dims.back() > kMostPointsAtAnyWidth && !widths.empty())
+    context.builder.require_sub_group(widths.front());
   const Box box = transforms_in(context);
   for_each_item(context, product(box.dims),
                 [&](const Index& item) { compute_butterfly(context, place_in(box, item), {}); });
