@@ -203,7 +203,7 @@ class Printer {
       case Op::kSplat:
         return concat('(', type, ")(", is_pred ? "-" : "", operand(node, 0), ')');
       case Op::kVector:
-        return concat('(', type, ")(", all_operands(node), ')');
+        return concat(is_pred ? "-(" : "(", type, ")(", all_operands(node), ')');
       case Op::kShuffle:
         if (node.type.lanes == 1) {
           return concat(is_pred ? "-" : "", operand(node, 0), ".s", hex(node.picks[0]).substr(2));

@@ -35,6 +35,13 @@ def test_an_op_is_right_at_every_size(name, dtype):
         check_numpy(OPS[name], whole(*size, dtype=dtype))
 
 
+@pytest.mark.parametrize("dtype", ["bool", "uint8", "int4", "float8_e5m2", "bfloat16", "int64"])
+def test_every_kind_of_element_is_gathered_into_vectors(dtype):
+    x = whole(19, 35).astype(jnp.dtype(dtype))
+    check_numpy(OPS["transpose"], x)
+    check_numpy(lambda np, x: x.T[::-1].astype("float32"), x)
+
+
 @pytest.mark.parametrize("subscripts", ["ik,kj->ij", "ik,jk->ij", "ki,kj->ji", "bik,bkj->bij"])
 def test_products_are_right_at_every_size(subscripts):
     for i, j, k in [(1, 19, 23), (5, 8, 16), (19, 37, 5), (33, 17, 41)]:
