@@ -170,7 +170,7 @@ class Job::Exchange final : public Pending {
 
 std::shared_ptr<Job> Job::join(Roster roster, const Store& store, std::vector<runtime::Device*> own,
                                const Settings& settings) {
-  const std::shared_ptr<Job> job(new Job(std::move(roster), store, std::move(own), settings));
+  std::shared_ptr<Job> job(new Job(std::move(roster), store, std::move(own), settings));
   const std::lock_guard lock(latest().mutex);
   latest().job = job;
   return job;

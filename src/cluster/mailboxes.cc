@@ -117,7 +117,7 @@ Mailboxes::Mailboxes(const Roster& roster, int process, std::span<runtime::Devic
     entry.device = device;
     // A neighbour that has it mapped may still write to it.
     entry.mailbox.reset(new (base) Header(), [allocation](Header* mailbox) {
-      exports().defer_release(mailbox, [&] { return allocation; });
+      exports().defer_release(mailbox, [&] { return std::shared_ptr<void>(allocation); });
     });
     auto* first_ring = reinterpret_cast<Ring*>(entry.mailbox.get() + 1);
     for (Ring& each : std::span(first_ring, rings)) each.filled = each.emptied = 0;

@@ -33,9 +33,8 @@ class MpiCarrier::Pieces final : public Passage {
     if (under_way_.empty()) return;
     carrier_.mpi_.abandon();
     // A network card may yet write there.
-    static auto* const leaked = new std::deque<Piece>;
     const std::lock_guard lock(carrier_.mutex_);
-    std::ranges::move(under_way_, std::back_inserter(*leaked));
+    std::ranges::move(under_way_, std::back_inserter(leaked()));
   }
 
   bool advance() override {
@@ -53,6 +52,11 @@ class MpiCarrier::Pieces final : public Passage {
     runtime::Block staged;
     Mpi::Request request = 0;
   };
+
+  static std::deque<Piece>& leaked() {
+    static auto* const pieces = new std::deque<Piece>;
+    return *pieces;
+  }
 
   void copy(char* destination, const char* source, int size) const {
     own_.queue.copy(destination, source, size);

@@ -29,6 +29,10 @@ TEST(Settings, TakesValuesAsPeopleTypeThem) {
   EXPECT_TRUE(settings_with("JAXE_SHAREABLE_MEMORY", "True").shareable_memory);
   EXPECT_EQ(settings_with("JAXE_LIBRARIES", "0").libraries, LibraryUse::kOff);
   EXPECT_EQ(settings_with("JAXE_LIBRARIES", "All").libraries, LibraryUse::kAll);
+  EXPECT_EQ(settings_with("JAXE_MAX_IN_FLIGHT", "2").most_in_flight, 2);
+  for (const char* text : {"90", "90 S", "1.5min", "90000ms"}) {
+    EXPECT_DOUBLE_EQ(settings_with("JAXE_PEER_TIMEOUT", text).peer_timeout, 90) << text;
+  }
   const DebugModes modes = settings_with("JAXE_DEBUG", "checked, Unfused").debug;
   EXPECT_TRUE(modes.checked && modes.unfused);
   EXPECT_FALSE(settings_with("JAXE_DEBUG", "checked").debug.unfused);
@@ -40,7 +44,7 @@ TEST(Settings, NamesABadValue) {
       {"JAXE_MEMORY_LIMIT", "-1"},   {"JAXE_MEMORY_LIMIT", "8X"},    {"JAXE_MEMORY_LIMIT", "nan"},
       {"JAXE_MEMORY_LIMIT", "1e30"}, {"JAXE_CPU_DEVICES", "0"},      {"JAXE_CPU_DEVICES", "2.5"},
       {"JAXE_TARGET", "h100"},       {"JAXE_SHAREABLE_MEMORY", "2"}, {"JAXE_DEBUG", "checked,fast"},
-      {"JAXE_LIBRARIES", "mkl"}};
+      {"JAXE_LIBRARIES", "mkl"},     {"JAXE_MAX_IN_FLIGHT", "0"},    {"JAXE_PEER_TIMEOUT", "soon"}};
   for (const auto& [name, value] : cases) {
     try {
       settings_with(name, value);
