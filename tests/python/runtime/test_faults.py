@@ -78,7 +78,8 @@ def test_exit_is_clean_with_copies_callbacks_and_a_compile_under_way():
         except KeyboardInterrupt:
             pending = loop()
             pending.copy_to_host_async()
-            ctypes.pythonapi.Py_IncRef(ctypes.py_object([jax.device_put(np.ones(1 << 20)) for _ in range(4)]))
+            copies = [jax.device_put(np.ones(1 << 20)) for _ in range(4)]
+            ctypes.pythonapi.Py_IncRef(ctypes.py_object(copies))
         """,
         JAXE_CACHE_DIR="",
     )
