@@ -29,7 +29,7 @@ class Analysis {
 
  private:
   Indices add_loops(const Dims& dims) {
-    const Indices indices = pool_.variables(dims);
+    Indices indices = pool_.variables(dims);
     for (size_t dim = 0; dim < dims.size(); ++dim) {
       if (dims[dim] > 1) add_loop(dims[dim], indices[dim].as_atom());
     }
