@@ -27,8 +27,12 @@ using kernel::Variable;
 
 // Scalars further apart than this along the depth waste their cache lines, and are packed.
 constexpr int64_t kWidestUnpackedStepBytes = 256;
-constexpr int64_t kDepthBlockBytes = 3072;
-constexpr int64_t kBlockBytes = 2 << 20;
+constexpr int64_t kDepthBlockBytes = 1536;
+// From this size of every side on, streaming large blocks from the last cache costs less than
+// packing the columns again for each small one.
+constexpr int64_t kLeastLargeSide = 512;
+constexpr int64_t kLargeDepthBlockBytes = 2048;
+constexpr int64_t kLargeBlockBytes = 2 << 20;
 // A large matrix that is read only once is taken a few whole rows at a time, for the prefetcher.
 constexpr int64_t kStreamedDepthBlock = 8;
 constexpr int64_t kStreamedColumns = 4096;
@@ -107,16 +111,22 @@ class MatrixEmitter {
     prefetches_ = column_tiles_ > 2 && row_tiles_ > 2 &&
                   context_.hero().shape.byte_size() > target.l2_cache_bytes / 4;
 
+    const bool takes_large_blocks =
+        std::min({problem_.rows, problem_.columns, problem_.depth}) >= kLeastLargeSide;
+    const int64_t depth_bytes = takes_large_blocks ? kLargeDepthBlockBytes : kDepthBlockBytes;
+    // Two blocks for each core let the others make up for a slow one.
+    if (takes_large_blocks && problem_.cores > 1) problem_.cores *= 2;
+
     std::vector<int> unpacked;
     if (!packs_rows_) unpacked.push_back(rows_);
     if (!packs_columns_) unpacked.push_back(columns_);
-    depth_ = choose_depth_blocks(
-        problem_.depth, even_run(unpacked, true, terms),
-        streams ? kStreamedDepthBlock : kDepthBlockBytes / problem_.element_bytes);
+    depth_ =
+        choose_depth_blocks(problem_.depth, even_run(unpacked, true, terms),
+                            streams ? kStreamedDepthBlock : depth_bytes / problem_.element_bytes);
 
-    // For the rows' factors, and for the partial sums. Streaming them from the last cache costs
-    // less than packing the columns again for each smaller block.
-    const int64_t budget = kBlockBytes / problem_.element_bytes;
+    // The rows' factors and the partial sums each get a share of a cache.
+    const int64_t budget = (takes_large_blocks ? kLargeBlockBytes : target.l2_cache_bytes / 2) /
+                           problem_.element_bytes;
     const int64_t most_rows =
         std::min(problem_.rows, std::max<int64_t>(budget / depth_.length(), tile_.rows));
     const int64_t most_columns = streams            ? kStreamedColumns
