@@ -55,5 +55,9 @@ def summarize(outcomes: Mapping[str, Outcome]) -> str:
         lines.append(f"{len(names):5} {cause}")
         lines += [f"        {name}" for name in names[:EXAMPLES_PER_CAUSE]]
     counts = Counter(outcome.status for outcome in outcomes.values())
+    return "\n".join([*lines, describe_counts(counts)])
+
+
+def describe_counts(counts: Counter[Status]) -> str:
     totals = ", ".join(f"{counts[status]} {status}" for status in Status if counts[status])
-    return "\n".join([*lines, f"{len(outcomes)} cases: {totals or 'none ran'}"])
+    return f"{counts.total()} cases: {totals or 'none ran'}"

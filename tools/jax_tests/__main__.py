@@ -9,42 +9,55 @@ import hashlib
 import os
 import re
 import sys
+from collections import Counter
 from functools import partial
 from importlib.metadata import version
 from pathlib import Path
 
 from tools import campaign
-from tools.jax_tests import cases, known_failures
-from tools.outcome import Outcome, summarize
+from tools.jax_tests import known_failures, suite
+from tools.jax_tests.job import Job
+from tools.outcome import Outcome, Status, describe_counts, summarize
 from tools.worker import WorkerError
 
 JAX_VERSION = "0.10.2"
 JAX_SETTINGS = {"JAX_NUM_GENERATED_CASES": "1", "JAX_ENABLE_X64": "0", "JAX_NUM_CPU_DEVICES": "1"}
 
+Outcomes = dict[str, Outcome]
 
-def run_file(path: Path, options: argparse.Namespace) -> dict[str, Outcome]:
-    """Our outcomes of the chosen tests that XLA:CPU passes."""
+
+def path_of(file: str, options: argparse.Namespace) -> Path:
+    return Path(options.checkout, "tests", f"{file}.py").resolve()
+
+
+def run_file(file: str, options: argparse.Namespace) -> tuple[Outcomes, Outcomes]:
+    """XLA:CPU's outcomes of the chosen tests, and ours of those that it passes."""
+    path = path_of(file, options)
     settings = {name: os.environ.get(name, default) for name, default in JAX_SETTINGS.items()}
     key = hashlib.sha256(repr((JAX_VERSION, settings)).encode() + path.read_bytes()).hexdigest()
-    folder = options.state / f"{path.stem}-{key[:8]}"
+    folder = options.state / f"{file}-{key[:8]}"
     settings["PYTHONHASHSEED"] = "0"  # some files make their cases from sets
 
-    with campaign.jax_worker(campaign.REFERENCE_PLATFORM, options.timeout, **settings) as worker:
-        names = filter(options.pattern.search, worker.call(cases.list_tests, path))
-        journal = campaign.reference_journal(folder, path.stem)
-        reference = journal.complete(names, partial(worker.attempt, cases.run_test, path))
-    with campaign.jax_worker(options.platform, options.timeout, **settings) as worker:
+    def job_on(platform: str) -> Job:
+        new_worker = partial(campaign.jax_worker, platform, options.timeout, **settings)
+        return Job(path, suite.processes_for(file), new_worker)
+
+    with job_on(campaign.REFERENCE_PLATFORM) as job:
+        names = filter(options.pattern.search, job.list_tests())
+        reference = campaign.reference_journal(folder, path.stem).complete(names, job.run_test)
+    with job_on(options.platform) as job:
         names_to_pass = [name for name, outcome in reference.items() if outcome.passed]
         journal = campaign.journal_under_test(options, folder, path.stem)
-        return journal.complete(names_to_pass, partial(worker.attempt, cases.run_test, path))
+        return reference, journal.complete(names_to_pass, job.run_test)
 
 
-def report(file: str, outcomes: dict[str, Outcome], known: set[str]) -> bool:
+def report(file: str, outcomes: Outcomes, known: set[str]) -> bool:
     """Prints a file's results, and says whether they are as expected."""
     passes = {name for name, outcome in outcomes.items() if outcome.passed}
     print(
         f"{file}: {len(passes)} of the {len(outcomes)} tests that XLA:CPU passes, "
-        f"with {len(known - passes)} known failures"
+        f"with {len(known - passes)} known failures",
+        flush=True,
     )
     surprises = {name: outcomes[name] for name in outcomes if name not in passes | known}
     if surprises:
@@ -54,10 +67,16 @@ def report(file: str, outcomes: dict[str, Outcome], known: set[str]) -> bool:
     return not surprises and not known & passes
 
 
-def main(arguments: list[str]) -> int:
+def parse(arguments: list[str]) -> argparse.Namespace:
     parser = campaign.argument_parser("jax_tests", __doc__)
     parser.add_argument("checkout", type=Path, help=f"a checkout of JAX at jax-v{JAX_VERSION}")
-    parser.add_argument("files", nargs="+", help="files in its tests folder, such as lax_test")
+    parser.add_argument(
+        "files",
+        nargs="*",
+        type=lambda name: name.removesuffix(".py"),
+        help="files in its tests folder, such as lax_test or pallas/ops_test "
+        f"(default: all but those for {', '.join(suite.LEFT_OUT)})",
+    )
     parser.add_argument(
         "-k", dest="pattern", type=re.compile, default="", help="a regex that chooses tests"
     )
@@ -65,23 +84,34 @@ def main(arguments: list[str]) -> int:
     options = parser.parse_args(arguments)
     if version("jax") != JAX_VERSION:
         parser.error(f"the tests are those of JAX {JAX_VERSION}, but this is JAX {version('jax')}")
-    paths = [(options.checkout / "tests" / f).with_suffix(".py").resolve() for f in options.files]
+    options.files = options.files or suite.files_in(options.checkout / "tests")
+    if not options.files:
+        parser.error(f"no test files in {options.checkout / 'tests'}")
+    paths = [path_of(file, options) for file in options.files]
     if missing := [str(path) for path in paths if not path.is_file()]:
         parser.error(f"no such file: {', '.join(missing)}")
     try:
-        known = known_failures.KnownFailures(options.known_failures)
+        options.known_failures = known_failures.KnownFailures(options.known_failures)
     except (OSError, ValueError) as error:
         parser.error(str(error))
+    return options
 
+
+def main(arguments: list[str]) -> int:
+    options = parse(arguments)
     as_expected = True
-    for path in paths:
+    theirs, ours = Counter[Status](), Counter[Status]()
+    for file in options.files:
         try:
-            outcomes = run_file(path, options)
+            reference, outcomes = run_file(file, options)
         except WorkerError as error:
-            print(f"{path.stem} cannot be loaded: {error}")
+            print(f"{file} cannot be loaded: {error}")
             as_expected = False
             continue
-        as_expected &= report(path.stem, outcomes, known.among(path.stem, outcomes))
+        as_expected &= report(file, outcomes, options.known_failures.among(file, outcomes))
+        theirs.update(outcome.status for outcome in reference.values())
+        ours.update(outcome.status for outcome in outcomes.values())
+    print(f"XLA:CPU, {describe_counts(theirs)}\n{options.platform}, {describe_counts(ours)}")
     return 0 if as_expected else 1
 
 

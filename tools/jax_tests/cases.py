@@ -7,20 +7,39 @@ import sys
 import unittest
 from collections.abc import Iterator
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 from tools.campaign import REFERENCE_PLATFORM
 from tools.outcome import PASSED, Outcome, Status, describe_exception
+
+
+class Member(NamedTuple):
+    """A process's place in a job."""
+
+    coordinator: str
+    size: int
+    process: int
 
 
 def list_tests(path: Path) -> list[str]:
     return list(_load(path))
 
 
-def run_test(path: Path, name: str) -> Outcome:
+def run_test(path: Path, name: str, member: Member | None = None) -> Outcome:
+    if member:
+        _join(member)
     result = _Result()
     unittest.TestSuite([_load(path)[name]]).run(result)  # a suite also runs the class's set-up
     return result.outcome
+
+
+@functools.cache
+def _join(member: Member) -> None:
+    importlib.import_module("jax._src.test_multiprocess")  # defines the flag
+    importlib.import_module("absl.flags").FLAGS(["", f"--num_processes={member.size}"])
+    importlib.import_module("jax").distributed.initialize(
+        *member, coordinator_bind_address=member.coordinator
+    )
 
 
 @functools.cache
@@ -40,6 +59,7 @@ def _load(path: Path) -> dict[str, unittest.TestCase]:
 
     test_util.request_cpu_devices = request_devices
     request_devices(1)
+    importlib.import_module("absl.flags").FLAGS.mark_as_parsed()  # temporary files need them
     sys.path.insert(0, str(path.parent))
     suite = unittest.defaultTestLoader.loadTestsFromModule(importlib.import_module(path.stem))
     return {f"{type(test).__name__}.{test._testMethodName}": test for test in _flatten(suite)}

@@ -46,6 +46,8 @@ def test_each_way_to_fall_short_of_xla_is_reported(tmp_path, capsys, monkeypatch
         "Sample.test_skipped",
         "2 cases: 1 skipped, 1 crashed",
         "Sample.test_mended passes now: take it off the list of known failures",
+        "XLA:CPU, 6 cases: 5 passed, 1 failed",
+        "oneapi, 5 cases: 2 passed, 1 skipped, 1 failed, 1 crashed",
     ]
 
 
