@@ -12,9 +12,8 @@ namespace {
 using hlo::Instruction;
 using hlo::Value;
 
-// A work-group computes a square of this side, and has a work-item for every 16 of its elements.
-constexpr int64_t kBlockSide = 64;
-constexpr int64_t kBlockWorkItems = kBlockSide * kBlockSide / 16;
+// A work-group has a work-item for every 16 elements of its block.
+constexpr int64_t kBlockWorkItems = kProductBlockSide * kProductBlockSide / 16;
 // With less depth, storing and summing the pieces would cost as much as computing them.
 constexpr int64_t kLeastDepth = 512;
 
@@ -24,8 +23,8 @@ int64_t wanted_pieces(const Instruction& product, const Target& target) {
     return contraction.extent(role, contraction.space());
   };
   const int64_t blocks = extent(Contraction::Role::kBatch) *
-                         ceil_div(extent(Contraction::Role::kLeft), kBlockSide) *
-                         ceil_div(extent(Contraction::Role::kRight), kBlockSide);
+                         ceil_div(extent(Contraction::Role::kLeft), kProductBlockSide) *
+                         ceil_div(extent(Contraction::Role::kRight), kProductBlockSide);
   return std::min(target.resident_work_items / (blocks * kBlockWorkItems),
                   jaxe::product(contraction.terms()) / kLeastDepth);
 }

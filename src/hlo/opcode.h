@@ -138,7 +138,7 @@ enum OpcodeFlag : uint8_t {
   kExpensive = 2,    // costs many instructions for each element
   kCommutative = 4,
   kCollective = 8,
-  kHasNoKernel = 16,  // never part of a fusion: it is expanded first, or the runtime performs it
+  kHasNoKernel = 16,  // a user's fusion of it is undone: passes expand it, or the runtime does it
 };
 
 std::string_view name_of(Opcode opcode);

@@ -19,7 +19,6 @@ using kernel::Buffer;
 using kernel::Space;
 using kernel::Variable;
 
-constexpr int64_t kLargestBlockSide = 64;
 // Depth steps in local memory at once, or pairs of them for the matrix units.
 constexpr int64_t kStagedSteps = 16;
 
@@ -35,7 +34,7 @@ class MatrixEmitter {
     for (const int operand : {0, 1}) {
       const int64_t fitting = static_cast<int64_t>(std::bit_ceil<uint64_t>(view_.extent(operand)));
       sides_[operand] =
-          uses_units_ ? kLargestBlockSide : std::clamp(fitting, kGroupSide, kLargestBlockSide);
+          uses_units_ ? kProductBlockSide : std::clamp(fitting, kGroupSide, kProductBlockSide);
     }
   }
 
@@ -143,7 +142,7 @@ class MatrixEmitter {
   // A sub-group has 16 rows, by as many columns as it has work-items.
   void multiply_on_matrix_units() const {
     constexpr int64_t kPitch = kStagedSteps + 1;
-    constexpr int64_t kSide = kLargestBlockSide;
+    constexpr int64_t kSide = kProductBlockSide;
     const int sub_group = context_.target.matrix_sub_group;
     const std::array<Buffer, 2> staged{
         builder_.allocate(DType::kU32, kSide * kPitch, Space::kLocal),
