@@ -16,6 +16,8 @@ using InstructionField = field::HloInstructionProto;
 
 // Passes recurse from callers to callees.
 constexpr int kDeepestCalls = 1000;
+// Every call is inlined, so a few lines of calls that each call twice would fill any memory.
+constexpr int64_t kMostInstructions = 10'000'000;
 // XLA's instruction ids hold the computation's id above these bits.
 constexpr int kLocalIdBits = 32;
 
@@ -148,6 +150,7 @@ class Importer {
     Computation* computation = nullptr;
     std::unordered_map<uint32_t, Instruction*> instructions;
     int depth = 0;
+    int64_t inlined_size = 0;
   };
 
   const Imported& computation_with(int64_t id) const {
@@ -225,6 +228,11 @@ class Importer {
       const Imported& callee = computation_with(id);
       instruction->called.push_back(callee.computation);
       owner.depth = std::max(owner.depth, callee.depth + 1);
+      owner.inlined_size += callee.inlined_size;
+    }
+    if (++owner.inlined_size > kMostInstructions) {
+      unimplemented("the module has more than ", kMostInstructions,
+                    " instructions once its calls are inlined: use a loop, such as lax.scan");
     }
     // Integers have only one order, which newer versions of XLA call total.
     if (instruction->attributes.total_order && !instruction->operands().empty()) {
@@ -268,7 +276,9 @@ class Importer {
     add_parameters(computation, instructions);
     for (const wire::Field& each : instructions) add(imported, read_record(each.bytes()));
     computation.set_root(instructions_with(imported, {root}).front());
-    if (imported.depth > kDeepestCalls) unimplemented("HLO computations are nested too deeply");
+    if (imported.depth > kDeepestCalls) {
+      unimplemented("calls, loops and conditionals are nested more than ", kDeepestCalls, " deep");
+    }
     if (!computations_.emplace(id, std::move(imported)).second) {
       invalid("two HLO computations have the id ", id);
     }
