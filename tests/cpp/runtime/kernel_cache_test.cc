@@ -1,6 +1,7 @@
 #include "runtime/kernel_cache.h"
 
 #include <gtest/gtest.h>
+#include <sys/resource.h>
 #include <unistd.h>
 
 #include <filesystem>
@@ -128,6 +129,30 @@ TEST_F(KernelCacheTest, RemovesWhatWasUsedLongestAgoAndNothingOfTheUsers) {
   }
   EXPECT_EQ(work_for("acb"), "load a;load c;build b;");
   EXPECT_TRUE(fs::exists(folder + "/kernels-mine/notes"));
+}
+
+TEST_F(KernelCacheTest, LeavesNoPartOfAnEntryOnAFullDisk) {
+  rlimit before{};
+  ASSERT_EQ(getrlimit(RLIMIT_FSIZE, &before), 0);
+  const rlimit few_bytes{10, before.rlim_max};
+  ASSERT_EQ(setrlimit(RLIMIT_FSIZE, &few_bytes), 0);
+  const std::string work = work_for("a");
+  ASSERT_EQ(setrlimit(RLIMIT_FSIZE, &before), 0);
+  EXPECT_EQ(work, "build a;");
+  for (const auto& entry : fs::recursive_directory_iterator(folder)) {
+    EXPECT_TRUE(entry.is_directory()) << entry;
+  }
+  EXPECT_EQ(work_for("a"), "build a;");
+  EXPECT_EQ(work_for("a"), "load a;");
+}
+
+TEST_F(KernelCacheTest, IsPrivateToItsUser) {
+  work_for("a");
+  const fs::perms shared = fs::perms::group_all | fs::perms::others_all;
+  EXPECT_EQ(fs::status(folder).permissions() & shared, fs::perms::none);
+  for (const auto& entry : fs::recursive_directory_iterator(folder)) {
+    EXPECT_EQ(entry.status().permissions() & shared, fs::perms::none) << entry;
+  }
 }
 
 TEST_F(KernelCacheTest, WorksWhereNothingCanBeWritten) {

@@ -1,3 +1,5 @@
+from concurrent.futures import ThreadPoolExecutor
+
 from tests.python.processes import run_script
 
 SCRIPT = """
@@ -30,3 +32,21 @@ def test_kernels_are_found_on_disk_and_damaged_ones_rebuilt(tmp_path):
 def test_an_empty_setting_turns_the_cache_off(tmp_path):
     run_script(BOTH, JAXE_CACHE_DIR="", XDG_CACHE_HOME=tmp_path)
     assert not list(tmp_path.iterdir())
+
+
+def test_processes_share_a_cache_that_is_too_small_for_them(tmp_path):
+    script = (
+        SCRIPT
+        + """
+for _ in range(2):
+    for n in range(2, 8):
+        assert jax.jit(lambda x: x * n + 1)(x).tolist() == (x * n + 1).tolist()
+"""
+    )
+
+    def run(_):
+        run_script(script, JAXE_CACHE_DIR=tmp_path, JAXE_CACHE_LIMIT="32K")
+
+    with ThreadPoolExecutor(3) as threads:
+        list(threads.map(run, range(3)))
+    assert 0 < sum(path.stat().st_size for path in tmp_path.glob("*/*.bin")) <= 32 << 10
