@@ -7,7 +7,7 @@ make bench              measure speed, compile time and memory beside XLA
 make ecosystem          run Flax, Diffrax, NumPyro and MJX beside XLA:CPU
 make conformance        run JAX's primitive harnesses against XLA:CPU
 make fuzz               run random programs against XLA:CPU
-make fuzz-parsers       run libFuzzer on the readers of modules, executables and cache entries
+make fuzz-parsers       run libFuzzer on the readers of modules, executables, cache entries and handles
 make sanitize           run the C++ runtime tests under the address, undefined and thread sanitizers
 make soak               check that very many executions and compiles leak nothing
 make lint               check the layout, style and types of all code

@@ -1,6 +1,7 @@
-"""Run libFuzzer on the readers of modules, attributes, serialised executables and cache entries."""
+"""Run libFuzzer on the readers of modules, attributes, executables, cache entries and handles."""
 
 import argparse
+import os
 import subprocess
 import sys
 from collections.abc import Iterator
@@ -12,6 +13,7 @@ import jax
 from tools.fuzz.generator import generate
 
 SEAL_BYTES = 68
+HANDLE_BYTES = 64
 ATTRIBUTES = b'{n = 3 : i32, s = "x", a = array<f32: 1.0, 2.0>, d = dense<[1, 2]> : tensor<2xi8>}'
 
 
@@ -29,6 +31,7 @@ def seeds() -> Iterator[bytes]:
             yield b"\2" + sealed[sealed.index(b"jaxe") + SEAL_BYTES :]
     yield b"\1" + ATTRIBUTES
     yield b"\3\x0a\x03key\x12\x04code"
+    yield b"\4" + bytes(HANDLE_BYTES)
 
 
 def main() -> int:
@@ -43,7 +46,9 @@ def main() -> int:
         for number, seed in enumerate(inputs):
             (corpus / f"seed_{number}").write_bytes(seed)
     limits = [f"-max_total_time={options.seconds}", "-max_len=16384", "-timeout=10"]
-    return subprocess.call(["./parsers_fuzzer", *limits, str(corpus)], cwd=options.build)
+    environment = os.environ | {"VIRTUAL_ENV": sys.prefix}  # which holds the CPU runtime
+    command = ["./parsers_fuzzer", *limits, str(corpus)]
+    return subprocess.call(command, cwd=options.build, env=environment)
 
 
 if __name__ == "__main__":

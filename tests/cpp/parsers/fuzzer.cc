@@ -1,8 +1,13 @@
 // libFuzzer's entry to the code that reads bytes from outside. The first byte picks the reader.
 // Each may raise an Error, and nothing else. Checksums are made right, to get past them.
+#include <algorithm>
+#include <array>
+#include <bit>
 #include <cstdlib>
+#include <cstring>
 #include <filesystem>
 #include <fstream>
+#include <utility>
 
 #include "base/archive.h"
 #include "base/hash.h"
@@ -10,6 +15,7 @@
 #include "hlo/printer.h"
 #include "hlo/proto.h"
 #include "hlo/verifier.h"
+#include "memory/service.h"
 #include "program/inspect.h"
 #include "runtime/disk_cache.h"
 
@@ -47,8 +53,29 @@ void read_cache_entry(std::string_view bytes) {
   }
 }
 
+// The bytes flip bits of a real handle. What still maps must be the exported memory, or its end.
+void read_handle(std::string_view bytes) {
+  constexpr size_t kSize = 4096;
+  memory::Service& service = memory::Service::get();
+  static const memory::Handle real = [&] {
+    service.init();
+    void* block = service.allocate(driver::MemoryKind::kDevice, 0, kSize);
+    std::memset(block, 'x', kSize);
+    return service.export_memory(block);
+  }();
+  auto changed = std::bit_cast<std::array<char, sizeof real>>(real);
+  for (size_t index = 0; index < std::min(bytes.size(), changed.size()); ++index) {
+    changed[index] = static_cast<char>(changed[index] ^ bytes[index]);
+  }
+  auto handle = std::bit_cast<memory::Handle>(changed);
+  handle.checksum = handle.expected_checksum();
+  const std::span<char> mapped = service.map(handle, -1);
+  if (std::cmp_not_equal(std::ranges::count(mapped, 'x'), kSize - handle.offset)) std::abort();
+  service.imports().unmap(mapped.data());
+}
+
 constexpr void (*kReaders[])(std::string_view) = {read_module, read_attributes, read_executable,
-                                                  read_cache_entry};
+                                                  read_cache_entry, read_handle};
 
 }  // namespace
 }  // namespace jaxe
