@@ -10,7 +10,8 @@ from typing import Any, NamedTuple
 import jax
 import numpy as np
 
-from jaxe import _dlpack, _jax, _library
+from jaxe import _dlpack, _library
+from jaxe._jax import foreign
 
 
 def _dtype(hlo_name: str) -> np.dtype[Any]:
@@ -94,7 +95,7 @@ class CallContext:
         _library.describe_call(call, device_id, queue)
         self._queue = queue.value
         self._device = _dlpack.device_of(device_id.value, on_host=self._queue is None)
-        self.stage = _jax.EXECUTE_STAGE
+        self.stage = foreign.EXECUTE_STAGE
 
     @property
     def stream(self) -> int:

@@ -7,7 +7,8 @@ from typing import Any
 import jax
 import jax.numpy as jnp
 
-from jaxe import _jax, _library
+from jaxe import _library
+from jaxe._jax import backend, foreign
 
 # DLDeviceType, and the flags of a versioned tensor.
 CPU, ONEAPI = 1, 14
@@ -72,7 +73,7 @@ def export(
 
 def _is_ours(array: jax.Array) -> bool:
     devices = array.sharding.device_set
-    return len(devices) == 1 and _jax.is_ours(next(iter(devices)))
+    return len(devices) == 1 and backend.is_ours(next(iter(devices)))
 
 
 def _array_device(stock: Callable[..., Any], array: jax.Array) -> Any:
@@ -119,12 +120,12 @@ def _import_array(
         return stock(external_array, device, copy)
     source = external_array.__dlpack_device__()[0]
     # jaxlib can make a view for a plugin, but not a copy.
-    view = _jax.from_dlpack_on_our_platform(stock, source)
+    view = foreign.from_dlpack_on_our_platform(stock, source)
     if source == ONEAPI:
         array = view(external_array, device if copy is False else None, False)
         return jax.device_put(jnp.array(array, copy=True) if copy else array, device)
     target = _target_device(external_array, device) if source == CPU else None
-    if target is None or not _jax.is_ours(target):
+    if target is None or not backend.is_ours(target):
         return stock(external_array, device, copy)
     if not copy:
         try:
@@ -142,8 +143,8 @@ def _target_device(external_array: Any, placement: Any) -> Any:
     placement = getattr(placement, "sharding", placement)  # of a Format
     if isinstance(placement, jax.sharding.Sharding):
         return next(iter(placement.device_set))
-    return placement or _jax.default_device()
+    return placement or backend.default_device()
 
 
 def install() -> None:
-    _jax.intercept_dlpack(_array_device, _export_array, _import_array)
+    foreign.intercept_dlpack(_array_device, _export_array, _import_array)

@@ -12,7 +12,8 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
-from jaxe import _jax, _library, _plugin, _sycl
+from jaxe import _library, _plugin, _sycl
+from jaxe._jax import PLATFORM
 
 _PACKAGES = ("jaxe", "jax", "jaxlib", "intel-opencl-rt")
 _VARIABLES = ("JAXE_", "JAX_PLATFORMS", "ONEAPI_DEVICE_SELECTOR", "ZE_", "NEO")
@@ -187,7 +188,7 @@ def _library_test(device: Any) -> bool:
 
 def _self_test() -> bool:
     try:
-        devices = jax.devices(_jax.PLATFORM)
+        devices = jax.devices(PLATFORM)
     except RuntimeError as error:
         _say(f"FAILED: JAX has no oneapi device: {error}")
         return False

@@ -12,7 +12,8 @@ from typing import Any, Self
 import jax
 import numpy as np
 
-from jaxe import _jax, _library
+from jaxe import _library
+from jaxe._jax import backend, ordered
 
 # Python handles Ctrl-C only between two waits.
 _LONGEST_WAIT = 0.1
@@ -27,7 +28,7 @@ def _close_all() -> None:
         jax.effects_barrier()
     except jax.errors.JaxRuntimeError as error:
         if "feed" in str(error):
-            _jax.forget_effects()
+            backend.forget_effects()
 
 
 @functools.cache
@@ -94,8 +95,8 @@ class _Feed:
             offset += each.size * each.dtype.itemsize
 
     def _move(self, puts: bool, packed: Any, device: Any, timeout: float | None) -> None:
-        device = device or _jax.default_device()
-        if not _jax.is_ours(device) or device.process_index != device.client.process_index():
+        device = device or backend.default_device()
+        if not backend.is_ours(device) or device.process_index != device.client.process_index():
             raise ValueError(f"{device} is not a oneAPI device of this process")
         limit = self._timeout if timeout is None else timeout
         deadline, has_moved = time.monotonic() + limit, ctypes.c_bool()
@@ -122,7 +123,7 @@ class Infeed(_Feed):
 
     def get(self) -> Any:
         """In a program: the next item of the device that it runs on."""
-        leaves = _jax.ordered_call("jaxe.infeed", self._id, [], self._types)
+        leaves = ordered.ordered_call("jaxe.infeed", self._id, [], self._types)
         if axes := jax.sharding.get_abstract_mesh().manual_axes:
             leaves = jax.lax.pcast(leaves, axes, to="varying")
         return self._tree.unflatten(leaves)
@@ -135,7 +136,7 @@ class Outfeed(_Feed):
         """In a program: queues `item`, waiting for room if need be."""
         leaves = zip(self._leaves(item), self._types, strict=True)
         arrays = [jax.numpy.asarray(leaf, each.dtype) for leaf, each in leaves]
-        _jax.ordered_call("jaxe.outfeed", self._id, arrays, [])
+        ordered.ordered_call("jaxe.outfeed", self._id, arrays, [])
 
     def get(self, device: Any = None, *, timeout: float | None = None) -> Any:
         """On the host: the next item from `device`, as NumPy arrays."""

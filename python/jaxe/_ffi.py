@@ -10,7 +10,8 @@ from typing import Any
 
 import jax
 
-from jaxe import _callbacks, _jax, _library
+from jaxe import _callbacks, _library
+from jaxe._jax import foreign
 
 _STAGES = ("instantiate", "prepare", "initialize", "execute")
 _TYPED_API = 1
@@ -51,8 +52,8 @@ def install() -> None:
         if version := re.search(r"#define XLA_FFI_API_MINOR (\d+)", header):
             _library.accept_ffi_version(int(version[1]))
     _callbacks.register()
-    _jax.watch_cpu_registrations(_borrow_target, _borrow_type)
-    _jax.take_ffi_registrations(_register_target, _register_type)
+    foreign.watch_cpu_registrations(_borrow_target, _borrow_type)
+    foreign.take_ffi_registrations(_register_target, _register_type)
 
 
 def ffi_handlers() -> dict[str, Any]:

@@ -3,13 +3,14 @@
 import ctypes
 from collections.abc import Iterator
 
-from jaxe import _jax, _library, _partitioner
+from jaxe import _library, _partitioner
+from jaxe._jax import modules, xla
 
 _MEMORY_KIND = "mhlo.memory_kind"
 _LAYOUT = "mhlo.layout_mode"
 
 
-def _check_layout(port: _jax.Port) -> None:
+def _check_layout(port: modules.Port) -> None:
     row_major = "{" + ",".join(str(dim) for dim in reversed(range(port.rank))) + "}"
     layout = port.attributes.get(_LAYOUT, "default")
     if layout not in ("default", "auto", row_major):
@@ -22,16 +23,16 @@ def _check_layout(port: _jax.Port) -> None:
 def _parts(code: bytes, options: bytes) -> Iterator[tuple[str, bytes]]:
     # The conversion drops these attributes. Few programs have any, and reading them takes a parse.
     if _MEMORY_KIND.encode() in code or _LAYOUT.encode() in code:
-        for port in _jax.ports_of(code):
+        for port in modules.ports_of(code):
             _check_layout(port)
             yield f"{port.role}_memory_kind", port.attributes.get(_MEMORY_KIND, "device").encode()
-    partitions, overrides = _jax.read_options(options) if options else (1, [])
+    partitions, overrides = xla.read_options(options) if options else (1, [])
     if overrides:
         _partitioner.check_compiler_options(overrides)
     if partitions > 1:
         yield "module", _partitioner.partition(code, options)
     else:
-        yield "module", _jax.stablehlo_to_hlo(code)
+        yield "module", xla.stablehlo_to_hlo(code)
 
 
 @_library.FrontEnd

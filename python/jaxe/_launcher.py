@@ -4,7 +4,8 @@ import ctypes
 import os
 import socket
 
-from jaxe import _jax, _library, _plugin
+from jaxe import _library, _plugin
+from jaxe._jax import backend
 
 _LOOPBACK = "127.0.0.1"
 
@@ -61,4 +62,4 @@ class Mpiexec:
 
 
 def install() -> None:
-    _jax.add_cluster(Mpiexec)
+    backend.add_cluster(Mpiexec)

@@ -8,7 +8,7 @@ from typing import Any
 import jax.numpy as jnp
 from jax import Array, lax
 
-from jaxe import _jax
+from jaxe._jax import rules
 
 # Up to this size a factorization is generated code, which stays on the device and can share a
 # kernel with its neighbours. Beyond it LAPACK is faster.
@@ -95,15 +95,15 @@ def _logistic(x: Array) -> Array:
 
 def install() -> None:
     for name in ("cholesky", "geqrf", "householder_product", "triangular_solve"):
-        _jax.lower_generically_if(_is_small, name)
-    _jax.lower_generically_if(_is_small_and_on_no_mesh, "lu")
-    _jax.lower_eigh_by_jacobi_if(_wants_jacobi)
+        rules.lower_generically_if(_is_small, name)
+    rules.lower_generically_if(_is_small_and_on_no_mesh, "lu")
+    rules.lower_eigh_by_jacobi_if(_wants_jacobi)
     for primitive, function in {
         lax.asin_p: _asin,
         lax.cosh_p: _cosh,
         lax.logistic_p: _logistic,
         lax.sinh_p: _sinh,
     }.items():
-        _jax.lower_as_function_if(_is_real, primitive, partial(_widened, function))
-    _jax.lower_as_function_if(_is_complex, lax.cosh_p, _complex_cosh)
-    _jax.lower_as_function_if(_is_complex, lax.sinh_p, _complex_sinh)
+        rules.lower_as_function_if(_is_real, primitive, partial(_widened, function))
+    rules.lower_as_function_if(_is_complex, lax.cosh_p, _complex_cosh)
+    rules.lower_as_function_if(_is_complex, lax.sinh_p, _complex_sinh)

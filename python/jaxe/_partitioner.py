@@ -14,7 +14,7 @@ from typing import Any
 
 import jax
 
-from jaxe import _jax
+from jaxe._jax import modules, xla
 
 _TRANSFORMS_PASS = "apply-xla-transforms"
 _WANTED_PASSES = {
@@ -72,19 +72,19 @@ def _take(module: bytes) -> None:
 @functools.cache
 def install() -> bool:
     """Registers the transform, once. Returns whether it is sure to be the first."""
-    return _jax.register_first_cpu_transform("jaxe_partitioner", _take)
+    return xla.register_first_cpu_transform("jaxe_partitioner", _take)
 
 
 def _rename_placement(call: Any) -> None:
     """The partitioner knows how to shard a move between memories only by these names."""
     kind = call.attributes["mhlo.frontend_attributes"]["_xla_buffer_placement"].value
     target = "MoveToDevice" if kind == "device" else "MoveToHost"
-    _jax.replace_text_attribute(call, "call_target_name", target)
+    modules.replace_text_attribute(call, "call_target_name", target)
 
 
 def _run_passes(module: Any, mark: str, options: bytes, **settings: Any) -> bytes:
     try:
-        _jax.compile_on_cpu(module, options, **settings)
+        xla.compile_on_cpu(module, options, **settings)
     except RuntimeError:
         if mark.encode() not in _taken:
             raise
@@ -93,8 +93,8 @@ def _run_passes(module: Any, mark: str, options: bytes, **settings: Any) -> byte
 
 def _compile_nothing(**settings: Any) -> None:
     mark = f"{_MARK}{next(_serial_numbers)}"
-    with _jax.parsed_module(f"module @{mark} {{ func.func @main() {{ return }} }}") as module:
-        _run_passes(module, mark, _jax.options_for_two_partitions(), **settings)
+    with modules.parsed_module(f"module @{mark} {{ func.func @main() {{ return }} }}") as module:
+        _run_passes(module, mark, xla.options_for_two_partitions(), **settings)
 
 
 def check_compiler_options(overrides: list[Any]) -> None:
@@ -148,10 +148,10 @@ def _run_passes_and_read_dump(
 def partition(code: bytes, options: bytes) -> bytes:
     """One device's part of a StableHLO module, as an HloModuleProto."""
     mark = f"{_MARK}{next(_serial_numbers)}"
-    with _jax.parsed_module(code) as module:
-        name = _jax.replace_text_attribute(module.operation, "sym_name", mark) or "main"
+    with modules.parsed_module(code) as module:
+        name = modules.replace_text_attribute(module.operation, "sym_name", mark) or "main"
         if _PLACEMENT.encode() in code:
-            _jax.for_each_custom_call(module, _PLACEMENT, _rename_placement)
+            modules.for_each_custom_call(module, _PLACEMENT, _rename_placement)
         run = _run_passes if install() else _run_passes_and_read_dump
         return _renamed(
             run(module, mark, options, xla_disable_hlo_passes=_unwanted_passes()), name.encode()

@@ -11,7 +11,8 @@ import site
 import sys
 from pathlib import Path
 
-from jaxe import _dlpack, _ffi, _front_end, _jax, _library, _lowerings, _partitioner, _sycl
+from jaxe import _dlpack, _ffi, _front_end, _library, _lowerings, _partitioner, _sycl
+from jaxe._jax import backend, rules
 
 logger = logging.getLogger("jaxe")
 
@@ -69,9 +70,9 @@ def _let_interrupts_stop_loops() -> None:
 
 def _in_forked_child() -> None:
     """JAX would wait for compiles, side effects and exit on threads that stayed in the parent."""
-    _jax.before_each_compile(_library.check_not_forked)
-    _jax.forget_effects()
-    ctypes.pythonapi.Py_IncRef(ctypes.py_object(_jax.live_clients()))
+    backend.before_each_compile(_library.check_not_forked)
+    backend.forget_effects()
+    ctypes.pythonapi.Py_IncRef(ctypes.py_object(backend.live_clients()))
 
 
 def initialize() -> None:
@@ -90,16 +91,17 @@ def initialize() -> None:
         logger.warning("jaxe is off: %s.", error)
         return
     _sycl.install(is_gpu=is_gpu.value)
-    _jax.register_plugin(_library.PATH, _GPU_PRIORITY if is_gpu else _CPU_PRIORITY)
-    _jax.allow_compilation_cache()
+    backend.register_plugin(_library.PATH, _GPU_PRIORITY if is_gpu else _CPU_PRIORITY)
+    backend.allow_compilation_cache()
     _library.set_front_end(_front_end.convert)
     _library.set_log(_log)
-    _jax.install_lowering_rules()
+    rules.fall_back_on_code_for_the_cpu()
+    rules.install_lowering_rules()
     _lowerings.install()
     _partitioner.install()
     _ffi.install()
     _dlpack.install()
     _let_interrupts_stop_loops()
     os.register_at_fork(after_in_child=_in_forked_child)
-    _jax.before_distributed_shutdown(_library.leave_job)
+    backend.before_distributed_shutdown(_library.leave_job)
     atexit.register(id, _GateCloser())

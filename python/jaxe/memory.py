@@ -17,7 +17,8 @@ import jax
 import numpy as np
 from jax.typing import DTypeLike
 
-from jaxe import _dlpack, _jax, _library, _plugin
+from jaxe import _dlpack, _library, _plugin
+from jaxe._jax import PLATFORM
 
 __all__ = [
     "Device",
@@ -209,7 +210,7 @@ class Mapping:
         spec = jax.ShapeDtypeStruct(tuple(shape), dtype)
         if not 0 <= math.prod(shape) * np.dtype(dtype).itemsize <= self.size:
             raise ValueError(f"{spec} does not fit the {self.size} bytes that are mapped")
-        jax.devices(_jax.PLATFORM)  # the backend installs its DLPack import when it starts
+        jax.devices(PLATFORM)  # the backend installs its DLPack import when it starts
         return jax.dlpack.from_dlpack(_View(self.address, spec, query(self.address).device or 0))
 
     def close(self) -> None:

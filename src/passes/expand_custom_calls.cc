@@ -16,7 +16,7 @@ Values operand_leaves(const Instruction& instruction) {
   return all;
 }
 
-// For the calls that say where a value should live, or how it should be split.
+// For the calls that say where a value should live, how it should be split, or when to compute it.
 Value pass_through(Instruction& instruction) {
   if (instruction.shape == Shape::tuple({})) return hlo::tuple(&instruction, {});
   const Values values = operand_leaves(instruction);
@@ -49,6 +49,7 @@ struct BuiltIn {
 
 constexpr std::array kBuiltIns = {
     BuiltIn{"annotate_device_placement", pass_through},
+    BuiltIn{"control_dep", pass_through},
     BuiltIn{"LayoutConstraint", pass_through},
     BuiltIn{"MoveToDevice", pass_through},
     BuiltIn{"MoveToHost", pass_through},

@@ -138,9 +138,9 @@ def test_our_own_cache_spares_a_new_process_the_compiler(tmp_path):
     def conversions(**variables):
         result = run_script(
             """
-            from jaxe import _jax
-            calls, convert = [], _jax.stablehlo_to_hlo
-            _jax.stablehlo_to_hlo = lambda code: calls.append(code) or convert(code)
+            from jaxe._jax import xla
+            calls, convert = [], xla.stablehlo_to_hlo
+            xla.stablehlo_to_hlo = lambda code: calls.append(code) or convert(code)
             assert jax.jit(lambda x: x * x + 1)(np.arange(4)).tolist() == [1, 2, 5, 10]
             print(len(calls))
             """,

@@ -61,8 +61,17 @@ def _load(path: Path) -> dict[str, unittest.TestCase]:
     request_devices(1)
     importlib.import_module("absl.flags").FLAGS.mark_as_parsed()  # temporary files need them
     sys.path.insert(0, str(path.parent))
+    _offer_what_the_wheel_leaves_out(path)
     suite = unittest.defaultTestLoader.loadTestsFromModule(importlib.import_module(path.stem))
     return {f"{type(test).__name__}.{test._testMethodName}": test for test in _flatten(suite)}
+
+
+def _offer_what_the_wheel_leaves_out(path: Path) -> None:
+    """Some modules are for tests alone, and only the checkout has them."""
+    checkout = next(folder for folder in path.parents if folder.name == "tests").parent
+    for package in ("jax._src", "jax._src.pallas"):
+        folders: Any = importlib.import_module(package).__path__
+        folders.append(str(checkout.joinpath(*package.split("."))))
 
 
 def _flatten(suite: unittest.TestSuite) -> Iterator[unittest.TestCase]:

@@ -24,7 +24,7 @@ def parameter(shape):
     [
         (calls(8, 2), calls(60, 2), "more than 10000000 instructions"),
         (calls(1000, 1), calls(1001, 1), "nested more than 1000 deep"),
-        (parameter(f"pred[{2**52}]"), parameter(f"pred[{2**27},{2**26}]"), "too large"),
+        (parameter(f"pred[{2**52}]"), parameter(f"pred[{2**27},{2**26}]"), "excessive size"),
     ],
     ids=["instructions", "calls", "elements"],
 )

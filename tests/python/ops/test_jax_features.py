@@ -5,8 +5,11 @@ import jax.numpy as jnp
 import numpy as np
 import pytest
 from jax import export, lax
-from jax.experimental import pallas, sparse
+from jax._src.numpy.error import error_checking_behavior
+from jax.experimental import control_deps, pallas, sparse
 from jax.experimental.sparse.linalg import spsolve
+from jax.extend import core
+from jax.interpreters import mlir
 
 from tests.python.ops import checks
 from tests.python.ops.checks import (
@@ -73,6 +76,58 @@ def test_a_shape_polymorphic_export(rows):
     exported = export.export(jax.jit(function), platforms=[checks.PLATFORM])(signature)
     x = whole(rows, 4)
     assert_matches(run(exported.call, x), run(function, x, platform="cpu"), REORDERED)
+
+
+@pytest.mark.parametrize("platforms", [["cpu"], ["tpu", "cpu", "cuda"]])
+def test_an_export_for_the_cpu(platforms):
+    def function(x):
+        return jnp.linalg.cholesky(x @ x.T + 9 * jnp.eye(5)), jnp.sort(x)
+
+    x = whole(5, 5)
+    check(export.export(jax.jit(function), platforms=platforms)(x).call, x, tolerance=REORDERED)
+
+
+def test_an_export_for_other_platforms_is_refused():
+    exported = export.export(jax.jit(jnp.sin), platforms=["tpu"])(whole(5))
+    with pytest.raises(ValueError, match=r"used on .*oneapi"):
+        run(exported.call, whole(5))
+
+
+@pytest.mark.parametrize(
+    ("others", "chosen"), [(["tpu"], 0), (["default"], 1), (["cuda", checks.PLATFORM], 2)]
+)
+def test_the_branch_for_the_cpu_is_the_last_resort(others, chosen):
+    branches = {name: lambda x, n=n: x + n for n, name in enumerate(["cpu", *others])}
+    x = whole(5)
+    assert_matches(run(lambda x: lax.platform_dependent(x, **branches), x), x + chosen)
+
+
+@pytest.mark.parametrize(
+    ("others", "chosen"), [(["tpu"], 0), ([None], 1), (["cuda", checks.PLATFORM], 2)]
+)
+def test_the_rule_for_the_cpu_is_the_last_resort(others, chosen):
+    jax.devices(checks.PLATFORM)  # JAX knows the name once it has loaded the plugin
+    primitive = core.Primitive("add_by_platform")
+    primitive.def_abstract_eval(lambda x: x)
+    for n, name in enumerate(["cpu", *others]):
+        rule = mlir.lower_fun(lambda x, n=n: x + n, multiple_results=False)
+        mlir.register_lowering(primitive, rule, platform=name)
+    assert_matches(run(primitive.bind, whole(5)), whole(5) + chosen)
+
+
+@pytest.mark.parametrize("function", [lax.asin, lax.cosh, lax.logistic, lax.sinh])
+def test_our_own_formulas_are_not_subject_to_error_checks(function):
+    with error_checking_behavior(all="raise"):
+        check(function, np.float32([0, 0.5, 2, np.nan]), tolerance=REORDERED)
+
+
+def test_control_dependencies():
+    def scheduled(x):
+        square, double = x @ x, x + x
+        control_deps.schedule([double, square])
+        return square + double
+
+    check(scheduled, whole(5, 5))
 
 
 def test_ragged_dot():
