@@ -68,6 +68,8 @@ class Lowering {
     if (plan.arena_bytes > 0) frame.arena = add_slot({Slot::Kind::kTemporary, plan.arena_bytes});
     if (grid_.size() > 1) reserve_ids();
     lower(plan, frame, program_.thunks);
+    // The slice of an array of no bytes names the first slot, so there must be one.
+    if (program_.slots.empty() && !program_.thunks.empty()) add_slot({Slot::Kind::kTemporary});
     return std::move(program_);
   }
 

@@ -8,8 +8,10 @@ import sys
 
 import jax
 import jax.numpy as jnp
+import numpy as np
 import pytest
 from jax import lax
+from jax.experimental import io_callback
 from jax.sharding import Mesh, PartitionSpec
 
 from tests.python.compiler.modules import from_text, tool
@@ -46,6 +48,21 @@ def test_collectives_on_one_device():
     mesh, rows = Mesh(jax.devices("oneapi")[:1], ("i",)), PartitionSpec("i")
     x = whole(4, 3)
     assert_matches(jax.jit(jax.shard_map(fn, mesh=mesh, in_specs=rows, out_specs=rows))(x), 3 * x)
+
+
+def test_program_whose_only_arrays_are_empty():
+    seen = []
+
+    def echo(x):
+        seen.append(x.shape)
+        return x
+
+    def fn():
+        io_callback(echo, jax.ShapeDtypeStruct((0, 2), "float32"), jnp.zeros((0, 2)))
+
+    run(fn)
+    jax.effects_barrier()
+    assert seen == [(0, 2)]
 
 
 @pytest.mark.parametrize("reverse", [False, True])
