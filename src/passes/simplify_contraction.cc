@@ -60,9 +60,14 @@ Value simplify_dot(Instruction& instruction) {
   // Like XLA, this keeps the sign of a zero product, which a sum from +0 would lose.
   if (product(pick(lhs.value.dims(), lhs.contracting)) == 1 && !narrows) {
     const int64_t batch_rank = std::ssize(lhs.batch);
-    const Value left = spread(lhs, result, batch_rank);
-    const Value right = spread(rhs, result, batch_rank + std::ssize(lhs.free()));
-    return result.dtype == DType::kPred ? left & right : left * right;
+    // A narrow float may lack the range or the digits of another type that is no wider.
+    const bool rounds_once =
+        is_float(result.dtype) && bit_width(result.dtype) < 32 &&
+        (lhs.value.dtype() != result.dtype || rhs.value.dtype() != result.dtype);
+    const Shape products = Shape::array(rounds_once ? DType::kF32 : result.dtype, result.dims);
+    const Value left = spread(lhs, products, batch_rank);
+    const Value right = spread(rhs, products, batch_rank + std::ssize(lhs.free()));
+    return convert(result.dtype == DType::kPred ? left & right : left * right, result.dtype);
   }
   const bool has_changed = absorb_transpose(lhs) || absorb_transpose(rhs);
   return has_changed ? dot_like(instruction, lhs, rhs) : Value();

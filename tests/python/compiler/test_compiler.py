@@ -65,6 +65,16 @@ def test_program_whose_only_arrays_are_empty():
     assert seen == [(0, 2)]
 
 
+@pytest.mark.parametrize(
+    ("operands", "result", "large"),
+    [("bfloat16", "float16", 2.0**40), ("float8_e5m2", "float8_e4m3fn", 1024)],
+)
+def test_outer_product_of_operands_that_its_result_type_cannot_hold(operands, result, large):
+    a, b = (np.full((1, 1), value, jnp.dtype(operands)) for value in (large, 1 / large))
+    got = run(lambda a, b: lax.dot(a, b, preferred_element_type=jnp.dtype(result)), a, b)
+    assert_matches(got, np.ones((1, 1), jnp.dtype(result)))
+
+
 @pytest.mark.parametrize("reverse", [False, True])
 def test_rows_that_a_loop_does_not_write_keep_their_values(reverse):
     def fill(steps, stride):
