@@ -63,9 +63,14 @@ void check_shapes(const Instruction& collective, const std::vector<Dims>& groups
 Value expand_ragged_all_to_all(Instruction& instruction) {
   const Value input = operand_of(instruction, 0);
   Value output = operand_of(instruction, 1);
-  const Value input_offsets = operand_of(instruction, 2);
-  const Value sizes = operand_of(instruction, 3);
-  const Value output_offsets = operand_of(instruction, 4);
+  // The rows are counted in the type of these lists, so it must not be one that wraps early.
+  const auto runs = [&](size_t i) {
+    const Value list = operand_of(instruction, i);
+    return bit_width(list.dtype()) < 32 ? convert(list, DType::kS32) : list;
+  };
+  const Value input_offsets = runs(2);
+  const Value sizes = runs(3);
+  const Value output_offsets = runs(4);
   Dims row = input.dims();
   row[0] = 1;
   const hlo::IndexingDims whole_rows = {other_dims(input.rank(), Dims{0}), {0}, {0}, 1};

@@ -50,6 +50,19 @@ def test_collectives_on_one_device():
     assert_matches(jax.jit(jax.shard_map(fn, mesh=mesh, in_specs=rows, out_specs=rows))(x), 3 * x)
 
 
+@pytest.mark.parametrize("dtype", ["int8", "uint8", "int32"])
+def test_ragged_all_to_all_on_one_device_with_more_rows_than_its_offsets_can_count(dtype):
+    def fn(*arrays):
+        return lax.ragged_all_to_all(*arrays, axis_name="i")
+
+    mesh, rows = Mesh(jax.devices("oneapi")[:1], ("i",)), PartitionSpec("i")
+    exchange = jax.jit(jax.shard_map(fn, mesh=mesh, in_specs=rows, out_specs=rows))
+    x, want = np.arange(1, 301, dtype="float32"), np.zeros(300, "float32")
+    got = exchange(x, want.copy(), *(np.array([value], dtype) for value in (120, 10, 1, 10)))
+    want[1:11] = x[120:130]
+    assert_matches(got, want)
+
+
 def test_program_whose_only_arrays_are_empty():
     seen = []
 
