@@ -17,6 +17,15 @@ double epsilon_of(DType dtype) {
   return std::ldexp(1.0, -info(component_type(dtype)).mantissa_bits);
 }
 
+// A power of two for each matrix, which keeps the differences of its entries from overflowing, and
+// their rounding errors from being flushed. It is one unless they are near an end of the range.
+Value scale_into_range(Value largest) {
+  constexpr double kFar = 0x1p60;
+  const auto number = [&](double value) { return scalar(largest, largest.dtype(), value); };
+  return select(compare(Direction::kLt, largest, 1 / kFar), number(kFar),
+                select(compare(Direction::kGt, largest, kFar), number(0.25), number(1)));
+}
+
 // One entry for each pair, as columns.
 struct Rotations {
   Value cosines;
@@ -119,7 +128,8 @@ std::pair<Value, Value> sort_by_value(Value vectors, Value values) {
 }  // namespace
 
 // The configuration starts with two flags, as in "1,1": whether to read the lower triangle, and
-// whether to sort. A matrix that is not finite gives NaN throughout.
+// whether to sort. As in LAPACK, the imaginary parts of the diagonal are ignored. A matrix that is
+// not finite gives NaN throughout.
 Value expand_eigh(Instruction& instruction) {
   const Value given = matrix_operand(instruction, 1);
   const std::string& flags = instruction.attributes.backend_config;
@@ -130,10 +140,16 @@ Value expand_eigh(Instruction& instruction) {
   const Value stored = as_matrices(given);
   const Value is_stored = compare(flags[0] == '1' ? Direction::kGe : Direction::kLe,
                                   axes.rows(stored), axes.columns(stored));
-  const Value a = select(is_stored, stored, adjoint(stored));
-  const Value is_finite =
-      hlo::elementwise(Opcode::kIsFinite, {largest_along(magnitude(a), {1, 2})});
-  auto [vectors, values] = diagonalize(zero_unless(is_finite, a));
+  Value a = select(is_stored, stored, adjoint(stored));
+  if (is_complex(a.dtype())) {
+    a = select(compare(Direction::kEq, axes.rows(a), axes.columns(a)),
+               convert(real_part(a), a.dtype()), a);
+  }
+  const Value largest = largest_along(magnitude(a), {1, 2});
+  const Value is_finite = hlo::elementwise(Opcode::kIsFinite, {largest});
+  const Value factor = scale_into_range(largest);
+  auto [vectors, values] = diagonalize(zero_unless(is_finite, scale(a, Opcode::kMultiply, factor)));
+  values = scale(values, Opcode::kDivide, factor);
   if (flags[2] == '1') std::tie(vectors, values) = sort_by_value(vectors, values);
   const Shape values_shape =
       Shape::array(component_type(given.dtype()), {given.dims().begin(), given.dims().end() - 1});

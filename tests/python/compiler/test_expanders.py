@@ -132,6 +132,19 @@ def test_eigh(shape, dtype):
     )
 
 
+def test_eigh_ignores_the_imaginary_parts_of_the_diagonal():
+    a = positive_definite(4, 3, 3, dtype="complex64")
+    _, values = run(jacobi, a + np.diag(np.array([5j, -4j, 2j], "complex64")))
+    assert_close(values, np.linalg.eigvalsh(wide(a)), ROTATED_OFTEN)
+
+
+@pytest.mark.parametrize("a", [[[2e38, 1e38], [1e38, -2e38]], [[1e-37, 2e-38], [2e-38, 1.05e-37]]])
+def test_eigh_near_the_ends_of_the_range(a):
+    a = np.array([a], "float32")
+    _, values = run(jacobi, a)
+    np.testing.assert_allclose(values, np.linalg.eigvalsh(wide(a)), rtol=1e-5)
+
+
 @pytest.mark.parametrize(
     ("shape", "rank", "dtype"),
     [
