@@ -73,8 +73,9 @@ class Inliner {
   }
 
   void rebuild_callees(Instruction& caller, const hlo::Metadata& call) {
+    // Scans and maps are expanded in place, with any loops that their computations hold.
     const bool needs_its_own = is_control_flow(caller) || caller.opcode == Opcode::kFusion ||
-                               caller.opcode == Opcode::kScan;
+                               caller.opcode == Opcode::kScan || caller.opcode == Opcode::kMap;
     for (Computation*& callee : caller.called) {
       if (needs_its_own) {
         callee = rebuild(*callee, call);

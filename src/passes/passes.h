@@ -26,8 +26,8 @@ void prepare_for_fusion(hlo::Module& module, const Target& target, Effort effort
 void dissolve_fusions(hlo::Module& module,
                       const std::function<bool(const hlo::Instruction&)>& is_unfit);
 
-// Removes every call, and gives each loop, conditional and fusion computations of its own. Drops
-// annotations, and the layouts that do not bind. A schedule is kept.
+// Removes every call, and gives each loop, conditional, fusion, scan and map computations of its
+// own. Drops annotations, and the layouts that do not bind. A schedule is kept.
 void inline_calls(hlo::Module& module);
 
 // Rewrites the ops that have no kernel of their own in terms of those that do.

@@ -60,6 +60,23 @@ TEST(Simplify, MergesChainsOfViews) {
             "slice");
 }
 
+TEST(Expand, MapsOfOneFunctionDoNotShareItsLoop) {
+  const auto module = module_of({f32({3}), f32({3})}, [](const Values& x) {
+    Computation* function = make_computation(x[0], "function", {f32({})}, [](const Values& given) {
+      return for_loop(5, {given[0], given[0]}, [](Value, const Values& state) -> Values {
+        return {floor_of(state[0] * 1.5), state[1] * 2};
+      })[0];
+    });
+    const auto map = [&](Value array) {
+      return build(array, kMap, {array}, {.dimensions = {0}}, {}, {function});
+    };
+    return map(x[0]) - map(x[1]);
+  });
+  prepare(*module);
+  // The entry, and for each map a body and a condition of two loops.
+  EXPECT_EQ(module->control_flow_computations().size(), 9U);
+}
+
 TEST(Simplify, ComputesBeforeBroadcasting) {
   const auto module = module_of({f32({3})}, [](const Values& x) {
     return floor_of(broadcast(x[0], {5, 3}, {1}) * 3);
