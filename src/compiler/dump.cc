@@ -98,6 +98,20 @@ class PlanPrinter {
   std::string indent_;
 };
 
+// The slots and the thunks, one to a line.
+std::string launch_plan(const program::Program& program) {
+  static constexpr std::array kKinds = {"parameter", "donated",        "output",
+                                        "temporary", "host temporary", "constant"};
+  static_assert(kKinds.size() == static_cast<size_t>(program::Slot::Kind::kConstant) + 1);
+  std::string text;
+  for (size_t i = 0; i < program.slots.size(); ++i) {
+    const program::Slot& slot = program.slots[i];
+    text +=
+        concat('s', i, ": ", kKinds[static_cast<size_t>(slot.kind)], ", ", slot.size, " bytes\n");
+  }
+  return concat(text, program.name, ' ', PlanPrinter(program).block(program.thunks), '\n');
+}
+
 }  // namespace
 
 Dump::Dump(const std::string& root, const std::string& module_name, std::string_view module_proto) {
@@ -127,19 +141,6 @@ void Dump::write_file(const std::string& name, const std::string& text) const {
   std::ofstream file(concat(folder_, '/', name));
   if (!(file << text << std::flush))
     invalid("cannot write ", name, " in the dump folder ", folder_);
-}
-
-std::string launch_plan(const program::Program& program) {
-  static constexpr std::array kKinds = {"parameter", "donated",        "output",
-                                        "temporary", "host temporary", "constant"};
-  static_assert(kKinds.size() == static_cast<size_t>(program::Slot::Kind::kConstant) + 1);
-  std::string text;
-  for (size_t i = 0; i < program.slots.size(); ++i) {
-    const program::Slot& slot = program.slots[i];
-    text +=
-        concat('s', i, ": ", kKinds[static_cast<size_t>(slot.kind)], ", ", slot.size, " bytes\n");
-  }
-  return concat(text, program.name, ' ', PlanPrinter(program).block(program.thunks), '\n');
 }
 
 }  // namespace jaxe::compiler

@@ -25,7 +25,4 @@ class Dump {
   int stage_count_ = 0;
 };
 
-// The slots and the thunks, one to a line.
-std::string launch_plan(const program::Program& program);
-
 }  // namespace jaxe::compiler

@@ -5,7 +5,6 @@
 #include <functional>
 #include <string>
 #include <string_view>
-#include <type_traits>
 #include <vector>
 
 #include "base/error.h"
@@ -24,7 +23,6 @@ class Codec {
   explicit Codec(std::string_view message, int depth = 0);
 
   bool is_reading() const { return is_reading_; }
-  const std::string& written() const { return writer_.data(); }
 
   void bind(int number, int64_t& value);
   void bind(int number, bool& value);

@@ -1,5 +1,4 @@
 #include <algorithm>
-#include <array>
 
 #include "hlo/literal.h"
 #include "hlo/proto_fields.h"

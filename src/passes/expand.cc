@@ -1,6 +1,5 @@
 #include <algorithm>
 
-#include "base/error.h"
 #include "passes/expanders.h"
 #include "passes/passes.h"
 #include "passes/rules.h"

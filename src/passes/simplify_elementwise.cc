@@ -1,7 +1,6 @@
 #include <algorithm>
 #include <cmath>
 
-#include "hlo/literal.h"
 #include "passes/rules.h"
 
 namespace jaxe::passes {

@@ -1,7 +1,5 @@
 // Turns gathers and scatters into dynamic slices, and dynamic slices into static ones, where their
 // indices allow it.
-#include <algorithm>
-
 #include "passes/rules.h"
 
 namespace jaxe::passes {
