@@ -1,4 +1,5 @@
-// Filling an array costs less than copying one, and keeps nothing in memory meanwhile.
+// Repeats the fills that would otherwise be copied. Filling an array costs less than copying one,
+// and keeps nothing in memory meanwhile.
 #pragma once
 
 #include "hlo/module.h"

@@ -1,5 +1,5 @@
 // The rules that expand() applies. Each takes an instruction of the opcodes that it names, with at
-// least one result that is not empty.
+// least one result that is not empty. Only expand_custom_call() edits the instruction itself.
 #pragma once
 
 #include "passes/patterns.h"

@@ -17,8 +17,8 @@ constexpr std::string_view kUninitializedTarget = "AllocateBuffer";
 enum class Effort : uint8_t { kLeast, kFull };
 using Observer = std::function<void(std::string_view pass, const hlo::Module&)>;
 
-// Runs the passes below in their proper order, and shows `observe` the module after each. With the
-// least effort, nothing moves into or out of a loop.
+// Runs the passes from inline_calls() on in their proper order, and shows `observe` the module
+// after each. With the least effort, nothing moves into or out of a loop.
 void prepare_for_fusion(hlo::Module& module, const Target& target, Effort effort,
                         const Observer& observe, const Libraries& libraries = {});
 

@@ -5,7 +5,7 @@ namespace jaxe::passes {
 namespace {
 
 constexpr int64_t kFewestPoints = int64_t{1} << 16;
-// A shorter transform is one small matrix product in our own kernels.
+// A shorter transform takes our own kernels only a pass or two.
 constexpr int64_t kShortestTransform = 64;
 
 // The element for each frequency becomes the one for its negative.
