@@ -175,9 +175,11 @@ std::optional<uint64_t> convert_scalar(DType from, DType to, uint64_t bits) {
   const double value = hlo::decode_real(from, bits);
   if (to == DType::kPred) return value != 0;
   if (is_integer(to)) return is_float(from) ? saturate(to, value) : hlo::decode_integer(from, bits);
+  if (is_float(from) || to == DType::kF64) return hlo::encode_float(to, value);
   // Such an integer has been rounded once already.
-  if (!is_float(from) && to != DType::kF64 && std::abs(value) >= 0x1p53) return std::nullopt;
-  return hlo::encode_float(to, value);
+  if (std::abs(value) >= 0x1p53) return std::nullopt;
+  // Like a kernel, and like XLA, this takes an integer to a narrower float by way of f32.
+  return hlo::encode_float(to, static_cast<float>(value));
 }
 
 std::optional<uint64_t> evaluate_scalar(const hlo::Instruction& instruction,
