@@ -17,8 +17,8 @@ constexpr std::string_view kUninitializedTarget = "AllocateBuffer";
 enum class Effort : uint8_t { kLeast, kFull };
 using Observer = std::function<void(std::string_view pass, const hlo::Module&)>;
 
-// Runs the passes below in their proper order, and shows `observe` the module after each. With the
-// least effort, nothing moves into or out of a loop.
+// Runs the passes from inline_calls() on in their proper order, and shows `observe` the module
+// after each. With the least effort, nothing moves into or out of a loop.
 void prepare_for_fusion(hlo::Module& module, const Target& target, Effort effort,
                         const Observer& observe, const Libraries& libraries = {});
 
@@ -26,8 +26,8 @@ void prepare_for_fusion(hlo::Module& module, const Target& target, Effort effort
 void dissolve_fusions(hlo::Module& module,
                       const std::function<bool(const hlo::Instruction&)>& is_unfit);
 
-// Removes every call, and gives each loop, conditional and fusion computations of its own. Drops
-// annotations, and the layouts that do not bind. A schedule is kept.
+// Removes every call, and gives each loop, conditional, fusion, scan and map computations of its
+// own. Drops annotations, and the layouts that do not bind. A schedule is kept.
 void inline_calls(hlo::Module& module);
 
 // Rewrites the ops that have no kernel of their own in terms of those that do.

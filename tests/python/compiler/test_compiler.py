@@ -8,8 +8,10 @@ import sys
 
 import jax
 import jax.numpy as jnp
+import numpy as np
 import pytest
 from jax import lax
+from jax.experimental import io_callback
 from jax.sharding import Mesh, PartitionSpec
 
 from tests.python.compiler.modules import from_text, tool
@@ -46,6 +48,50 @@ def test_collectives_on_one_device():
     mesh, rows = Mesh(jax.devices("oneapi")[:1], ("i",)), PartitionSpec("i")
     x = whole(4, 3)
     assert_matches(jax.jit(jax.shard_map(fn, mesh=mesh, in_specs=rows, out_specs=rows))(x), 3 * x)
+
+
+@pytest.mark.parametrize("dtype", ["int8", "uint8", "int32"])
+def test_ragged_all_to_all_on_one_device_with_more_rows_than_its_offsets_can_count(dtype):
+    def fn(*arrays):
+        return lax.ragged_all_to_all(*arrays, axis_name="i")
+
+    mesh, rows = Mesh(jax.devices("oneapi")[:1], ("i",)), PartitionSpec("i")
+    exchange = jax.jit(jax.shard_map(fn, mesh=mesh, in_specs=rows, out_specs=rows))
+    x, want = np.arange(1, 301, dtype="float32"), np.zeros(300, "float32")
+    got = exchange(x, want.copy(), *(np.array([value], dtype) for value in (120, 10, 1, 10)))
+    want[1:11] = x[120:130]
+    assert_matches(got, want)
+
+
+def test_integer_rounds_to_the_same_bfloat16_as_constant_and_as_argument():
+    above_a_tie = np.int32(2**24 + 2**16 + 1)
+    narrow = jax.jit(lambda x: x.astype("bfloat16"))
+    check(lambda x: (narrow(x), narrow(above_a_tie)), above_a_tie)
+
+
+def test_program_whose_only_arrays_are_empty():
+    seen = []
+
+    def echo(x):
+        seen.append(x.shape)
+        return x
+
+    def fn():
+        io_callback(echo, jax.ShapeDtypeStruct((0, 2), "float32"), jnp.zeros((0, 2)))
+
+    run(fn)
+    jax.effects_barrier()
+    assert seen == [(0, 2)]
+
+
+@pytest.mark.parametrize(
+    ("operands", "result", "large"),
+    [("bfloat16", "float16", 2.0**40), ("float8_e5m2", "float8_e4m3fn", 1024)],
+)
+def test_outer_product_of_operands_that_its_result_type_cannot_hold(operands, result, large):
+    a, b = (np.full((1, 1), value, jnp.dtype(operands)) for value in (large, 1 / large))
+    got = run(lambda a, b: lax.dot(a, b, preferred_element_type=jnp.dtype(result)), a, b)
+    assert_matches(got, np.ones((1, 1), jnp.dtype(result)))
 
 
 @pytest.mark.parametrize("reverse", [False, True])
