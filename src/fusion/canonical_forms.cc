@@ -230,6 +230,7 @@ constexpr Rule kRules[] = {
 }  // namespace
 
 void make_canonical(hlo::Computation& computation, const Target& target) {
+  if (is_gpu(target)) drop_weak_sorted_flags(computation);
   for (bool changed = true; std::exchange(changed, false);) {
     for (Instruction* instruction : computation.post_order()) {
       const Rule* rule = std::find_if(std::begin(kRules), std::end(kRules), [&](const Rule& each) {

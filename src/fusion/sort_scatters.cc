@@ -49,6 +49,20 @@ Value take_rows(Value rows, Value order) {
 
 }  // namespace
 
+// JAX sets the flag when each index array is sorted by itself, as in x.at[i[:, None], j], and keeps
+// it when it clips the coordinates one by one. The flag also says nothing of batching dimensions,
+// which set equal destinations apart unless they are the outermost.
+void drop_weak_sorted_flags(hlo::Computation& computation) {
+  for (Instruction* instruction : computation.post_order()) {
+    if (instruction->opcode != Opcode::kScatter) continue;
+    hlo::IndexingDims& indexing = instruction->attributes.indexing;
+    const Dims& batching = indexing.indices_batching_dims;
+    const bool batches_lead =
+        std::ranges::all_of(batching, [&](int64_t dim) { return dim < std::ssize(batching); });
+    if (indexing.index_map.size() > 1 || !batches_lead) indexing.indices_are_sorted = false;
+  }
+}
+
 bool is_worth_sorting(const Instruction& instruction) {
   const hlo::IndexingDims& indexing = instruction.attributes.indexing;
   return instruction.opcode == Opcode::kScatter && !indexing.unique_indices &&

@@ -6,6 +6,9 @@
 
 namespace jaxe::fusion {
 
+// Keeps `indices_are_sorted` only where it makes the windows that meet neighbours.
+void drop_weak_sorted_flags(hlo::Computation& computation);
+
 bool is_worth_sorting(const hlo::Instruction& instruction);
 hlo::Value sort_windows(const hlo::Instruction& scatter);
 

@@ -1,0 +1,28 @@
+"""Inputs at the edge of what a schedule or a number format takes for granted."""
+
+import jax.numpy as jnp
+import numpy as np
+import pytest
+from jax import lax
+
+from tests.python.ops.checks import check, integers, whole
+
+
+@pytest.mark.sample
+@pytest.mark.parametrize("count", [12, 40])
+def test_sorted_scatter_whose_equal_destinations_are_not_neighbours(count):
+    inner_batch = lax.ScatterDimensionNumbers((), (0,), (0,), (1,), (1,))
+
+    def scatter(x, rows, columns, steps):
+        starts = jnp.stack([rows, rows], 1)[..., None]
+        ones = jnp.ones((count, 2))
+        sorted_ = {"indices_are_sorted": True}
+        return [
+            x.at[rows[:, None], columns].add(1, **sorted_),
+            x.at[rows, ::2].add(1, **sorted_),
+            x.at[steps // 2, steps % 2].add(1, mode="clip", **sorted_),
+            lax.scatter_add(x[:, :2], starts, ones, inner_batch, **sorted_),
+        ]
+
+    steps = np.arange(count, dtype="int32")
+    check(scatter, whole(2, 6), steps * 2 // count, np.array([0, 2], "int32"), steps)
