@@ -113,7 +113,10 @@ Value total_order_key(const Number& number) {
   const DTypeInfo& format = info(number.dtype);
   const bool has_sign = format.exponent_bits + format.mantissa_bits < format.bits;
   if (!has_sign) return as_signed(bits ^ 0x80);
-  if (format.non_finite == NonFinite::kNanNegativeZero) bits = select(bits == 0x80, 0xff, bits);
+  if (format.non_finite == NonFinite::kNanNegativeZero) {
+    // The NaN comes first, and the negative numbers move up into the place of -0.
+    bits = select(bits == 0x80, 0xff, select(bits > 0x80, bits - 1, bits));
+  }
   bits = bits << (width - format.bits);
   return as_signed(bits ^ (as_unsigned(as_signed(bits) >> (width - 1)) >> 1));
 }

@@ -26,3 +26,9 @@ def test_sorted_scatter_whose_equal_destinations_are_not_neighbours(count):
 
     steps = np.arange(count, dtype="int32")
     check(scatter, whole(2, 6), steps * 2 // count, np.array([0, 2], "int32"), steps)
+
+
+@pytest.mark.parametrize("dtype", ["float8_e4m3fnuz", "float8_e5m2fnuz", "float8_e4m3b11fnuz"])
+def test_the_nan_of_a_format_without_negative_zero_ties_with_no_number(dtype):
+    every = np.arange(256, dtype="uint8").view(getattr(jnp, dtype))
+    check(lambda x: (jnp.argsort(x), lax.top_k(x, 512)[1]), np.tile(every, 2))
