@@ -146,8 +146,12 @@ Number Elemental::concatenate(const Instruction& instruction, const Indices& ind
       pieces.push_back({operand, std::move(source.index), condition});
     offset += size;
   }
-  const kernel::NumberVariables result({zero(builder_, instruction.shape.dtype)},
-                                       lanes_of(builder_, index));
+  // In a combiner, the parameters can be vectors where the index is not.
+  int lanes = lanes_of(builder_, index);
+  for (const auto& [bound, numbers] : bound_) {
+    if (bound->opcode == Opcode::kParameter) lanes = std::max(lanes, widest(numbers));
+  }
+  const kernel::NumberVariables result({zero(builder_, instruction.shape.dtype)}, lanes);
   for (const Piece& piece : pieces) {
     const double share =
         static_cast<double>(piece.operand->shape.dims[dim]) / static_cast<double>(offset);

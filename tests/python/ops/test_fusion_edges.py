@@ -32,3 +32,14 @@ def test_sorted_scatter_whose_equal_destinations_are_not_neighbours(count):
 def test_the_nan_of_a_format_without_negative_zero_ties_with_no_number(dtype):
     every = np.arange(256, dtype="uint8").view(getattr(jnp, dtype))
     check(lambda x: (jnp.argsort(x), lax.top_k(x, 512)[1]), np.tile(every, 2))
+
+
+def test_combiner_picks_from_a_stack_by_an_index_that_all_lanes_share():
+    def combine(total, term):
+        choices = jnp.stack([term[0], 2 * term[0]])
+        return total[0] + lax.dynamic_index_in_dim(choices, term[1], keepdims=False), term[1]
+
+    def fold(x, picks):
+        return lax.reduce((x, jnp.broadcast_to(picks[:, None], x.shape)), (0.0, 0), combine, (0,))
+
+    check(fold, whole(12, 16), integers(0, 2, 12))
