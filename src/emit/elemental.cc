@@ -170,7 +170,7 @@ Number Elemental::reinterpret(const Instruction& instruction, const Indices& ind
     if (dtype == operand.shape.dtype) return at(operand, index);
     unimplemented("jaxe cannot reinterpret the bits of complex numbers: ", describe(instruction));
   }
-  const DType bits_type = integer_type(8 * static_cast<int>(byte_width(dtype)), false);
+  const DType bits_type = kernel::bits_type(dtype);
   Indices source = index;
   source.resize(operand.shape.dims.size());
   if (source.size() <= index.size()) {

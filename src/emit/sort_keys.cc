@@ -44,8 +44,7 @@ std::optional<SortKeys> SortKeys::of(const hlo::Computation& comparator) {
 }
 
 DType SortKeys::dtype() const {
-  return integer_type(
-      8 * static_cast<int>(byte_width(comparator_->root()->operand(0)->shape.dtype)), false);
+  return kernel::bits_type(comparator_->root()->operand(0)->shape.dtype);
 }
 
 Value SortKeys::key(const Numbers& elements) const {

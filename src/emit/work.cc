@@ -40,10 +40,7 @@ int64_t count_flops(const Instruction& instruction) {
 }
 
 // An update in place writes only as much as it is given.
-int64_t elements_written(const Instruction& root) {
-  if (fusion::in_place_count(root) == 0) return count_of(root);
-  return count_of(root.opcode == Opcode::kScatter ? *root.operands().back() : *root.operand(1));
-}
+int64_t elements_written(const Instruction& update) { return product(fusion::update_dims(update)); }
 
 int64_t elements_read(const Instruction& value) {
   int64_t total = 0;

@@ -41,8 +41,7 @@ Indices offset_by_lookup(const hlo::IndexingDims& indexing, const Dims& operand_
   const int64_t rank = std::ssize(operand_dims);
   Indices index(rank);
   Dims sizes(rank, 1);
-  const Dims spanned =
-      other_dims(rank, joined(indexing.collapsed_dims, indexing.operand_batching_dims));
+  const Dims spanned = spanned_dims(indexing, rank);
   for (size_t i = 0; i < spanned.size(); ++i) {
     index[spanned[i]] = at[indexing.window_dims[i]];
     sizes[spanned[i]] = windows_dims[indexing.window_dims[i]];
@@ -99,10 +98,13 @@ bool takes_piece(const Instruction& instruction) {
          instruction.opcode == Opcode::kGather;
 }
 
+Dims spanned_dims(const hlo::IndexingDims& indexing, int64_t operand_rank) {
+  return other_dims(operand_rank, joined(indexing.collapsed_dims, indexing.operand_batching_dims));
+}
+
 bool has_aligned_windows(const Instruction& scatter) {
   const hlo::IndexingDims& indexing = scatter.attributes.indexing;
-  const Dims spanned = other_dims(std::ssize(result_dims(scatter)),
-                                  joined(indexing.collapsed_dims, indexing.operand_batching_dims));
+  const Dims spanned = spanned_dims(indexing, std::ssize(result_dims(scatter)));
   for (size_t i = 0; i < spanned.size(); ++i) {
     if (contains(indexing.index_map, spanned[i]) &&
         scatter.operands().back()->shape.dims[indexing.window_dims[i]] > 1)
@@ -169,6 +171,11 @@ Indices result_index(const Instruction& instruction, const Indices& source) {
   return index;
 }
 
+const Dims& update_dims(const Instruction& instruction) {
+  const bool is_scatter = instruction.opcode == Opcode::kScatter;
+  return (is_scatter ? instruction.operands().back() : instruction.operand(1))->shape.dims;
+}
+
 Indices update_destination(const Instruction& instruction, const Indices& at,
                            const StartReader& read_start) {
   if (instruction.opcode == Opcode::kDynamicUpdateSlice) {
@@ -195,6 +202,11 @@ Guarded concatenate_source(const Instruction& concatenate, int64_t offset, int64
   Guarded source{at, {{at[dim] - offset, kernel::below(size)}}};
   source.index[dim] = assume(at[dim] - offset, kernel::below(size));
   return source;
+}
+
+bool is_fold(const Instruction& instruction) {
+  return instruction.opcode == Opcode::kReduce || instruction.opcode == Opcode::kReduceWindow ||
+         instruction.opcode == Opcode::kDot || instruction.opcode == Opcode::kConvolution;
 }
 
 Dims term_dims(const Instruction& fold) {

@@ -26,6 +26,8 @@ bool is_one_to_one(const hlo::Instruction& instruction);
 
 // A slice, a dynamic slice or a gather.
 bool takes_piece(const hlo::Instruction& instruction);
+// The dimensions of a gather's or scatter's operand along which a window lies, in order.
+Dims spanned_dims(const hlo::IndexingDims& indexing, int64_t operand_rank);
 // Whether any two windows of a scatter either coincide or are disjoint.
 bool has_aligned_windows(const hlo::Instruction& scatter);
 
@@ -41,7 +43,8 @@ Indices source_index(const hlo::Instruction& instruction, const Indices& at,
 // The inverse, for an instruction that is one-to-one.
 Indices result_index(const hlo::Instruction& instruction, const Indices& source);
 
-// For dynamic-update-slice and scatter: where the update's element `at` goes.
+// For dynamic-update-slice and scatter: the update's dimensions, and where its element `at` goes.
+const Dims& update_dims(const hlo::Instruction& instruction);
 Indices update_destination(const hlo::Instruction& instruction, const Indices& at,
                            const StartReader& read_start);
 
@@ -62,6 +65,7 @@ Guarded concatenate_source(const hlo::Instruction& concatenate, int64_t offset, 
                            const Indices& at);
 
 // A fold (reduce, reduce-window, dot or convolution) combines a box of terms into each element.
+bool is_fold(const hlo::Instruction& instruction);
 Dims term_dims(const hlo::Instruction& fold);
 // For reduce and reduce-window: the index of a term in the inputs.
 Guarded term_source(const hlo::Instruction& fold, const Indices& at, const Indices& term);

@@ -156,9 +156,8 @@ class Planner {
       known.cost = takes_epilogue(instruction) ? kHeroCost : load_cost(instruction);
       return;
     }
-    const bool is_fold = !instruction.called.empty() || instruction.opcode == Opcode::kDot ||
-                         instruction.opcode == Opcode::kConvolution;
-    const double terms = is_fold ? static_cast<double>(product(term_dims(instruction))) : 1;
+    const double terms =
+        is_fold(instruction) ? static_cast<double>(product(term_dims(instruction))) : 1;
     known.cost = own_cost(instruction) * terms;
     for (auto operand = operands.begin(); operand != operands.end(); ++operand) {
       const double share = std::min(1.0, size_of(**operand) / size_of(instruction) / terms);

@@ -52,9 +52,7 @@ StartReader Tracer::start_reader(const std::function<void(Instruction&, const In
 
 Access Tracer::start(const Instruction& root) {
   const bool in_place = in_place_count(root) > 0;
-  const Dims& dims = !in_place                         ? result_dims(root)
-                     : root.opcode == Opcode::kScatter ? root.operands().back()->shape.dims
-                                                       : root.operand(1)->shape.dims;
+  const Dims& dims = in_place ? update_dims(root) : result_dims(root);
   Access access{.index = pool_.variables(dims),
                 .evaluations = std::max(count_of(dims), kLanes),
                 .one_to_one = !in_place};

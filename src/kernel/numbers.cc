@@ -12,6 +12,16 @@ namespace {
 
 bool is_narrow_float(DType dtype) { return is_float(dtype) && bit_width(dtype) < 32; }
 
+// The kernel scalar that holds the type in memory.
+DType storage_type(DType dtype) {
+  if (dtype == DType::kPred) return DType::kU8;
+  if (!is_integer(dtype) && !is_narrow_float(dtype)) return component_type(dtype);
+  return integer_type(std::max(bit_width(dtype), 8), is_signed(dtype));
+}
+
+// How many of those one element takes.
+int64_t storage_count(DType dtype) { return is_complex(dtype) ? 2 : 1; }
+
 // Drops the bits of a byte that the type does not have.
 Value wrap(Value value, DType dtype) {
   const int spare = 8 - bit_width(dtype);
@@ -63,12 +73,6 @@ Number access_element(Access access, Builder& builder, const Array& array, const
 
 }  // namespace
 
-DType storage_type(DType dtype) {
-  if (dtype == DType::kPred) return DType::kU8;
-  if (!is_integer(dtype) && !is_narrow_float(dtype)) return component_type(dtype);
-  return integer_type(std::max(bit_width(dtype), 8), is_signed(dtype));
-}
-
 DType arithmetic_type(DType dtype) {
   if (is_narrow_float(dtype)) return DType::kF32;
   return is_integer(dtype) ? storage_type(dtype) : dtype;
@@ -100,6 +104,8 @@ Number convert(const Number& number, DType dtype) {
   }
   return result;
 }
+
+DType bits_type(DType dtype) { return integer_type(std::max(bit_width(dtype), 8), false); }
 
 Value to_bits(const Number& number) { return as_unsigned(to_storage(number.value, number.dtype)); }
 

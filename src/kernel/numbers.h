@@ -21,9 +21,6 @@ struct Number {
 
 using Numbers = std::vector<Number>;
 
-// The kernel scalar that holds the type in memory, and how many of them one element takes.
-DType storage_type(DType dtype);
-inline int64_t storage_count(DType dtype) { return is_complex(dtype) ? 2 : 1; }
 // The type that arithmetic on this one is done in.
 DType arithmetic_type(DType dtype);
 
@@ -34,6 +31,7 @@ Number zero(Builder& builder, DType dtype);
 // Floats round to nearest even. Floats saturate when they become integers, and NaN gives zero.
 Number convert(const Number& number, DType dtype);
 // Between a real number and the unsigned integer, at least a byte wide, that has its bits.
+DType bits_type(DType dtype);
 Value to_bits(const Number& number);
 Number from_bits(DType dtype, Value bits);
 // A signed integer that orders floats as IEEE's totalOrder does.

@@ -46,8 +46,7 @@ class ScatterEmitter {
   // A dimension of the updates whose positions never meet in the result.
   std::optional<int64_t> independent_dim() const {
     const int64_t operand_rank = std::ssize(fusion::result_dims(scatter_));
-    const Dims spanned =
-        other_dims(operand_rank, joined(indexing_.collapsed_dims, indexing_.operand_batching_dims));
+    const Dims spanned = fusion::spanned_dims(indexing_, operand_rank);
     Dims candidates;
     for (const int64_t dim : indexing_.indices_batching_dims) {
       candidates.push_back(batch_dims_[dim > indexing_.index_vector_dim ? dim - 1 : dim]);

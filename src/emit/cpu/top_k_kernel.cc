@@ -34,7 +34,7 @@ void emit_top_k(const StageContext& context) {
   const hlo::Instruction& input = *context.hero().operand(0);
   const int64_t k = context.hero().attributes.k;
   const int64_t length = input.shape.dims.back();
-  const DType key_type = integer_type(8 * static_cast<int>(byte_width(input.shape.dtype)), false);
+  const DType key_type = kernel::bits_type(input.shape.dtype);
   Box lines = context.box;
   lines.dims.back() = 1;
   walk(context, lines, {lines.dims.size(), lines.dims.size(), 1}, {}, [&](const Step& line) {
