@@ -6,7 +6,6 @@
 #include "base/hash.h"
 #include "emit/elementwise.h"
 #include "emit/fold.h"
-#include "fusion/kinds.h"
 #include "kernel/arithmetic.h"
 #include "kernel/index_values.h"
 

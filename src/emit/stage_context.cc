@@ -1,6 +1,5 @@
 #include "emit/stage_context.h"
 
-#include <algorithm>
 #include <unordered_set>
 
 namespace jaxe::emit {
@@ -24,12 +23,6 @@ std::optional<Indices> follow_to_root(const Instruction& instruction, const Indi
 Indices Box::at(Indices offset) const {
   for (size_t dim = 0; dim < offset.size(); ++dim) offset[dim] = offset[dim] + origin[dim];
   return offset;
-}
-
-int usual_sub_group(const Target& target) {
-  const std::vector<int>& sizes = target.sub_group_sizes;
-  if (sizes.empty()) return 0;
-  return std::find(sizes.begin(), sizes.end(), 16) != sizes.end() ? 16 : sizes.front();
 }
 
 Array Scratch::allocate(Builder& builder, DType dtype, int64_t count) {

@@ -39,9 +39,6 @@ struct Launch {
   int count = 1;  // the emitter raises it
 };
 
-// The size that a kernel with sub-group ops asks for, or 0 if the target has no sub-groups.
-int usual_sub_group(const Target& target);
-
 struct StageContext {
   Builder& builder;
   const Target& target;

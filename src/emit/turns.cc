@@ -1,6 +1,6 @@
 #include "emit/turns.h"
 
-#include <algorithm>
+#include <functional>
 #include <unordered_set>
 
 namespace jaxe::emit {

@@ -2,7 +2,6 @@
 // and written in order at once, so both schedules take it through small squares.
 #pragma once
 
-#include <functional>
 #include <optional>
 #include <vector>
 

@@ -1,7 +1,5 @@
 #include "fusion/aliasing.h"
 
-#include <algorithm>
-
 #include "fusion/rows.h"
 
 namespace jaxe::fusion {

@@ -3,7 +3,6 @@
 #include <algorithm>
 
 #include "fusion/indexing.h"
-#include "fusion/kinds.h"
 #include "hlo/builder.h"
 #include "hlo/combiners.h"
 

@@ -1,7 +1,6 @@
 // Computing symbolic indices, and conditions on them, inside a kernel.
 #pragma once
 
-#include <optional>
 #include <vector>
 
 #include "kernel/builder.h"

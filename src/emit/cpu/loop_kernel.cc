@@ -1,7 +1,6 @@
 // Stages with no hero, updates in place and short FFTs: an independent computation at each place.
 #include "emit/butterfly.h"
 #include "emit/cpu/kernels.h"
-#include "emit/cpu/packing.h"
 #include "emit/cpu/walk.h"
 #include "emit/turns.h"
 #include "kernel/arithmetic.h"

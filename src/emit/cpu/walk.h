@@ -14,8 +14,6 @@ struct Vectorization {
   size_t first = 0;
   size_t end = 0;
   int lanes = 1;
-
-  bool operator==(const Vectorization&) const = default;
 };
 
 int lanes_for(int64_t extent, const Target& target);

@@ -40,6 +40,13 @@ Team choose_team(const StageContext& context, const Fold& fold) {
   return {size, kGroupSize / size};
 }
 
+// The size that a kernel with sub-group ops asks for, or 0 if the target has no sub-groups.
+int usual_sub_group(const Target& target) {
+  const std::vector<int>& sizes = target.sub_group_sizes;
+  if (sizes.empty()) return 0;
+  return std::find(sizes.begin(), sizes.end(), 16) != sizes.end() ? 16 : sizes.front();
+}
+
 Value shuffle_xor(Value value, int64_t distance) {
   Builder& builder = value.builder();
   const DType scalar = value.scalar();
