@@ -5,7 +5,7 @@ import numpy as np
 import pytest
 from jax import lax
 
-from tests.python.ops.checks import check, integers, whole
+from tests.python.ops.checks import check, integers, run, whole
 
 
 @pytest.mark.sample
@@ -30,8 +30,11 @@ def test_sorted_scatter_whose_equal_destinations_are_not_neighbours(count):
 
 @pytest.mark.parametrize("dtype", ["float8_e4m3fnuz", "float8_e5m2fnuz", "float8_e4m3b11fnuz"])
 def test_the_nan_of_a_format_without_negative_zero_ties_with_no_number(dtype):
-    every = np.arange(256, dtype="uint8").view(getattr(jnp, dtype))
-    check(lambda x: (jnp.argsort(x), lax.top_k(x, 512)[1]), np.tile(every, 2))
+    x = np.tile(np.arange(256, dtype="uint8"), 2).view(getattr(jnp, dtype))
+    keys = np.nan_to_num(x.astype("float32"), nan=-np.inf)
+    rising, falling = run(lambda x: (jnp.argsort(x), lax.top_k(x, x.size)[1]), x)
+    np.testing.assert_array_equal(rising, np.argsort(keys, kind="stable"))
+    np.testing.assert_array_equal(falling, np.argsort(-keys, kind="stable"))
 
 
 def test_combiner_picks_from_a_stack_by_an_index_that_all_lanes_share():
