@@ -6,7 +6,6 @@
 #include "base/hash.h"
 #include "emit/elementwise.h"
 #include "emit/fold.h"
-#include "fusion/kinds.h"
 #include "kernel/arithmetic.h"
 #include "kernel/index_values.h"
 
@@ -146,8 +145,12 @@ Number Elemental::concatenate(const Instruction& instruction, const Indices& ind
       pieces.push_back({operand, std::move(source.index), condition});
     offset += size;
   }
-  const kernel::NumberVariables result({zero(builder_, instruction.shape.dtype)},
-                                       lanes_of(builder_, index));
+  // In a combiner, the parameters can be vectors where the index is not.
+  int lanes = lanes_of(builder_, index);
+  for (const auto& [bound, numbers] : bound_) {
+    if (bound->opcode == Opcode::kParameter) lanes = std::max(lanes, widest(numbers));
+  }
+  const kernel::NumberVariables result({zero(builder_, instruction.shape.dtype)}, lanes);
   for (const Piece& piece : pieces) {
     const double share =
         static_cast<double>(piece.operand->shape.dims[dim]) / static_cast<double>(offset);
@@ -166,7 +169,7 @@ Number Elemental::reinterpret(const Instruction& instruction, const Indices& ind
     if (dtype == operand.shape.dtype) return at(operand, index);
     unimplemented("jaxe cannot reinterpret the bits of complex numbers: ", describe(instruction));
   }
-  const DType bits_type = integer_type(8 * static_cast<int>(byte_width(dtype)), false);
+  const DType bits_type = kernel::bits_type(dtype);
   Indices source = index;
   source.resize(operand.shape.dims.size());
   if (source.size() <= index.size()) {
