@@ -3,6 +3,7 @@
 #include <poll.h>
 #include <sys/random.h>
 
+#include <list>
 #include <thread>
 #include <vector>
 
@@ -29,10 +30,10 @@ Handle Exports::add(driver::Device& device, std::span<char> block, const void* p
   const Grant grant{device.export_memory(base), device.info().is_cpu,
                     static_cast<uint64_t>(block.data() - base), block.size()};
   const std::lock_guard lock(mutex_);
-  if (!listener_) {
+  if (!is_serving_) {
     name_ = random_bits();
-    listener_ = listen_at(socket_name(name_));
-    std::thread([this] { serve(); }).detach();
+    std::thread([this, listener = listen_at(socket_name(name_))] { serve(listener); }).detach();
+    is_serving_ = true;
   }
   Entry& entry = entries_[block.data()];
   if (entry.released) invalid("the memory to export has been freed");
@@ -78,10 +79,10 @@ void Exports::withdraw_all() {
   valid_secrets_.clear();
 }
 
-void Exports::serve() {
+void Exports::serve(const File& listener) {
   std::list<Connection> connections;
   for (;;) {
-    std::vector<pollfd> watched{{listener_.get(), POLLIN}};
+    std::vector<pollfd> watched{{listener.get(), POLLIN}};
     for (const Connection& each : connections) watched.push_back({each.socket.get(), POLLIN});
     if (poll(watched.data(), watched.size(), -1) <= 0) continue;
     auto next = connections.begin();
@@ -90,7 +91,7 @@ void Exports::serve() {
       if (state.revents != 0 && !answer(*connection)) connections.erase(connection);
     }
     if (watched.front().revents == 0) continue;
-    if (File socket = accept_own_user(listener_)) {
+    if (File socket = accept_own_user(listener)) {
       connections.push_back({std::move(socket)});
     } else {
       std::this_thread::sleep_for(kPauseAfterRefusal);

@@ -3,7 +3,6 @@
 #pragma once
 
 #include <functional>
-#include <list>
 #include <map>
 #include <mutex>
 
@@ -38,7 +37,7 @@ class Exports {
     const void* block = nullptr;  // once it is granted
   };
 
-  void serve();
+  void serve(const File& listener);
   // False when the connection is to be closed.
   bool answer(Connection& connection);
   void let_go(const void* block);
@@ -47,7 +46,7 @@ class Exports {
   std::map<const void*, Entry> entries_;
   std::map<std::string, const void*> valid_secrets_;
   Digest name_;
-  File listener_;
+  bool is_serving_ = false;
 };
 
 }  // namespace jaxe::memory

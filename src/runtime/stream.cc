@@ -98,6 +98,12 @@ void Stream::submit(std::unique_ptr<Task> task) {
     run(std::move(task), lock);
     return wake();
   }
+  if (const Outcome refusal = outcome_of([&] { provide_thread(in_host_call_); })) {
+    lock.unlock();
+    const EventPtr done = task->done;
+    task.reset();
+    return done->complete(refusal);
+  }
   pending_.push_back(std::move(task));
   wake();
   lock.unlock();
@@ -168,14 +174,16 @@ void Stream::run(std::unique_ptr<Task> task, Lock& lock) {
   task_ended_.notify_all();
 }
 
+void Stream::provide_thread(int host_calls) {
+  if (idle_threads_ == 0 && std::ssize(threads_) <= host_calls) {
+    threads_.emplace_back(options_.name, [this] { serve(); });
+  }
+}
+
 void Stream::wake() {
   if (next_task() == pending_.end()) return;
   ++wake_count_;
-  if (idle_threads_ > 0) {
-    work_arrived_.notify_one();
-  } else if (std::ssize(threads_) <= in_host_call_) {
-    threads_.emplace_back(options_.name, [this] { serve(); });
-  }
+  if (idle_threads_ > 0) work_arrived_.notify_one();
 }
 
 void Stream::serve() {
@@ -200,14 +208,17 @@ void Stream::serve() {
 
 bool Stream::in_host_call() { return host_call_depth > 0; }
 
-Stream::HostCall::HostCall() : stream_(std::exchange(current_stream, nullptr)) {
+Stream::HostCall::HostCall() : stream_(current_stream) {
+  if (stream_) {
+    const std::lock_guard lock(stream_->mutex_);
+    if (!stream_->pending_.empty()) stream_->provide_thread(stream_->in_host_call_ + 1);
+    --stream_->running_;
+    ++stream_->in_host_call_;
+    stream_->task_ended_.notify_all();
+    stream_->wake();
+  }
+  current_stream = nullptr;
   ++host_call_depth;
-  if (!stream_) return;
-  const std::lock_guard lock(stream_->mutex_);
-  --stream_->running_;
-  ++stream_->in_host_call_;
-  stream_->task_ended_.notify_all();
-  stream_->wake();
 }
 
 Stream::HostCall::~HostCall() {

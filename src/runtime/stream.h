@@ -53,7 +53,8 @@ class Stream {
   ~Stream();
 
   // A brief task runs on the calling thread if the options allow that and it can start at once. So
-  // does any task that comes from inside a host call.
+  // does any task that comes from inside a host call. A task fails if it needs a new thread and the
+  // system refuses that.
   void submit(std::unique_ptr<Task> task);
   // Keeps a caller from queueing unbounded work.
   void wait_for_room(const Task& task);
@@ -72,7 +73,8 @@ class Stream {
   // Whether the calling thread is inside a HostCall.
   static bool in_host_call();
 
-  // Marks the time that the calling thread's task spends in the user's code.
+  // Marks the time that the calling thread's task spends in the user's code. Raises an error if the
+  // waiting tasks need a new thread and the system refuses that.
   class HostCall {
    public:
     HostCall();
@@ -92,6 +94,8 @@ class Stream {
   static void stop_all();
   Tasks::iterator next_task();
   void run(std::unique_ptr<Task> task, Lock& lock);
+  // While tasks are pending, some thread must be outside the host calls.
+  void provide_thread(int host_calls);
   void wake();
   void serve();
 

@@ -39,12 +39,19 @@ std::vector<Results> TeamExecutable::execute(std::span<Buffer* const> arguments,
   if (has_exchanges_ && Stream::in_host_call()) {
     // What a callback starts runs on the spot, and these can only run side by side.
     std::deque<Thread> threads;
-    for (size_t index = 0; index < members_.size(); ++index) {
-      threads.emplace_back("jaxe-member", [&, index] {
-        const Stream::HostCall on_behalf_of_the_callback;
-        start(index);
-      });
+    const Outcome refusal = outcome_of([&] {
+      for (size_t index = 0; index < members_.size(); ++index) {
+        threads.emplace_back("jaxe-member", [&, index] {
+          const Stream::HostCall on_behalf_of_the_callback;
+          start(index);
+        });
+      }
+    });
+    // The others must not wait for a member that got no thread.
+    for (size_t index = threads.size(); index < members_.size(); ++index) {
+      executions[index]->done->complete(refusal);
     }
+    if (refusal) throw Error(*refusal);
   } else {
     static std::mutex launch_order;
     std::unique_lock lock(launch_order, std::defer_lock);

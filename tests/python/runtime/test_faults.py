@@ -32,6 +32,34 @@ def test_ctrl_c_stops_an_endless_loop_and_spares_short_programs():
     )
 
 
+def test_a_refused_thread_fails_one_program_and_spares_the_stream():
+    run_script(
+        """
+        import resource
+        from jaxe import Infeed
+
+        def refuse_threads():
+            pages = int(open("/proc/self/statm").read().split()[0])
+            room = pages * resource.getpagesize() + (16 << 20)
+            resource.setrlimit(resource.RLIMIT_AS, (room, limits[1]))
+
+        limits, x = resource.getrlimit(resource.RLIMIT_AS), np.ones(4, np.float32)
+        feed = Infeed(x)
+        waits = jax.jit(feed.get).lower().compile()
+        plain = jax.jit(lambda x: x + 1).lower(x).compile()
+        # Whether or not it has begun to wait, the program behind it needs a second thread.
+        first = waits()
+        refuse_threads()
+        second = plain(x)
+        with pytest.raises(jax.errors.JaxRuntimeError, match="cannot start a thread"):
+            jax.block_until_ready((second, first))
+        resource.setrlimit(resource.RLIMIT_AS, limits)
+        feed.put(x)
+        assert np.array_equal(plain(x), x + 1)
+        """
+    )
+
+
 def test_a_forked_child_gets_an_error_and_exits():
     result = run_script(
         """
