@@ -24,9 +24,11 @@ void watch_for_interrupts() {
   struct sigaction action {};
   sigaction(SIGINT, nullptr, &action);
   if ((action.sa_flags & SA_SIGINFO) != 0 || action.sa_handler == SIG_DFL ||
-      action.sa_handler == SIG_IGN || action.sa_handler == note_interrupt) {
+      action.sa_handler == SIG_IGN) {
     return;
   }
+  // Any other than the first is ours, or came later and may pass the signal on to ours.
+  if (next_handler && action.sa_handler != next_handler) return;
   next_handler = action.sa_handler;
   action.sa_handler = note_interrupt;
   sigaction(SIGINT, &action, nullptr);

@@ -10,7 +10,8 @@
 
 namespace jaxe::runtime {
 
-// From now on SIGINT is noted on its way to the handler that it has. A later handler ends that.
+// From now on SIGINT is noted on its way to the handler that it has. A later handler ends that,
+// until the first is back and this is called again.
 void watch_for_interrupts();
 
 // Concerns the interrupts that come after it is made.

@@ -32,6 +32,20 @@ def test_ctrl_c_stops_an_endless_loop_and_spares_short_programs():
     )
 
 
+def test_ctrl_c_passes_once_through_a_handler_that_chains_to_ours():
+    run_script(
+        """
+        import faulthandler, os, signal
+        from jaxe import _plugin
+        jax.devices()
+        faulthandler.register(signal.SIGINT, open(os.devnull, "w"), chain=True)
+        _plugin._watch_for_interrupts()  # as before each cell of a notebook
+        with pytest.raises(KeyboardInterrupt):
+            signal.raise_signal(signal.SIGINT)
+        """
+    )
+
+
 def test_a_refused_thread_fails_one_program_and_spares_the_stream():
     run_script(
         """
