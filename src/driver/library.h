@@ -1,6 +1,7 @@
-// A vendor's shared library. It stays loaded for good, and its symbols stay its own.
+// Vendors' shared libraries: where to look for them, their functions, and their objects.
 #pragma once
 
+#include <memory>
 #include <string>
 
 namespace jaxe::driver {
@@ -10,6 +11,7 @@ void assign(Function& function, void* address) {
   function = reinterpret_cast<Function>(address);
 }
 
+// It stays loaded for good, and its symbols stay its own.
 class Library {
  public:
   explicit Library(const std::string& name);
@@ -32,5 +34,19 @@ class Library {
 // A GPU's driver does not survive fork(): in the child it hangs, or frees the parent's memory.
 bool is_forked_child();
 void check_not_forked();
+
+template <typename Status>
+struct Release {
+  Release(Status (*release)(void*) = nullptr) : function(release) {}
+  void operator()(void* handle) const {
+    if (!is_forked_child()) function(handle);
+  }
+
+  Status (*function)(void*);
+};
+
+// A driver's object, which a forked child leaves to its parent.
+template <typename Status>
+using OwnedHandle = std::unique_ptr<void, Release<Status>>;
 
 }  // namespace jaxe::driver

@@ -3,7 +3,6 @@
 #include <cstdio>
 
 #include "base/error.h"
-#include "driver/library.h"
 
 namespace jaxe::driver::level_zero {
 
@@ -72,10 +71,6 @@ void check(Result result, std::string_view action) {
   const bool exhausted = result == kOutOfHostMemory || result == kOutOfDeviceMemory;
   fail(exhausted ? ErrorCode::kResourceExhausted : ErrorCode::kInternal, "Level Zero could not ",
        action, exhausted ? ": out of memory" : "", " (error ", code, ")");
-}
-
-void Destroy::operator()(Handle handle) const {
-  if (!is_forked_child()) function(handle);
 }
 
 }  // namespace jaxe::driver::level_zero

@@ -1,11 +1,11 @@
 // The functions of the Level Zero loader that we call.
 #pragma once
 
-#include <memory>
 #include <string_view>
 #include <vector>
 
 #include "driver/level_zero/abi.h"
+#include "driver/library.h"
 
 namespace jaxe::driver::level_zero {
 
@@ -79,11 +79,7 @@ struct Api {
 
 void check(Result result, std::string_view action);
 
-struct Destroy {
-  void operator()(Handle handle) const;
-  Result (*function)(Handle);
-};
-using Owned = std::unique_ptr<void, Destroy>;
+using Owned = OwnedHandle<Result>;
 
 // The object that `function` makes, as its last argument.
 template <typename Function, typename... Arguments>
@@ -91,7 +87,7 @@ Owned create(std::string_view action, Result (*destroy)(Handle), Function functi
              Arguments... arguments) {
   Handle handle = nullptr;
   check(function(arguments..., &handle), action);
-  return {handle, Destroy{destroy}};
+  return {handle, destroy};
 }
 
 template <typename Answer>

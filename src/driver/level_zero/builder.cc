@@ -79,8 +79,8 @@ std::shared_ptr<const Module> ZeBuilder::create_module(ModuleDescription::Format
   Handle log = nullptr;
   const Result result =
       api.create_module(context_.handle(), context_.device, &description, &module, &log);
-  const Owned owned_log(log, {api.destroy_log});
-  if (result == 0) return std::make_shared<ZeModule>(api, Owned(module, {api.destroy_module}));
+  const Owned owned_log(log, api.destroy_log);
+  if (result == 0) return std::make_shared<ZeModule>(api, Owned(module, api.destroy_module));
   if (result != kBuildFailure && result != kLinkFailure) check(result, "load the kernels");
   std::string text = log ? query_bytes(api.get_log, log) : "";
   std::erase(text, '\0');

@@ -1,7 +1,6 @@
 #include "driver/opencl/api.h"
 
 #include "base/error.h"
-#include "driver/library.h"
 
 namespace jaxe::driver::opencl {
 namespace {

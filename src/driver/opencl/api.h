@@ -4,15 +4,16 @@
 
 #include <cstddef>
 #include <cstdint>
-#include <memory>
 #include <string>
 #include <string_view>
+
+#include "driver/library.h"
 
 namespace jaxe::driver::opencl {
 
 using Handle = void*;
 using Status = int32_t;
-using Owned = std::unique_ptr<void, Status (*)(Handle)>;
+using Owned = OwnedHandle<Status>;
 
 constexpr uint64_t kDeviceTypeCpu = 1 << 1;
 constexpr uint64_t kDeviceTypeGpu = 1 << 2;

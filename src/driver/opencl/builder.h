@@ -27,7 +27,7 @@ struct ClKernel final : Kernel {
   Function function = nullptr;
   int64_t private_bytes = 0;
   // or an object for queues, which holds arguments and so takes one launch at a time.
-  Owned handle{nullptr, nullptr};
+  Owned handle;
   mutable std::mutex mutex;
 };
 

@@ -93,7 +93,7 @@ class CpuQueue final : public Queue {
 
   const Context& context_;
   WorkerPool& workers_;
-  Owned queue_{nullptr, nullptr};
+  Owned queue_;
   bool in_flight_ = false;
 };
 

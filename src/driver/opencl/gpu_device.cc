@@ -100,10 +100,6 @@ class GpuDevice final : public Device {
     explicit GpuQueue(const GpuDevice& device)
         : device_(device), api_(device.context_.api), queue_(device.context_.create_queue()) {}
 
-    ~GpuQueue() override {
-      if (is_forked_child()) static_cast<void>(queue_.release());
-    }
-
     void launch(const Kernel& kernel, std::span<void* const> arguments, int64_t group_count,
                 int64_t group_size) override {
       check_launch(device_.info_.target, kernel, arguments.size(), group_count, group_size);
