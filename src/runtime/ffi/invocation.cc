@@ -217,6 +217,8 @@ void Invocation::free_scratch(void* data) {
   // The handler's work may still be using it.
   finish_platform_stream();
   if (run_.queue) run_.queue->finish();
+  // The handler may put more on the native queue, which is idle as far as its owner knows.
+  if (native_queue_.handle) run_.queue->native_handle();
   if (scratch_.erase(data) == 0) invalid("the memory to free is not this call's scratch memory");
 }
 
