@@ -73,6 +73,7 @@ void Rendezvous::exchange(int position, driver::Queue& queue, std::span<const Me
     while (seat.burden > kMostBurden) wait_for_news(position, lock);
   });
   if (!outcome) return;
+  outcome_of([&] { queue.finish(); });  // its copies to itself use the caller's memory
   // Nobody opens a letter after a failure, and lent memory must outlast those that are open.
   Lock lock(mutex_);
   fail_all(*outcome);
@@ -83,19 +84,22 @@ void Rendezvous::exchange(int position, driver::Queue& queue, std::span<const Me
 void Rendezvous::post(int position, driver::Queue& queue, std::span<const Message> sends) {
   MemoryPool& pinned = *team_->devices[position]->memory_space("pinned_host").pool;
   std::list<Letter> letters;
-  const Message* last = nullptr;
-  for (const Message& send : sends) {
-    std::shared_ptr<Block> copy;
-    if (last && last->data == send.data && last->size == send.size) {
-      copy = letters.back().copy;
-    } else if (!send.host_can_access || send.size <= kLargestCopiedMessage) {
-      copy = std::make_shared<Block>(pinned.allocate(send.size));
-      queue.copy(copy->data(), send.data, send.size);
+  const Outcome failure = outcome_of([&] {
+    const Message* last = nullptr;
+    for (const Message& send : sends) {
+      std::shared_ptr<Block> copy;
+      if (last && last->data == send.data && last->size == send.size) {
+        copy = letters.back().copy;
+      } else if (!send.host_can_access || send.size <= kLargestCopiedMessage) {
+        copy = std::make_shared<Block>(pinned.allocate(send.size));
+        queue.copy(copy->data(), send.data, send.size);
+      }
+      letters.push_back({position, send.peer, copy ? copy->data() : send.data, send.size, copy});
+      last = &send;
     }
-    letters.push_back({position, send.peer, copy ? copy->data() : send.data, send.size, copy});
-    last = &send;
-  }
-  queue.finish();
+  });
+  queue.finish();  // also after a failure, before the copies return to their pool
+  if (failure) throw Error(*failure);
   const Lock lock(mutex_);
   check_not_failed();
   while (!letters.empty()) {
