@@ -55,7 +55,7 @@ class Job::Exchange final : public Pending {
     try {
       work();
     } catch (const Error& error) {
-      job_.end_with(error);
+      job_.abandon(error);
       throw;
     }
   }
@@ -244,17 +244,13 @@ std::unique_ptr<runtime::Network::Pending> Job::start(runtime::Device& device, d
   return exchange;
 }
 
-void Job::abandon(runtime::Device& /*device*/, std::span<const int> /*peers*/, const Error& error) {
-  end_with(error);
-}
-
 void Job::say(const Farewell& farewell) {
   if (mailboxes_) mailboxes_->say(farewell);
   // If MPI fails as well, the peers' time limit is left.
   if (mpi_) runtime::outcome_of([&] { mpi_->say(farewell); });
 }
 
-void Job::end_with(const Error& error) {
+void Job::abandon(const Error& error) {
   const std::lock_guard lock(mutex_);
   if (failure_) return;
   failure_ = error;

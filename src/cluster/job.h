@@ -26,7 +26,7 @@ class Job final : public runtime::Network {
   std::unique_ptr<Pending> start(runtime::Device& device, driver::Queue& queue,
                                  std::span<const runtime::Message> sends,
                                  std::span<const runtime::Message> receives) override;
-  void abandon(runtime::Device& device, std::span<const int> peers, const Error& error) override;
+  void abandon(const Error& error) override;
 
   // This process will start no more programs. Once those that it has started are over, a peer that
   // waits for it fails. Returns at once.
@@ -43,7 +43,6 @@ class Job final : public runtime::Network {
   bool has_mailbox_for(int process) const;
   Carrier& carrier_to(int process);
   void say(const Farewell& farewell);
-  void end_with(const Error& error);
   void check_not_ended();
 
   const Roster roster_;

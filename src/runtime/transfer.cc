@@ -132,10 +132,9 @@ struct RemoteTask final : Task {
 
 void submit(std::unique_ptr<RemoteTask> task) {
   Device& device = *task->storage->space().device;
-  task->done->on_ready(
-      [&device, network = task->network, peer = task->peer](const Outcome& failure) {
-        if (failure) network->abandon(device, {&peer, 1}, *failure);
-      });
+  task->done->on_ready([network = task->network](const Outcome& failure) {
+    if (failure) network->abandon(*failure);
+  });
   device.stream().submit(std::move(task));
 }
 

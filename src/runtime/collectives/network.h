@@ -37,8 +37,9 @@ class Network {
   virtual std::unique_ptr<Pending> start(Device& device, driver::Queue& queue,
                                          std::span<const Message> sends,
                                          std::span<const Message> receives) = 0;
-  // `device` has failed in a launch that it shares with `peers`, which must not wait for it.
-  virtual void abandon(Device& device, std::span<const int> peers, const Error& error) = 0;
+  // A device has failed in a launch that it shares with other processes, which must not wait for
+  // it.
+  virtual void abandon(const Error& error) = 0;
 };
 
 }  // namespace jaxe::runtime

@@ -172,12 +172,9 @@ void Rendezvous::leave(int position, const Outcome& outcome) {
   seats_[position].is_absent = true;
   check_for_deadlock();
   lock.unlock();
-  if (!outcome || !team_->network) return;
-  std::vector<int> others;
-  for (size_t peer = 0; peer < seats_.size(); ++peer) {
-    if (!team_->devices[peer]) others.push_back(team_->ids[peer]);
+  if (outcome && team_->network && std::ranges::count(team_->devices, nullptr) > 0) {
+    team_->network->abandon(*outcome);
   }
-  if (!others.empty()) team_->network->abandon(*team_->devices[position], others, *outcome);
 }
 
 void Rendezvous::check_not_failed() const {
