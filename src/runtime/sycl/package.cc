@@ -1,11 +1,11 @@
 #include "runtime/sycl/package.h"
 
-#include <atomic>
 #include <map>
 #include <mutex>
 #include <set>
 
 #include "base/error.h"
+#include "base/gate.h"
 #include "driver/library.h"
 
 namespace jaxe::runtime::sycl {
@@ -19,8 +19,7 @@ struct Package {
   std::string versions;
   const Entries* entries = nullptr;
   std::map<const Device*, std::set<void*>> queues;
-  std::atomic<bool> is_closed = false;
-  std::atomic<int> calls = 0;
+  Gate gate;
 };
 
 // Never destroyed, because executables may outlive static destructors.
@@ -31,10 +30,6 @@ Package& package() {
 
 void check(sycl_package::Message failure) {
   if (failure) fail(ErrorCode::kInternal, "jaxe-sycl: ", failure);
-}
-
-void end_call(void* /*unused*/ = nullptr) {
-  if (--package().calls == 0) package().calls.notify_all();
 }
 
 const Entries& load() {
@@ -70,26 +65,22 @@ std::string package_versions() {
 
 void close_package() {
   if (driver::is_forked_child()) return;
-  package().is_closed = true;
-  while (const int count = package().calls) package().calls.wait(count);
+  package().gate.close();
   if (package().entries) package().entries->close();
 }
 
 void call_package(const std::function<sycl_package::Message(const Entries&)>& call) {
-  ++package().calls;
-  const Outcome outcome = outcome_of([&] {
-    if (package().is_closed) fail(ErrorCode::kCancelled, "the process is exiting");
-    const Entries& entries = load();
-    if (driver::is_forked_child()) {
-      fail(ErrorCode::kFailedPrecondition, "jaxe-sycl cannot be used after fork()");
-    }
-    check(call(entries));
-  });
-  end_call();
-  if (outcome) throw Error(*outcome);
+  const Gate::Visit visit(package().gate);
+  if (!visit.is_admitted()) fail(ErrorCode::kCancelled, "the process is exiting");
+  const Entries& entries = load();
+  if (driver::is_forked_child()) {
+    fail(ErrorCode::kFailedPrecondition, "jaxe-sycl cannot be used after fork()");
+  }
+  check(call(entries));
 }
 
 std::shared_ptr<void> wrap(Device& device, driver::Queue& queue) {
+  const auto visit = std::make_shared<Gate::Visit>(package().gate);
   void* wrapped = nullptr;
   call_package([&](const Entries& entries) {
     const driver::DeviceInfo& info = device.info();
@@ -101,13 +92,11 @@ std::shared_ptr<void> wrap(Device& device, driver::Queue& queue) {
                                                               : NativeQueue::Api::kLevelZero;
     const sycl_package::Handles handles{
         {api, queue.native_handle()}, native.device, native.context};
-    const sycl_package::Message failure = entries.wrap(&handles, &wrapped);
-    if (!failure) ++package().calls;
-    return failure;
+    return entries.wrap(&handles, &wrapped);
   });
   const std::lock_guard lock(package().mutex);
   package().queues[&device].insert(wrapped);
-  return {wrapped, end_call};
+  return {visit, wrapped};
 }
 
 void unwrap_queues(const Device& device) {
