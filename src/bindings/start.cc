@@ -3,10 +3,8 @@
 #include "base/log.h"
 #include "bindings/export.h"
 #include "bindings/python_gate.h"
-#include "cluster/mpi.h"
 #include "driver/discovery.h"
 #include "driver/library.h"
-#include "driver/opencl/search.h"
 #include "pjrt/compile.h"
 #include "runtime/interrupt.h"
 
@@ -22,8 +20,7 @@ struct Reply {
 }  // namespace
 
 JAXE_BINDING void jaxe_private_add_search_prefix(const char* prefix) {
-  driver::opencl::add_search_prefix(prefix);
-  cluster::Mpi::add_search_prefix(prefix);
+  driver::add_search_prefix(prefix);
 }
 
 JAXE_BINDING const char* jaxe_private_require_device(bool* is_gpu) {

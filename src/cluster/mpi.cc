@@ -24,7 +24,6 @@ constexpr const char* kLibraryName = "libmpi.so.12";
 
 struct Search {
   std::mutex mutex;
-  std::vector<std::string> prefixes;
   Mpi* found = nullptr;
 };
 
@@ -37,7 +36,7 @@ std::vector<std::string> candidates(const Settings& settings) {
   if (!settings.mpi_library.empty()) return {settings.mpi_library};
   std::vector<std::string> libraries;
   std::error_code ignored;
-  for (const std::string& prefix : search().prefixes) {
+  for (const std::string& prefix : driver::search_prefixes()) {
     const std::string library = concat(prefix, "/lib/", kLibraryName);
     if (std::filesystem::exists(library, ignored)) libraries.push_back(library);
   }
@@ -46,11 +45,6 @@ std::vector<std::string> candidates(const Settings& settings) {
 }
 
 }  // namespace
-
-void Mpi::add_search_prefix(const std::string& prefix) {
-  const std::lock_guard lock(search().mutex);
-  search().prefixes.push_back(prefix);
-}
 
 bool Mpi::was_launched() { return std::getenv("PMI_RANK") || std::getenv("PMIX_RANK"); }
 

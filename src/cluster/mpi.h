@@ -17,8 +17,6 @@ class Mpi {
   static constexpr Communicator kWorld = 0x44000000;
   static constexpr int kAnySource = -2;
 
-  // Adds an installation prefix, such as a Python environment, to those that are searched first.
-  static void add_search_prefix(const std::string& prefix);
   // Whether a launcher has started this process in a way that MPI can join.
   static bool was_launched();
   // The process's one library, which is not started yet. Raises an error that says what to install.

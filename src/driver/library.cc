@@ -3,6 +3,8 @@
 #include <dlfcn.h>
 #include <pthread.h>
 
+#include <mutex>
+
 #include "base/error.h"
 
 namespace jaxe::driver {
@@ -10,7 +12,27 @@ namespace {
 
 bool forked = false;
 
+struct Prefixes {
+  std::mutex mutex;
+  std::vector<std::string> all;
+};
+
+Prefixes& prefixes() {
+  static auto* const state = new Prefixes;
+  return *state;
+}
+
 }  // namespace
+
+void add_search_prefix(const std::string& prefix) {
+  const std::lock_guard lock(prefixes().mutex);
+  prefixes().all.push_back(prefix);
+}
+
+std::vector<std::string> search_prefixes() {
+  const std::lock_guard lock(prefixes().mutex);
+  return prefixes().all;
+}
 
 Library::Library(const std::string& name)
     : name_(name), handle_(dlopen(name.c_str(), RTLD_NOW | RTLD_LOCAL)) {

@@ -3,8 +3,13 @@
 
 #include <memory>
 #include <string>
+#include <vector>
 
 namespace jaxe::driver {
+
+// Installation prefixes, such as a Python environment, that are searched before the system.
+void add_search_prefix(const std::string& prefix);
+std::vector<std::string> search_prefixes();
 
 template <typename Function>
 void assign(Function& function, void* address) {

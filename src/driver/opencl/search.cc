@@ -9,6 +9,7 @@
 #include <mutex>
 
 #include "base/error.h"
+#include "driver/library.h"
 
 namespace jaxe::driver::opencl {
 namespace {
@@ -19,7 +20,6 @@ constexpr const char* kCpuRuntime = "libintelocl.so";
 
 struct Search {
   std::mutex mutex;
-  std::vector<fs::path> prefixes;
   std::shared_ptr<CpuPlatform> found;
 };
 
@@ -36,14 +36,15 @@ fs::path own_prefix() {
   return (fs::path(self.dli_fname ? self.dli_fname : "") / "../../../../..").lexically_normal();
 }
 
-std::vector<std::string> candidates(std::vector<fs::path> prefixes) {
+std::vector<std::string> candidates() {
+  std::vector<std::string> prefixes = search_prefixes();
   prefixes.push_back(own_prefix());
   for (const char* name : {"VIRTUAL_ENV", "CONDA_PREFIX"}) {
     if (const char* prefix = std::getenv(name)) prefixes.emplace_back(prefix);
   }
   std::vector<std::string> libraries;
   std::error_code ignored;
-  for (const fs::path& prefix : prefixes) {
+  for (const fs::path prefix : prefixes) {
     for (const char* folder : {"lib", "lib/intel-ocl-cpu"}) {
       const fs::path library = prefix / folder / kCpuRuntime;
       if (prefix.is_absolute() && fs::exists(library, ignored)) libraries.push_back(library);
@@ -73,7 +74,7 @@ std::shared_ptr<CpuPlatform> cpu_platform() {
   const std::lock_guard lock(search().mutex);
   if (search().found) return search().found;
   std::vector<std::string> failures;
-  for (const std::string& library : candidates(search().prefixes)) {
+  for (const std::string& library : candidates()) {
     try {
       return search().found = open_cpu_platform(library);
     } catch (const Error& error) {
@@ -82,11 +83,6 @@ std::shared_ptr<CpuPlatform> cpu_platform() {
   }
   fail(ErrorCode::kNotFound, "found no oneAPI device (", join(failures, "; "),
        "). `pip install intel-opencl-rt intel-cmplr-lib-rt` brings the CPU runtime");
-}
-
-void add_search_prefix(const std::string& prefix) {
-  const std::lock_guard lock(search().mutex);
-  search().prefixes.emplace_back(prefix);
 }
 
 }  // namespace jaxe::driver::opencl

@@ -8,9 +8,6 @@
 
 namespace jaxe::driver::opencl {
 
-// Adds an installation prefix, such as a Python environment, to those that are searched first.
-void add_search_prefix(const std::string& prefix);
-
 // Intel's CPU runtime, or an error that says what was tried and what to do.
 std::shared_ptr<CpuPlatform> cpu_platform();
 
