@@ -69,7 +69,7 @@ class MpiCarrier::Pieces final : public Passage {
     next_ += kPieceBytes;
     void* address = own_.device.driver().native_address(piece.data);
     if (!message_.host_can_access && !carrier_.takes_device_memory_ && piece.size > 0) {
-      piece.staged = own_.device.memory_space("pinned_host").pool->allocate(piece.size);
+      piece.staged = own_.device.pinned_memory().pool->allocate(piece.size);
       address = piece.staged.data();
       if (sends_) copy(piece.staged.data(), piece.data, piece.size);
     }

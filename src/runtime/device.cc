@@ -83,6 +83,12 @@ const MemorySpace& Device::memory_space(std::string_view kind) const {
   invalid("a oneAPI device has no memory of the kind \"", kind, "\"");
 }
 
+NativeQueue Device::native_queue(driver::Queue& queue) const {
+  const bool is_opencl = info().backend == driver::Backend::kOpenCl;
+  return {is_opencl ? NativeQueue::Api::kOpenCl : NativeQueue::Api::kLevelZero,
+          queue.native_handle()};
+}
+
 void Device::run_and_wait(const std::function<void(driver::Queue&)>& work) {
   auto task = std::make_unique<QueueTask>(*this, work);
   const EventPtr done = task->done;

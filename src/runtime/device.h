@@ -9,6 +9,7 @@
 
 #include "base/settings.h"
 #include "driver/driver.h"
+#include "jaxe/native_queue.h"
 #include "runtime/kernel_cache.h"
 #include "runtime/memory_pool.h"
 #include "runtime/stream.h"
@@ -49,13 +50,16 @@ class Device {
   Stream& download_stream() { return download_stream_; }
   std::array<Stream*, 3> streams() { return {&upload_stream_, &stream_, &download_stream_}; }
 
-  // The first is the default.
   std::span<const MemorySpace> memory_spaces() const { return spaces_; }
   const MemorySpace& default_memory() const { return spaces_.front(); }
+  const MemorySpace& pinned_memory() const { return spaces_[1]; }
   const MemorySpace& memory_space(std::string_view kind) const;
 
   // Our own form of an address, ours or the vendor API's, in this device's memory. Otherwise null.
   char* own_address(void* pointer) const;
+
+  // One of its queues as handlers and libraries get it, for work that they now put on it.
+  NativeQueue native_queue(driver::Queue& queue) const;
 
   // Lends `work` a queue that nobody else is using, and waits for what it put there. That
   // blocks in the driver, so it is for tasks, and the debugging modes refuse any other caller.

@@ -94,7 +94,7 @@ void Execution::bind_slots() {
     } else if (slot.kind == Slot::Kind::kConstant) {
       binding = {executable_->constants_.data(), memory.host_can_access};
     } else if (slot.kind == Slot::Kind::kHostTemporary) {
-      MemoryPool& pinned = *executable_->device().memory_space("pinned_host").pool;
+      MemoryPool& pinned = *executable_->device().pinned_memory().pool;
       binding = {temporaries_.emplace_back(pinned.allocate(slot.size)).data(), true};
     } else if (!binding.base) {
       binding = {temporaries_.emplace_back(memory.pool->allocate(slot.size)).data(),

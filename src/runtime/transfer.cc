@@ -16,7 +16,7 @@ void copy_on(Device& device, void* destination, const void* source, int64_t size
 }
 
 Block staging_block(const Storage& storage) {
-  return storage.space().device->memory_space("pinned_host").pool->allocate(storage.size());
+  return storage.space().device->pinned_memory().pool->allocate(storage.size());
 }
 
 // Calls `use` with the contents of `storage` at an address that the host can read.

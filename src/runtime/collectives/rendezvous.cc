@@ -82,7 +82,7 @@ void Rendezvous::exchange(int position, driver::Queue& queue, std::span<const Me
 }
 
 void Rendezvous::post(int position, driver::Queue& queue, std::span<const Message> sends) {
-  MemoryPool& pinned = *team_->devices[position]->memory_space("pinned_host").pool;
+  MemoryPool& pinned = *team_->devices[position]->pinned_memory().pool;
   std::list<Letter> letters;
   const Outcome failure = outcome_of([&] {
     const Message* last = nullptr;

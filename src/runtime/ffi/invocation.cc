@@ -120,7 +120,7 @@ void Invocation::finish_platform_stream() {
 }
 
 void Invocation::copy_in() {
-  MemoryPool& pool = *site_.device.memory_space("pinned_host").pool;
+  MemoryPool& pool = *site_.device.pinned_memory().pool;
   for (Copy& copy : copies_) {
     const program::Slice& slice = buffer(copy.index).slice;
     // A result that aliases an operand does so in the copy too.
@@ -159,9 +159,7 @@ void* Invocation::user_data(int64_t type_id) {
   }
   if (type_id == kExecutionContextTypeId) return run_.context;
   if (type_id == kNativeQueueTypeId) {
-    const bool is_opencl = site_.device.info().backend == driver::Backend::kOpenCl;
-    native_queue_ = {is_opencl ? NativeQueue::Api::kOpenCl : NativeQueue::Api::kLevelZero,
-                     run_.queue->native_handle()};
+    native_queue_ = site_.device.native_queue(*run_.queue);
     return &native_queue_;
   }
   if (const Found<void> found = run_.context->lookup(type_id); found.ok()) return found.value();
@@ -201,7 +199,7 @@ void* Invocation::allocate_scratch(int64_t size, int64_t alignment) {
   }
   Device& device = site_.device;
   const bool on_host = site_.metadata.traits & kNeedsHostMemory;
-  const MemorySpace& space = on_host ? device.memory_space("pinned_host") : device.default_memory();
+  const MemorySpace& space = on_host ? device.pinned_memory() : device.default_memory();
   alignment = std::max(alignment, program::kAlignment);
   Block block =
       space.pool->allocate(std::min(size, INT64_MAX - alignment) + alignment - program::kAlignment);

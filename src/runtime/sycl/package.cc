@@ -88,10 +88,7 @@ std::shared_ptr<void> wrap(Device& device, driver::Queue& queue) {
       unimplemented("jaxe-sycl serves Intel's drivers only, and not ", info.name);
     }
     const driver::NativeDevice native = device.driver().native();
-    const auto api = info.backend == driver::Backend::kOpenCl ? NativeQueue::Api::kOpenCl
-                                                              : NativeQueue::Api::kLevelZero;
-    const sycl_package::Handles handles{
-        {api, queue.native_handle()}, native.device, native.context};
+    const sycl_package::Handles handles{device.native_queue(queue), native.device, native.context};
     return entries.wrap(&handles, &wrapped);
   });
   const std::lock_guard lock(package().mutex);
