@@ -1,7 +1,6 @@
 #include "base/settings.h"
 
 #include <algorithm>
-#include <cctype>
 #include <charconv>
 #include <cmath>
 #include <cstdlib>
@@ -23,10 +22,7 @@ std::string variable(const char* name) {
 // Gives `parse` the value in lower case and without spaces, unless there is none.
 template <typename Value, typename Parse>
 void read(const char* name, std::string_view expected, Parse parse, Value& value) {
-  std::string text;
-  for (const unsigned char c : variable(name)) {
-    if (!std::isspace(c)) text += static_cast<char>(std::tolower(c));
-  }
+  const std::string text = lower_case_without_spaces(variable(name));
   if (text.empty()) return;
   const auto parsed = parse(text);
   if (!parsed) invalid(name, "=\"", variable(name), "\" is not valid: it takes ", expected);

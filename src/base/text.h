@@ -1,6 +1,7 @@
-// Building strings from mixed parts, without the weight of iostreams.
+// Small operations on strings, without the weight of iostreams.
 #pragma once
 
+#include <cctype>
 #include <string>
 #include <string_view>
 #include <type_traits>
@@ -33,6 +34,15 @@ std::string join(const Range& parts, std::string_view separator) {
     first = false;
   }
   return text;
+}
+
+// How the values of environment variables are read.
+inline std::string lower_case_without_spaces(std::string_view text) {
+  std::string plain;
+  for (const unsigned char c : text) {
+    if (!std::isspace(c)) plain += static_cast<char>(std::tolower(c));
+  }
+  return plain;
 }
 
 }  // namespace jaxe

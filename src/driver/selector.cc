@@ -1,7 +1,6 @@
 #include "driver/selector.h"
 
 #include <algorithm>
-#include <cctype>
 #include <initializer_list>
 
 #include "base/error.h"
@@ -43,11 +42,7 @@ Selector::Selector(std::string_view text) {
   const auto require = [&](bool condition, const char* rule) {
     if (!condition) invalid("ONEAPI_DEVICE_SELECTOR=\"", text, "\" is not valid: ", rule);
   };
-  std::string plain;
-  for (const unsigned char c : text) {
-    if (!std::isspace(c)) plain += static_cast<char>(std::tolower(c));
-  }
-  for (const std::string& term : split(plain, ';')) {
+  for (const std::string& term : split(lower_case_without_spaces(text), ';')) {
     if (term.empty()) continue;
     const bool discards = term.front() == '!';
     const std::vector<std::string> sides = split(term.substr(discards), ':');

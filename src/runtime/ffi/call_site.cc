@@ -1,7 +1,5 @@
 #include "runtime/ffi/call_site.h"
 
-#include <set>
-
 #include "base/log.h"
 #include "runtime/ffi/invocation.h"
 #include "runtime/ffi/registry.h"
@@ -10,10 +8,7 @@ namespace jaxe::runtime::ffi {
 namespace {
 
 void announce_cpu_target(const std::string& target, bool is_staged) {
-  static std::mutex mutex;
-  static auto* const announced = new std::set<std::string>;
-  if (const std::lock_guard lock(mutex); !announced->insert(target).second) return;
-  log_line(is_staged ? LogLevel::kWarning : LogLevel::kInfo,
+  log_once(is_staged ? LogLevel::kWarning : LogLevel::kInfo,
            concat("jaxe: the FFI target ", target, " is registered for \"cpu\" only, so ",
                   is_staged ? "its arrays are copied to the host and back" : "it runs in place"));
 }
