@@ -60,7 +60,7 @@ class Executable : public std::enable_shared_from_this<Executable> {
   std::deque<ffi::CallSite> call_sites_;
   std::vector<const MemorySpace*> result_spaces_;
   bool has_exchanges_ = false;
-  // Only then does the last execution's time say how long the next will take.
+  // No custom call, exchange or open-ended loop: the last execution's time predicts the next.
   bool has_steady_duration_ = true;
   mutable std::atomic<bool> was_brief_ = false;
 };

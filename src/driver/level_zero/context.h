@@ -1,5 +1,5 @@
-// One GPU or tile with a Level Zero context of its own, and its memory. A context for several GPUs
-// would mirror their allocations on the host. Lives as long as the process.
+// One GPU or tile with a Level Zero context of its own, and its memory. The context spans all of
+// the driver's devices, but only this one is ever given its memory. Lives as long as the process.
 #pragma once
 
 #include <atomic>
