@@ -61,12 +61,13 @@ def test_a_refused_thread_fails_one_program_and_spares_the_stream():
         feed = Infeed(x)
         waits = jax.jit(feed.get).lower().compile()
         plain = jax.jit(lambda x: x + 1).lower(x).compile()
-        # Whether or not it has begun to wait, the program behind it needs a second thread.
+        # The second needs another thread. It fails if the first waits already, or else that does.
         first = waits()
         refuse_threads()
         second = plain(x)
         with pytest.raises(jax.errors.JaxRuntimeError, match="cannot start a thread"):
-            jax.block_until_ready((second, first))
+            second.block_until_ready()
+            first.block_until_ready()
         resource.setrlimit(resource.RLIMIT_AS, limits)
         feed.put(x)
         assert np.array_equal(plain(x), x + 1)
