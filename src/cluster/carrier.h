@@ -1,7 +1,6 @@
 // One way in which bytes reach another process's devices. Nothing here waits for a peer.
 #pragma once
 
-#include <chrono>
 #include <memory>
 #include <optional>
 #include <string>

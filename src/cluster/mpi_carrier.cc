@@ -1,6 +1,7 @@
 #include "cluster/mpi_carrier.h"
 
 #include <algorithm>
+#include <deque>
 
 namespace jaxe::cluster {
 namespace {

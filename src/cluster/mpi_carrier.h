@@ -3,7 +3,6 @@
 // travels.
 #pragma once
 
-#include <deque>
 #include <map>
 
 #include "cluster/carrier.h"
