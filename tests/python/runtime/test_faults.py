@@ -70,7 +70,7 @@ def test_a_refused_thread_fails_one_program_and_spares_the_stream():
             first.block_until_ready()
         resource.setrlimit(resource.RLIMIT_AS, limits)
         feed.put(x)
-        assert np.array_equal(plain(x), x + 1)
+        assert np.array_equal(plain(jax.pure_callback(np.negative, x, x)), 1 - x)
         """
     )
 
