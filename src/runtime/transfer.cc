@@ -16,7 +16,7 @@ void copy_on(Device& device, void* destination, const void* source, int64_t size
 }
 
 Block staging_block(const Storage& storage) {
-  return storage.space().device->memory_space("pinned_host").pool->allocate(storage.size());
+  return storage.space().device->pinned_memory().pool->allocate(storage.size());
 }
 
 // Calls `use` with the contents of `storage` at an address that the host can read.
@@ -132,10 +132,9 @@ struct RemoteTask final : Task {
 
 void submit(std::unique_ptr<RemoteTask> task) {
   Device& device = *task->storage->space().device;
-  task->done->on_ready(
-      [&device, network = task->network, peer = task->peer](const Outcome& failure) {
-        if (failure) network->abandon(device, {&peer, 1}, *failure);
-      });
+  task->done->on_ready([network = task->network](const Outcome& failure) {
+    if (failure) network->abandon(*failure);
+  });
   device.stream().submit(std::move(task));
 }
 

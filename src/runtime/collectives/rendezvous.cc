@@ -73,6 +73,7 @@ void Rendezvous::exchange(int position, driver::Queue& queue, std::span<const Me
     while (seat.burden > kMostBurden) wait_for_news(position, lock);
   });
   if (!outcome) return;
+  outcome_of([&] { queue.finish(); });  // its copies to itself use the caller's memory
   // Nobody opens a letter after a failure, and lent memory must outlast those that are open.
   Lock lock(mutex_);
   fail_all(*outcome);
@@ -81,21 +82,24 @@ void Rendezvous::exchange(int position, driver::Queue& queue, std::span<const Me
 }
 
 void Rendezvous::post(int position, driver::Queue& queue, std::span<const Message> sends) {
-  MemoryPool& pinned = *team_->devices[position]->memory_space("pinned_host").pool;
+  MemoryPool& pinned = *team_->devices[position]->pinned_memory().pool;
   std::list<Letter> letters;
-  const Message* last = nullptr;
-  for (const Message& send : sends) {
-    std::shared_ptr<Block> copy;
-    if (last && last->data == send.data && last->size == send.size) {
-      copy = letters.back().copy;
-    } else if (!send.host_can_access || send.size <= kLargestCopiedMessage) {
-      copy = std::make_shared<Block>(pinned.allocate(send.size));
-      queue.copy(copy->data(), send.data, send.size);
+  const Outcome failure = outcome_of([&] {
+    const Message* last = nullptr;
+    for (const Message& send : sends) {
+      std::shared_ptr<Block> copy;
+      if (last && last->data == send.data && last->size == send.size) {
+        copy = letters.back().copy;
+      } else if (!send.host_can_access || send.size <= kLargestCopiedMessage) {
+        copy = std::make_shared<Block>(pinned.allocate(send.size));
+        queue.copy(copy->data(), send.data, send.size);
+      }
+      letters.push_back({position, send.peer, copy ? copy->data() : send.data, send.size, copy});
+      last = &send;
     }
-    letters.push_back({position, send.peer, copy ? copy->data() : send.data, send.size, copy});
-    last = &send;
-  }
-  queue.finish();
+  });
+  queue.finish();  // also after a failure, before the copies return to their pool
+  if (failure) throw Error(*failure);
   const Lock lock(mutex_);
   check_not_failed();
   while (!letters.empty()) {
@@ -168,12 +172,9 @@ void Rendezvous::leave(int position, const Outcome& outcome) {
   seats_[position].is_absent = true;
   check_for_deadlock();
   lock.unlock();
-  if (!outcome || !team_->network) return;
-  std::vector<int> others;
-  for (size_t peer = 0; peer < seats_.size(); ++peer) {
-    if (!team_->devices[peer]) others.push_back(team_->ids[peer]);
+  if (outcome && team_->network && std::ranges::count(team_->devices, nullptr) > 0) {
+    team_->network->abandon(*outcome);
   }
-  if (!others.empty()) team_->network->abandon(*team_->devices[position], others, *outcome);
 }
 
 void Rendezvous::check_not_failed() const {

@@ -32,6 +32,49 @@ def test_ctrl_c_stops_an_endless_loop_and_spares_short_programs():
     )
 
 
+def test_ctrl_c_passes_once_through_a_handler_that_chains_to_ours():
+    run_script(
+        """
+        import faulthandler, os, signal
+        from jaxe import _plugin
+        jax.devices()
+        faulthandler.register(signal.SIGINT, open(os.devnull, "w"), chain=True)
+        _plugin._watch_for_interrupts()  # as before each cell of a notebook
+        with pytest.raises(KeyboardInterrupt):
+            signal.raise_signal(signal.SIGINT)
+        """
+    )
+
+
+def test_a_refused_thread_fails_one_program_and_spares_the_stream():
+    run_script(
+        """
+        import resource
+        from jaxe import Infeed
+
+        def refuse_threads():
+            pages = int(open("/proc/self/statm").read().split()[0])
+            room = pages * resource.getpagesize() + (16 << 20)
+            resource.setrlimit(resource.RLIMIT_AS, (room, limits[1]))
+
+        limits, x = resource.getrlimit(resource.RLIMIT_AS), np.ones(4, np.float32)
+        feed = Infeed(x)
+        waits = jax.jit(feed.get).lower().compile()
+        plain = jax.jit(lambda x: x + 1).lower(x).compile()
+        # The second needs another thread. It fails if the first waits already, or else that does.
+        first = waits()
+        refuse_threads()
+        second = plain(x)
+        with pytest.raises(jax.errors.JaxRuntimeError, match="cannot start a thread"):
+            second.block_until_ready()
+            first.block_until_ready()
+        resource.setrlimit(resource.RLIMIT_AS, limits)
+        feed.put(x)
+        assert np.array_equal(plain(jax.pure_callback(np.negative, x, x)), 1 - x)
+        """
+    )
+
+
 def test_a_forked_child_gets_an_error_and_exits():
     result = run_script(
         """
