@@ -45,7 +45,9 @@ std::vector<Device*> assigned_devices(const Client& client, Placement& placement
       invalid("a program of ", placement.partitions, " partitions and ", placement.replicas,
               " replicas needs more than ", client.devices.size(), " devices");
     }
-    placement.device_ids = iota_dims(placement.replicas * placement.partitions);
+    for (int64_t index = 0; index < placement.replicas * placement.partitions; ++index) {
+      placement.device_ids.push_back(client.devices[index]->id);
+    }
   }
   std::vector<Device*> devices;
   for (const int64_t id : placement.device_ids) {
@@ -57,12 +59,11 @@ std::vector<Device*> assigned_devices(const Client& client, Placement& placement
   return devices;
 }
 
-bool is_local(const Device* device) { return device->runtime != nullptr; }
-
 // The one to compile for.
 Device& first_local(const Client& client, const std::vector<Device*>& assigned) {
-  const auto found = std::ranges::find_if(assigned, is_local);
-  return found != assigned.end() ? **found : **std::ranges::find_if(client.devices, is_local);
+  const auto found = std::ranges::find_if(assigned, &Device::is_addressable);
+  return found != assigned.end() ? **found
+                                 : **std::ranges::find_if(client.devices, &Device::is_addressable);
 }
 
 // The rest of a CPU's description only tunes the kernels.
@@ -235,8 +236,8 @@ std::unique_ptr<LoadedExecutable> load(const Client& client, Compiled compiled,
   for (Device* device : assigned_devices(client, placement)) {
     const int64_t position = std::ssize(team.ids);
     team.ids.push_back(static_cast<int>(placement.device_ids[position]));
-    team.devices.push_back(is_local(device) ? &*device->runtime : nullptr);
-    if (!is_local(device)) continue;
+    team.devices.push_back(device->is_addressable() ? &*device->runtime : nullptr);
+    if (!device->is_addressable()) continue;
     if (compiled.architecture != architecture_of(*device)) {
       fail(ErrorCode::kFailedPrecondition, "the executable was compiled for ",
            compiled.architecture, ", and the device is ", architecture_of(*device));

@@ -2,8 +2,6 @@
 
 #include <atomic>
 #include <map>
-#include <mutex>
-#include <set>
 
 #include "base/log.h"
 #include "compiler/call_attributes.h"
@@ -21,13 +19,6 @@ bool uses_libraries(const runtime::Device& device, const Settings& settings) {
          device.info().vendor.starts_with("Intel") && !runtime::sycl::package_versions().empty();
 }
 
-void warn_once(const std::string& line) {
-  static std::mutex mutex;
-  static auto* const said = new std::set<std::string>;
-  if (const std::lock_guard lock(mutex); !said->insert(line).second) return;
-  log_line(LogLevel::kWarning, line);
-}
-
 // Where the user has insisted on the libraries, a package that does not work is an error.
 bool package_works(runtime::Device& device, bool is_required) {
   const runtime::Outcome failure = runtime::outcome_of([&] {
@@ -36,7 +27,8 @@ bool package_works(runtime::Device& device, bool is_required) {
   if (!failure) return true;
   if (is_required) fail(failure->code(), "JAXE_LIBRARIES=all: ", failure->what());
   has_failed = true;
-  warn_once(concat("jaxe uses its own kernels in place of oneMKL and oneDNN: ", failure->what()));
+  log_once(LogLevel::kWarning,
+           concat("jaxe uses its own kernels in place of oneMKL and oneDNN: ", failure->what()));
   return false;
 }
 
