@@ -1,6 +1,5 @@
 """Where jaxe wants other HLO for a primitive than JAX would give it."""
 
-import math
 from collections.abc import Callable
 from functools import partial
 from typing import Any
@@ -10,36 +9,9 @@ from jax import Array, lax
 
 from jaxe._jax import rules
 
-# Up to this size a factorization is generated code, which stays on the device and can share a
-# kernel with its neighbours. Beyond it LAPACK is faster.
-_SMALL_MATRIX = 16
 
-
-def _is_small(*operands: Any, **_: Any) -> bool:
-    """False for the types that LAPACK refuses, so that they are refused at every size.
-
-    Also for arrays that the partitioner has yet to split: only LAPACK's rules tell it how.
-    """
-    if any(each.sharding.mesh.auto_axes or each.sharding.mesh.explicit_axes for each in operands):
-        return False
-    matrix = operands[0]
-    extents = [extent for operand in operands for extent in operand.shape]
-    if matrix.dtype.itemsize < 4 or not all(isinstance(n, int) and n > 0 for n in extents):
-        return False
-    return max(matrix.shape[-2:]) <= _SMALL_MATRIX
-
-
-def _is_small_and_on_no_mesh(matrix: Any, **_: Any) -> bool:
-    """The loop of JAX's generic LU does not pass shard_map's check of types."""
-    return _is_small(matrix) and matrix.sharding.mesh.empty
-
-
-def _wants_jacobi(matrix: Any, *, algorithm: Any, subset_by_index: Any, **_: Any) -> bool:
-    if subset_by_index is not None:
-        return False
-    if algorithm is None:
-        return _is_small(matrix) and math.prod(matrix.shape[:-2]) > 1
-    return algorithm is lax.linalg.EighImplementation.JACOBI
+def _asks_for_jacobi(_: Any, *, algorithm: Any, subset_by_index: Any, **__: Any) -> bool:
+    return subset_by_index is None and algorithm is lax.linalg.EighImplementation.JACOBI
 
 
 def _is_real(x: Any, **_: Any) -> bool:
@@ -94,10 +66,7 @@ def _logistic(x: Array) -> Array:
 
 
 def install() -> None:
-    for name in ("cholesky", "geqrf", "householder_product", "triangular_solve"):
-        rules.lower_generically_if(_is_small, name)
-    rules.lower_generically_if(_is_small_and_on_no_mesh, "lu")
-    rules.lower_eigh_by_jacobi_if(_wants_jacobi)
+    rules.lower_eigh_by_jacobi_if(_asks_for_jacobi)
     for primitive, function in {
         lax.asin_p: _asin,
         lax.cosh_p: _cosh,

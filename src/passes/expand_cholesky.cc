@@ -59,13 +59,15 @@ Value factor_lower(Value a, int64_t whole_size) {
 
 }  // namespace
 
+Value cholesky_factor(Value a) { return factor_lower(a, a.size(1)); }
+
 // A matrix that is not positive definite gives NaN throughout.
 Value expand_cholesky(Instruction& instruction) {
   const auto as_lower = [&](Value x) {
     return instruction.attributes.triangular.lower ? x : Axes().transposed(x);
   };
   const Value a = as_lower(as_matrices(operand_of(instruction, 0)));
-  const Value factor = factor_lower(a, a.size(1));
+  const Value factor = cholesky_factor(a);
   const Value is_positive = compare(Direction::kGt, real_part(Axes().diagonal(factor)), 0);
   const Value is_definite = reduce(is_positive, Opcode::kAnd, scalar(a, DType::kPred, 1), {1, 2});
   return from_matrices(as_lower(nan_unless(is_definite, factor)), instruction.shape);

@@ -109,6 +109,7 @@ Value expand_custom_call(Instruction& instruction) {
                                       [&](const BuiltIn& each) { return each.target == target; });
   if (target.starts_with("xla.sdy.")) return pass_through(instruction);
   if (built_in == kBuiltIns.end()) {
+    if (const Value generated = expand_small_lapack_call(instruction)) return generated;
     if (instruction.attributes.custom_call.constrains_layout) honour_layouts(instruction);
     return {};
   }

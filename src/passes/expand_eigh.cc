@@ -127,19 +127,11 @@ std::pair<Value, Value> sort_by_value(Value vectors, Value values) {
 
 }  // namespace
 
-// The configuration starts with two flags, as in "1,1": whether to read the lower triangle, and
-// whether to sort. As in LAPACK, the imaginary parts of the diagonal are ignored. A matrix that is
-// not finite gives NaN throughout.
-Value expand_eigh(Instruction& instruction) {
-  const Value given = matrix_operand(instruction, 1);
-  const std::string& flags = instruction.attributes.backend_config;
-  if (given.size(-1) != given.size(-2) || flags.size() < 3) {
-    invalid("malformed HLO: ", describe(instruction), " needs square matrices and two flags");
-  }
+Values diagonalize_hermitian(Value given, bool reads_lower, bool sorts) {
   const Axes axes;
   const Value stored = as_matrices(given);
-  const Value is_stored = compare(flags[0] == '1' ? Direction::kGe : Direction::kLe,
-                                  axes.rows(stored), axes.columns(stored));
+  const Value is_stored = compare(reads_lower ? Direction::kGe : Direction::kLe, axes.rows(stored),
+                                  axes.columns(stored));
   Value a = select(is_stored, stored, adjoint(stored));
   if (is_complex(a.dtype())) {
     a = select(compare(Direction::kEq, axes.rows(a), axes.columns(a)),
@@ -150,11 +142,22 @@ Value expand_eigh(Instruction& instruction) {
   const Value factor = scale_into_range(largest);
   auto [vectors, values] = diagonalize(zero_unless(is_finite, scale(a, Opcode::kMultiply, factor)));
   values = scale(values, Opcode::kDivide, factor);
-  if (flags[2] == '1') std::tie(vectors, values) = sort_by_value(vectors, values);
+  if (sorts) std::tie(vectors, values) = sort_by_value(vectors, values);
   const Shape values_shape =
       Shape::array(component_type(given.dtype()), {given.dims().begin(), given.dims().end() - 1});
-  return hlo::tuple(given, {from_matrices(nan_unless(is_finite, vectors), given->shape),
-                            from_matrices(nan_unless(is_finite, values), values_shape)});
+  return {from_matrices(nan_unless(is_finite, vectors), given->shape),
+          from_matrices(nan_unless(is_finite, values), values_shape)};
+}
+
+// The configuration starts with two flags, as in "1,1": whether to read the lower triangle, and
+// whether to sort.
+Value expand_eigh(Instruction& instruction) {
+  const Value given = matrix_operand(instruction, 1);
+  const std::string& flags = instruction.attributes.backend_config;
+  if (given.size(-1) != given.size(-2) || flags.size() < 3) {
+    invalid("malformed HLO: ", describe(instruction), " needs square matrices and two flags");
+  }
+  return hlo::tuple(given, diagonalize_hermitian(given, flags[0] == '1', flags[2] == '1'));
 }
 
 }  // namespace jaxe::passes

@@ -19,6 +19,7 @@ Value expand_ragged_dot(Instruction& instruction);
 Value expand_rng(Instruction& instruction);
 Value expand_rng_bit_generator(Instruction& instruction);
 Value expand_scan(Instruction& instruction);
+Value expand_small_lapack_call(Instruction& call);  // empty for any other custom call
 Value expand_stochastic_convert(Instruction& instruction);
 Value expand_triangular_solve(Instruction& instruction);
 

@@ -36,6 +36,12 @@ Value Axes::diagonal(Value x) const {
   return sum_along(zero_unless(compare(Direction::kEq, rows(x), columns(x)), x), column);
 }
 
+Value Axes::first_row_where(Value holds) const {
+  const Value none = scalar(holds, DType::kS32, static_cast<double>(holds.size(row)));
+  const Value first = reduce(select(holds, rows(holds), none), Opcode::kMinimum, none, {row});
+  return keep_dims(first, holds, {row});
+}
+
 Value stretch(Value x, Value like) {
   Dims places;
   for (int64_t dim = 0; dim < x.rank(); ++dim) {
@@ -74,6 +80,21 @@ Value nan_unless(Value keep, Value x) {
   Value nan = scalar(x, component_type(x.dtype()), std::numeric_limits<double>::quiet_NaN());
   if (is_complex(x.dtype())) nan = hlo::elementwise(Opcode::kComplex, {nan, nan});
   return select(stretch(keep, x), x, nan);
+}
+
+std::string_view lapack_routine(const Instruction& call) {
+  constexpr std::pair<DType, char> kTypeLetters[] = {
+      {DType::kF32, 's'}, {DType::kF64, 'd'}, {DType::kC64, 'c'}, {DType::kC128, 'z'}};
+  constexpr std::string_view kSuffix = "_ffi";
+  const std::string_view target = call.attributes.custom_call.target;
+  if (call.operands().empty() || !target.ends_with(kSuffix)) return {};
+  const Shape& matrices = call.operand(0)->shape;
+  for (const auto& [dtype, letter] : kTypeLetters) {
+    const std::string prefix = concat("lapack_", letter);
+    if (dtype != matrices.dtype || matrices.rank() < 2 || !target.starts_with(prefix)) continue;
+    return target.substr(prefix.size(), target.size() - prefix.size() - kSuffix.size());
+  }
+  return {};
 }
 
 Value matrix_operand(const Instruction& call, size_t operand_count) {

@@ -28,6 +28,8 @@ struct Axes {
   Value transposed(Value x) const;
   // As a column.
   Value diagonal(Value x) const;
+  // For each column, or the number of rows if there is none.
+  Value first_row_where(Value holds) const;
 };
 
 // Repeats the dimensions of size one to the sizes that `like` has.
@@ -45,6 +47,8 @@ Value nan_unless(Value keep, Value x);
 
 // The rest have the batch first.
 
+// Of a custom call to jaxlib's LAPACK: the name without the letter for the type. Otherwise empty.
+std::string_view lapack_routine(const Instruction& call);
 // The first operand of a custom call that must have `operand_count`, checked to hold matrices.
 Value matrix_operand(const Instruction& call, size_t operand_count);
 // Any number of leading dimensions become the batch, and narrow floats become f32.
@@ -70,5 +74,20 @@ struct Triangle {
 
 // The x for which a x = b, or transposed(a) x = b. Reads nothing of `a` outside its triangle.
 Value solve_triangular(Value a, Value b, Triangle triangle);
+
+// Reads the lower triangle. The diagonal is not positive from the row on where that fails.
+Value cholesky_factor(Value a);
+
+struct LuFactors {
+  Value packed;
+  Value pivots;  // as a row: where each step took its row from
+};
+
+// With partial pivoting, a column at a time.
+LuFactors lu_factors(Value a);
+
+// The eigenvectors and eigenvalues, for any leading dimensions. As in LAPACK, the imaginary parts
+// of the diagonal are ignored. A matrix that is not finite gives NaN throughout.
+Values diagonalize_hermitian(Value given, bool reads_lower, bool sorts);
 
 }  // namespace jaxe::passes

@@ -48,6 +48,8 @@ def _load(path: Path) -> dict[str, unittest.TestCase]:
     # backends collect the same tests.
     test_util: Any = importlib.import_module("jax._src.test_util")
     test_util.device_under_test = lambda: REFERENCE_PLATFORM
+    saved: Any = importlib.import_module("jax._src.internal_test_util.export_back_compat_test_util")
+    saved.CompatTestBase.default_jax_backend = lambda _: REFERENCE_PLATFORM
     # jaxe gets as many devices as XLA:CPU, which a file may ask for while it is loaded.
     request_cpu_devices = test_util.request_cpu_devices
 

@@ -137,11 +137,6 @@ def _lower_if(applies: Callable[..., bool], primitive: Any, rule: Callable[..., 
     mlir.register_lowering(primitive, choose, platform=PLATFORM)
 
 
-def lower_generically_if(applies: Callable[..., bool], name: str) -> None:
-    primitive = next(p for p in mlir._lowerings if p.name == name)
-    _lower_if(applies, primitive, mlir._lowerings[primitive].rule)
-
-
 def lower_as_function_if(applies: Callable[..., bool], primitive: Any, function: Any) -> None:
     def unchecked(*args: Any, **params: Any) -> Any:
         """The checks that a user has asked of jax.numpy are for the user's own arithmetic."""
@@ -157,8 +152,4 @@ def lower_as_function_if(applies: Callable[..., bool], primitive: Any, function:
 
 def lower_eigh_by_jacobi_if(applies: Callable[..., bool]) -> None:
     tpu_rule = mlir._platform_specific_lowerings["tpu"][linalg.eigh_p].rule
-
-    def jacobi(ctx: Any, operand: Any, **params: Any) -> Any:
-        return tpu_rule(ctx, operand, **params | {"algorithm": linalg.EighImplementation.JACOBI})
-
-    _lower_if(applies, linalg.eigh_p, jacobi)
+    _lower_if(applies, linalg.eigh_p, tpu_rule)

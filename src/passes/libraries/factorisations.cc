@@ -1,8 +1,8 @@
 // jaxlib's LAPACK calls as oneMKL's, which leave the matrices on the device.
 #include <algorithm>
 
-#include "base/text.h"
 #include "passes/libraries/rules.h"
+#include "passes/matrices.h"
 
 namespace jaxe::passes {
 namespace {
@@ -23,19 +23,10 @@ constexpr Factorisation kFactorisations[] = {
     {"ungqr", "orgqr", true},
 };
 
-constexpr std::pair<DType, char> kTypeLetters[] = {
-    {DType::kF32, 's'}, {DType::kF64, 'd'}, {DType::kC64, 'c'}, {DType::kC128, 'z'}};
-
 const Factorisation* factorisation_in(const Instruction& call) {
-  const std::string& target = call.attributes.custom_call.target;
-  const Shape& matrices = call.operand(0)->shape;
-  for (const auto& [dtype, letter] : kTypeLetters) {
-    if (dtype != matrices.dtype || matrices.rank() < 2) continue;
-    for (const Factorisation& each : kFactorisations) {
-      if (target == concat("lapack_", letter, each.name, "_ffi")) return &each;
-    }
-  }
-  return nullptr;
+  const auto* found =
+      std::ranges::find(kFactorisations, lapack_routine(call), &Factorisation::name);
+  return found == std::end(kFactorisations) ? nullptr : found;
 }
 
 }  // namespace

@@ -2,8 +2,9 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 import pytest
-from jax import lax
+from jax import export, lax
 from jax.scipy import linalg
+from jaxlib import lapack
 
 from tests.python.ops import checks
 from tests.python.ops.checks import assert_matches, check, check_numpy, normal, run, with_gradient
@@ -46,9 +47,36 @@ def test_factorization_and_its_gradient(name, shape, dtype):
     check(with_gradient(FUNCTIONS[name]), matrices(shape, dtype), tolerance=FACTORIZED)
 
 
-@pytest.mark.parametrize("shape", [(3, 4, 7), (7, 4), (1, 1), (2, 0, 0)])
+@pytest.mark.parametrize("shape", [(3, 4, 7), (7, 4), (21, 5, 3), (1, 1), (2, 0, 0)])
 def test_lu_pivots_as_lapack_does(shape):
-    check(lax.linalg.lu, normal(*shape), tolerance=FACTORIZED)
+    x = normal(*shape)
+    z = np.complex64(x + 1j * normal(*shape, seed=1))
+    check(lambda x, z: (lax.linalg.lu(x), lax.linalg.lu(z)), x, z, tolerance=FACTORIZED)
+
+
+@pytest.mark.parametrize("layout", [(0, 2, 1), (0, 1, 2)])
+def test_a_direct_call_of_lapack_gives_all_that_lapack_does(layout):
+    lapack.prepare_lapack_call("potrf_ffi", np.float32)
+
+    def call(name, *others):
+        results = [a, *others, np.zeros(2, np.int32)]
+        layouts = [layout] + [None] * (len(results) - 1)
+        return jax.ffi.ffi_call(name, results, input_layouts=[layout], output_layouts=layouts)
+
+    def factorize(a):
+        factor, info = call("lapack_spotrf_ffi")(a, uplo=np.uint8(ord("U")))
+        return factor[0], info, call("lapack_sgetrf_ffi", np.zeros((2, 3), np.int32))(a)
+
+    a = np.float32([[[4, 2, 1], [1, 5, 2], [0, 1, 6]], [[1, 2, 3], [2, 4, 6], [0, 0, 1]]])
+    check(factorize, a, tolerance=FACTORIZED)
+
+
+def test_an_export_of_any_size_gives_the_same_eigenvectors():
+    a = matrices((3, 4, 4))
+    signature = jax.ShapeDtypeStruct(export.symbolic_shape("b, n, n"), a.dtype)
+    vectors = jax.jit(lambda a: jnp.linalg.eigh(a)[1])
+    exported = export.export(vectors, platforms=[checks.PLATFORM])(signature)
+    assert_matches(run(exported.call, a), run(vectors, a))
 
 
 def test_singular_and_indefinite_matrices():
@@ -87,7 +115,7 @@ def test_small_batched_solves_in_a_loop_stay_on_the_device():
     a, b = matrices((33, 6, 6)), normal(33, 6)
     check(simulate, a, b, tolerance=FACTORIZED)
     with jax.default_device(jax.devices(checks.PLATFORM)[0]):
-        assert "lapack" not in jax.jit(simulate).lower(a, b).as_text()
+        assert "custom-call" not in jax.jit(simulate).lower(a, b).compile().as_text()
 
 
 @pytest.mark.parametrize(

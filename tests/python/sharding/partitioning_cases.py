@@ -80,6 +80,13 @@ def test_a_batch_of_small_matrices_stays_split(axis_type):
     assert logs.addressable_data(0).shape == (2,)
 
 
+def test_split_matrices_have_the_eigenvectors_of_whole_ones():
+    a, eigh = whole(8, 5, 5), jax.jit(jnp.linalg.eigh)
+    split = placed(a, P("a"))
+    np.testing.assert_allclose(eigh(split)[1], eigh(a)[1], atol=1e-6)
+    assert "lapack" not in eigh.lower(split).compile().as_text().partition("ENTRY")[2]
+
+
 def test_small_matrices_inside_shard_map():
     a = whole(4, 3, 3) + 20 * np.eye(3, dtype=np.float32)
     invert = jax.shard_map(jnp.linalg.inv, mesh=mesh_of(), in_specs=P("i"), out_specs=P("i"))
