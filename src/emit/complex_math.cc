@@ -87,7 +87,9 @@ Complex exponential_minus_one(Complex z) {
   const Value half_sine = call("sin", {z.im * 0.5});
   const Value near = call("expm1", {z.re}) * call("cos", {z.im}) - 2 * half_sine * half_sine;
   const Complex whole = exponential(z);
-  return {select(magnitude(z.re) < 1, near, whole.re - 1), whole.im};
+  // Unlike exp, and like NumPy's, this has no limit at minus infinity without an angle.
+  return choose((z.re == -kInfinity) & (half_sine != half_sine), {half_sine, half_sine},
+                {select(magnitude(z.re) < 1, near, whole.re - 1), whole.im});
 }
 
 Complex logarithm(Complex z) {
@@ -164,7 +166,8 @@ Complex hyperbolic_tangent(Complex z) {
   const Value bottom = odd * odd + cosine * cosine;
   const Complex near{odd * call("cosh", {z.re}) / bottom, sine * cosine / bottom};
   const Value fading = 4 * sine * cosine * call("exp", {-2 * magnitude(z.re)});
-  const Complex far{with_sign_of(like(z.re, 1), z.re), select(is_infinite(z.re), 0, fading)};
+  const Value rest = select(is_infinite(z.re), 0, fading);
+  const Complex far{select(rest != rest, rest, with_sign_of(like(z.re, 1), z.re)), rest};
   const Complex result = choose(magnitude(z.re) > 20, far, near);
   return {result.re, select(z.im == 0, z.im, result.im)};
 }

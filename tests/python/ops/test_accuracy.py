@@ -140,3 +140,13 @@ def test_complex_functions_on_every_side_of_their_cuts(dtype):
     references = UNARY | {"expm1": special.expm1, "log1p": special.log1p}
     want = {name: references[name](z.astype(np.complex128)).astype(dtype) for name in names}
     assert_matches(got, want, Tolerance(of_element=8))
+
+
+def test_complex_functions_of_an_angle_that_is_not_finite():
+    def functions(xp, z, turned):
+        return [(w.real, w.imag) for w in (xp.tanh(z), xp.tan(turned), xp.expm1(z))]
+
+    sizes, angles = [1, 30, -30, -np.inf], [np.inf, -np.inf, np.nan]
+    z = np.complex64([complex(size, angle) for size in sizes for angle in angles])
+    turned = np.complex64([complex(angle, size) for size in sizes for angle in angles])
+    check_numpy(functions, z, turned)
