@@ -6,12 +6,13 @@ from tests.python.compiler.modules import from_text, tool
 
 
 def calls(depth, calls_per_level):
-    text = "f0 { x = f32[] parameter(0) ROOT y = f32[] sine(x) }"
+    text = "level0 { x = f32[] parameter(0) ROOT y = f32[] sine(x) }"
     for level in range(1, depth + 1):
         body = " ".join(
-            f"x{n + 1} = f32[] call(x{n}), to_apply=f{level - 1}" for n in range(calls_per_level)
+            f"x{n + 1} = f32[] call(x{n}), to_apply=level{level - 1}"
+            for n in range(calls_per_level)
         )
-        text += f" f{level} {{ x0 = f32[] parameter(0) {body} }}"
+        text += f" level{level} {{ x0 = f32[] parameter(0) {body} }}"
     return text
 
 
