@@ -2,7 +2,10 @@ from importlib.metadata import version
 
 import pytest
 
+from tools import campaign
 from tools.jax_tests import __main__ as runner
+from tools.jax_tests import suite
+from tools.jax_tests.job import Job
 
 TEST_FILE = """
 import os, unittest
@@ -55,3 +58,33 @@ def test_a_known_failure_needs_a_reason(tmp_path):
     (tmp_path / "known.toml").write_text('[lax_test]\n"LaxTest.testOp" = ""')
     with pytest.raises(ValueError, match="a reason"):
         runner.known_failures.KnownFailures(tmp_path / "known.toml")
+
+
+JOB_FILE = """
+import unittest
+import jax
+
+class Sample(unittest.TestCase):
+    def test_all_have_joined(self):
+        self.assertEqual(jax.process_count(), 2)
+    def test_one_fails(self):
+        self.assertEqual(jax.process_index(), 0)
+"""
+
+
+def test_a_job_has_the_worst_outcome_of_its_processes(tmp_path):
+    path = tmp_path / "tests/job_test.py"
+    path.parent.mkdir()
+    path.write_text(JOB_FILE)
+    with Job(path, 2, lambda: campaign.jax_worker("oneapi", 120)) as job:
+        statuses = [
+            job.run_test(f"Sample.test_{name}").status for name in ("all_have_joined", "one_fails")
+        ]
+    assert statuses == ["passed", "failed"]
+
+
+def test_the_whole_suite_leaves_out_other_vendors(tmp_path):
+    (tmp_path / "pallas").mkdir()
+    for name in ("api_test", "helper", "mosaic_test", "pallas/ops_test", "pallas/tpu_ops_test"):
+        (tmp_path / f"{name}.py").touch()
+    assert suite.files_in(tmp_path) == ["api_test", "pallas/ops_test"]
