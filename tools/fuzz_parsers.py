@@ -47,7 +47,7 @@ def main() -> int:
             (corpus / f"seed_{number}").write_bytes(seed)
     limits = [f"-max_total_time={options.seconds}", "-max_len=16384", "-timeout=10"]
     environment = os.environ | {"VIRTUAL_ENV": sys.prefix}  # which holds the CPU runtime
-    command = ["./parsers_fuzzer", *limits, str(corpus)]
+    command = ["./parsers_fuzzer", *limits, "-print_funcs=0", str(corpus)]
     return subprocess.call(command, cwd=options.build, env=environment)
 
 

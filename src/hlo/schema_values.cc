@@ -1,5 +1,6 @@
 #include <algorithm>
 
+#include "base/check_shape.h"
 #include "hlo/literal.h"
 #include "hlo/proto_fields.h"
 #include "hlo/schema.h"
@@ -7,26 +8,10 @@
 namespace jaxe::hlo {
 namespace {
 
-// Leaves room to add and scale sizes without overflow.
-constexpr int64_t kMostElements = int64_t{1} << 52;
-
 Dims row_major_layout(int64_t rank) {
   Dims layout = iota_dims(rank);
   std::reverse(layout.begin(), layout.end());
   return layout;
-}
-
-void check_dims(const Shape& shape) {
-  int64_t elements = 1;
-  for (const int64_t dim : shape.dims) {
-    if (dim < 0 || dim > kMostElements / elements) {
-      invalid("the shape ", shape.to_string(), " has a negative or excessive size");
-    }
-    elements *= std::max<int64_t>(dim, 1);
-  }
-  if (shape.is_array() ? !shape.elements.empty() : !shape.dims.empty()) {
-    invalid("the shape ", shape.to_string(), " mixes dimensions and tuple elements");
-  }
 }
 
 void bind_layout(Codec& codec, Shape& shape) {
@@ -145,7 +130,7 @@ void bind_shape(Codec& codec, Shape& shape) {
     Dims dynamic;
     codec.bind(F::kIsDynamicDimension, dynamic);
     if (contains(dynamic, 1)) unimplemented("dynamic sizes are not supported: ", shape.to_string());
-    check_dims(shape);
+    check_shape(shape);
   }
   if (shape.is_array()) bind_layout(codec, shape);
 }

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "base/check_shape.h"
 #include "driver/library.h"
 #include "pjrt/api.h"
 #include "pjrt/objects.h"
@@ -108,12 +109,7 @@ Dims strides_of(Shape shape, const MemoryLayout* layout) {
 
 Shape device_shape(ElementType type, List<int64_t> dims, const MemoryLayout* layout) {
   Shape shape = Shape::array(dtype_of(type), {dims.data, dims.data + dims.size});
-  int64_t bytes = byte_width(shape.dtype);
-  for (const int64_t dim : shape.dims) {
-    if (dim < 0 || __builtin_mul_overflow(bytes, dim, &bytes)) {
-      invalid("no array can have the shape ", shape.to_string());
-    }
-  }
+  check_shape(shape);
   if (layout &&
       !runtime::TransposePlan(shape, strides_of(shape, layout), strides_of(shape, nullptr))
            .is_plain_copy()) {

@@ -3,6 +3,7 @@
 // The client makes these calls in one order in all processes, as it does its launches. So they take
 // their turns among a device's collectives, and need no keys to find each other.
 
+#include "base/check_shape.h"
 #include "pjrt/api.h"
 #include "pjrt/objects.h"
 #include "runtime/transfer.h"
@@ -53,6 +54,7 @@ void receive(ReceiveArgs& args) {
   for (size_t index = 0; index < args.count; ++index) {
     const int64_t* dims = args.dims[index];
     Shape shape = Shape::array(dtype_of(args.types[index]), {dims, dims + args.ranks[index]});
+    check_shape(shape);
     const int sender = remote_id(*args.client, args.senders[index]);
     runtime::StoragePtr storage =
         runtime::receive_from_process(space, shape.byte_size(), args.client->network, sender);

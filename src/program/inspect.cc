@@ -1,5 +1,6 @@
 #include "program/inspect.h"
 
+#include "base/check_shape.h"
 #include "base/error.h"
 
 namespace jaxe::program {
@@ -10,6 +11,12 @@ class Verifier {
   explicit Verifier(const Program& program) : program_(program) {}
 
   void run() {
+    for (const int64_t count : {program_.replicas, program_.partitions}) {
+      require(count > 0 && count <= INT32_MAX, "the number of devices is out of range");
+    }
+    for (const auto* ports : {&program_.parameters, &program_.results}) {
+      for (const Port& port : *ports) check(port.shape);
+    }
     for (const Slot& slot : program_.slots) check_slot(slot);
     std::vector<bool> returned(program_.slots.size());
     for (const Port& result : program_.results) {
@@ -51,6 +58,11 @@ class Verifier {
     is_bound_[slot.parameter] = true;
   }
 
+  void check(const Shape& shape) const {
+    check_shape(shape);
+    require(!shape.is_tuple(), "a tuple stands for an array");
+  }
+
   void check(const Slice& slice) const {
     require(slice.offset >= 0 && slice.size >= 0 &&
                 slice.offset <= slot_at(slice.slot).size - slice.size,
@@ -89,6 +101,7 @@ class Verifier {
   void check(const CustomCallThunk& thunk) const {
     for (const auto* buffers : {&thunk.operands, &thunk.results}) {
       for (const Buffer& buffer : *buffers) {
+        check(buffer.shape);
         check(buffer.slice);
         require(buffer.slice.size >= buffer.shape.byte_size(), "an array is larger than its slice");
       }
