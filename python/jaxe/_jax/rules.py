@@ -97,6 +97,9 @@ class _RulesOrTheCpus(dict[Any, Any]):
     def __missing__(self, primitive: Any) -> Any:
         return mlir._platform_specific_lowerings["cpu"][primitive]
 
+    def get(self, primitive: Any, default: Any = None, /) -> Any:
+        return self[primitive] if primitive in self else default  # noqa: SIM401
+
 
 def _with_ours_beside_the_cpu(branches: Any) -> Any:
     """The platforms of each branch of a `platform_dependent`, where None is the default."""

@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 from jax import export, lax
 from jax._src.numpy.error import error_checking_behavior
-from jax.experimental import control_deps, pallas, sparse
+from jax.experimental import pallas, sparse
 from jax.experimental.sparse.linalg import spsolve
 from jax.extend import core
 from jax.interpreters import mlir
@@ -93,6 +93,7 @@ def test_an_export_for_other_platforms_is_refused():
         run(exported.call, whole(5))
 
 
+@pytest.mark.sample
 @pytest.mark.parametrize(
     ("others", "chosen"), [(["tpu"], 0), (["default"], 1), (["cuda", checks.PLATFORM], 2)]
 )
@@ -102,6 +103,7 @@ def test_the_branch_for_the_cpu_is_the_last_resort(others, chosen):
     assert_matches(run(lambda x: lax.platform_dependent(x, **branches), x), x + chosen)
 
 
+@pytest.mark.sample
 @pytest.mark.parametrize(
     ("others", "chosen"), [(["tpu"], 0), ([None], 1), (["cuda", checks.PLATFORM], 2)]
 )
@@ -117,14 +119,16 @@ def test_the_rule_for_the_cpu_is_the_last_resort(others, chosen):
 
 @pytest.mark.parametrize("function", [lax.asin, lax.cosh, lax.logistic, lax.sinh])
 def test_our_own_formulas_are_not_subject_to_error_checks(function):
+    x = np.float32([0, 0.5, 2, np.nan])
     with error_checking_behavior(all="raise"):
-        check(function, np.float32([0, 0.5, 2, np.nan]), tolerance=REORDERED)
+        got = run(function, x)
+    assert_matches(got, run(function, x, platform="cpu"), REORDERED)
 
 
 def test_control_dependencies():
     def scheduled(x):
         square, double = x @ x, x + x
-        control_deps.schedule([double, square])
+        jax.ffi.ffi_call("control_dep", (), has_side_effect=True)(double, square)
         return square + double
 
     check(scheduled, whole(5, 5))
