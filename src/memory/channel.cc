@@ -1,11 +1,14 @@
 #include "memory/channel.h"
 
+#include <pthread.h>
 #include <sys/socket.h>
 #include <sys/un.h>
 #include <unistd.h>
 
 #include <cerrno>
 #include <cstring>
+#include <mutex>
+#include <set>
 
 #include "base/error.h"
 
@@ -14,6 +17,33 @@ namespace {
 
 // The other process may be stopped.
 constexpr timeval kPatience{.tv_sec = 30};
+
+// The sockets on which this process answers. A forked child has no thread to answer with, so it
+// closes them: otherwise they would outlive the parent's, and the other side would wait on them.
+struct Answering {
+  std::mutex mutex;
+  std::set<int> descriptors;
+};
+
+Answering& answering() {
+  static auto* const state = [] {
+    pthread_atfork([] { answering().mutex.lock(); }, [] { answering().mutex.unlock(); },
+                   [] {
+                     for (const int each : std::exchange(answering().descriptors, {})) close(each);
+                     answering().mutex.unlock();
+                   });
+    return new Answering;
+  }();
+  return *state;
+}
+
+template <typename Open>
+File open_to_answer(Open open) {
+  const std::lock_guard lock(answering().mutex);
+  const int descriptor = open();
+  if (descriptor >= 0) answering().descriptors.insert(descriptor);
+  return File(descriptor);
+}
 
 template <typename Call>
 auto uninterrupted(Call call) {
@@ -26,11 +56,7 @@ auto uninterrupted(Call call) {
   fail(ErrorCode::kUnavailable, "cannot open a local socket: ", std::strerror(errno));
 }
 
-File new_socket(int flags) {
-  File file(socket(AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC | flags, 0));
-  if (!file) fail_socket();
-  return file;
-}
+int new_socket(int flags) { return socket(AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC | flags, 0); }
 
 // Calls bind or connect.
 bool attach(int (*call)(int, const sockaddr*, socklen_t), const File& file,
@@ -61,22 +87,27 @@ struct Envelope {
 }  // namespace
 
 File::~File() {
-  if (descriptor_ >= 0) close(descriptor_);
+  if (descriptor_ < 0) return;
+  const std::lock_guard lock(answering().mutex);
+  answering().descriptors.erase(descriptor_);
+  close(descriptor_);
 }
 
 File listen_at(const std::string& name) {
-  File file = new_socket(SOCK_NONBLOCK);
-  if (!attach(bind, file, name) || listen(file.get(), SOMAXCONN) != 0) fail_socket();
+  File file = open_to_answer([] { return new_socket(SOCK_NONBLOCK); });
+  if (!file || !attach(bind, file, name) || listen(file.get(), SOMAXCONN) != 0) fail_socket();
   return file;
 }
 
 File accept_own_user(const File& listener) {
-  File file(accept4(listener.get(), nullptr, nullptr, SOCK_CLOEXEC | SOCK_NONBLOCK));
+  File file = open_to_answer(
+      [&] { return accept4(listener.get(), nullptr, nullptr, SOCK_CLOEXEC | SOCK_NONBLOCK); });
   return file && is_own_user(file) ? std::move(file) : File();
 }
 
 File connect_to(const std::string& name) {
-  File file = new_socket(0);
+  File file(new_socket(0));
+  if (!file) fail_socket();
   for (const int limit : {SO_RCVTIMEO, SO_SNDTIMEO}) {
     setsockopt(file.get(), SOL_SOCKET, limit, &kPatience, sizeof kPatience);
   }

@@ -2,6 +2,7 @@
 
 import ast
 import os
+import signal
 import subprocess
 import sys
 import threading
@@ -15,7 +16,7 @@ from jaxe import memory
 from jaxe.memory import Kind
 
 PEER = """
-import os, sys, numpy as np
+import os, signal, sys, numpy as np
 from jaxe import memory
 for line in sys.stdin:
     try:
@@ -159,6 +160,21 @@ def test_a_process_that_dies_lets_go_and_its_handles_turn_stale():
         assert freed.wait(60)
     with pytest.raises(LookupError, match="has ended"):
         memory.Mapping(handle)
+
+
+def test_a_forked_child_does_not_keep_its_parents_handles_alive():
+    parent = Peer()
+    handle = parent("memory.export(memory.allocate(64))")
+    with memory.Mapping(handle):
+        child = parent("os.fork() or signal.pause()")
+    try:
+        parent.process.kill()
+        parent.process.wait()
+        with pytest.raises(LookupError, match="has ended"):
+            memory.Mapping(handle)
+    finally:
+        os.kill(child, signal.SIGKILL)
+        parent.kill()
 
 
 def test_a_damaged_handle_is_refused():
