@@ -335,7 +335,7 @@ std::optional<FusionKernel> generate_any_size_kernel(const Instruction& fusion,
   };
   const std::vector<Instruction*> fused = fusion.called[0]->post_order();
   // Each may need an argument.
-  if (std::ssize(fused) * 8 > target.max_argument_bytes / 2 || std::ranges::any_of(fused, is_long))
+  if (std::ssize(fused) > most_arguments(target) / 2 || std::ranges::any_of(fused, is_long))
     return std::nullopt;
   const std::optional<StridedForm> form = strided_form(*fusion.called[0]);
   if (!form) return std::nullopt;

@@ -52,7 +52,7 @@ class Region {
     const bool is_tiny =
         is_gpu(target) || cycles_ <= kMostCyclesPerCall * static_cast<double>(calls_);
     return calls_ > 0 && calls_ <= kMostCalls && calls_made_ <= kMostCallsInLaunch && is_tiny &&
-           std::ssize(launch_.arguments) * 8 <= target.max_argument_bytes;
+           std::ssize(launch_.arguments) <= most_arguments(target);
   }
 
   KernelThunk finish(Library& library) {

@@ -9,11 +9,6 @@
 #include "fusion/stage_planner.h"
 
 namespace jaxe::fusion {
-namespace {
-
-int64_t most_arguments(const Target& target) { return target.max_argument_bytes / 8; }
-
-}  // namespace
 
 void fuse(hlo::Module& module, const Target& target) {
   // The other half is left for outputs and scratch memory.

@@ -40,13 +40,6 @@ Values coordinates(const Instruction& scatter, const Dims& listing) {
   return result;
 }
 
-Value take_rows(Value rows, Value order) {
-  Dims sizes = rows.dims();
-  sizes[0] = 1;
-  const hlo::IndexingDims indexing{other_dims(rows.rank(), Dims{0}), {0}, {0}, 1};
-  return build(rows, Opcode::kGather, {rows, order}, {.slice_sizes = sizes, .indexing = indexing});
-}
-
 }  // namespace
 
 // JAX sets the flag when each index array is sorted by itself, as in x.at[i[:, None], j], and keeps

@@ -183,6 +183,14 @@ Value dynamic_update_in_dim(Value x, Value update, int64_t dim, Value start) {
   return dynamic_update_slice(x, update, starts_in_dim(x, dim, start));
 }
 
+Value take_rows(Value x, Value numbers) {
+  Dims sizes = x.dims();
+  sizes[0] = 1;
+  const Dims row_dims = other_dims(numbers.rank() + x.rank() - 1, iota_dims(numbers.rank()));
+  return build(x, Opcode::kGather, {x, numbers},
+               {.slice_sizes = sizes, .indexing = {row_dims, {0}, {0}, numbers.rank()}});
+}
+
 Value dot(Value lhs, Value rhs, DotDims dims) {
   constexpr int64_t kHighest = 2;
   return build(lhs, Opcode::kDot, {lhs, rhs},

@@ -93,6 +93,8 @@ Value dynamic_slice(Value x, const Values& starts, const Dims& sizes);
 Value dynamic_update_slice(Value x, Value update, const Values& starts);
 Value dynamic_slice_in_dim(Value x, int64_t dim, Value start, int64_t size);
 Value dynamic_update_in_dim(Value x, Value update, int64_t dim, Value start);
+// x[numbers], where numbers out of range are clamped.
+Value take_rows(Value x, Value numbers);
 
 Value dot(Value lhs, Value rhs, DotDims dims);
 // `combiner` is a binary op.

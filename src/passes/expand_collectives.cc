@@ -71,9 +71,6 @@ Value expand_ragged_all_to_all(Instruction& instruction) {
   const Value input_offsets = runs(2);
   const Value sizes = runs(3);
   const Value output_offsets = runs(4);
-  Dims row = input.dims();
-  row[0] = 1;
-  const hlo::IndexingDims whole_rows = {other_dims(input.rank(), Dims{0}), {0}, {0}, 1};
   const Value places = iota(output, sizes.dtype(), {output.size(0)}, 0);
   for (int64_t run = 0; run < sizes.size(0); ++run) {
     const auto of_run = [&](Value list) {
@@ -82,8 +79,7 @@ Value expand_ragged_all_to_all(Instruction& instruction) {
     const Value step = places - of_run(output_offsets);
     const Value is_sent =
         compare(Direction::kGe, step, 0) & compare(Direction::kLt, step, of_run(sizes));
-    const Value rows = build(input, Opcode::kGather, {input, step + of_run(input_offsets)},
-                             {.slice_sizes = row, .indexing = whole_rows});
+    const Value rows = take_rows(input, step + of_run(input_offsets));
     output = select(broadcast(is_sent, output.dims(), {0}), rows, output);
   }
   return output;

@@ -33,6 +33,10 @@ void inline_calls(hlo::Module& module);
 // Rewrites the ops that have no kernel of their own in terms of those that do.
 void expand(hlo::Module& module);
 
+// Rewrites the ops with more arrays than a kernel of `target` takes. Returns whether there were
+// any.
+bool expand_wide_ops(hlo::Module& module, const Target& target);
+
 // Local algebra, constant folding and common subexpressions. Afterwards no zero-size array is
 // computed, or read by a computing op.
 void simplify(hlo::Module& module);

@@ -19,6 +19,7 @@ void prepare_for_fusion(hlo::Module& module, const Target& target, Effort effort
     observe("libraries", module);
   }
   run("expand", expand);
+  if (expand_wide_ops(module, target)) observe("wide", module);
   run("simplify", simplify);
   for (int round = 0; effort == Effort::kFull && round < kMostLoopRounds && simplify_loops(module);
        ++round) {

@@ -47,8 +47,10 @@ class CpuQueue final : public Queue {
     if (group_count <= 0) return;
     if (!kernel.function)
       return kernel.enqueue(native_handle(), arguments, group_count, group_size);
-    if (group_size != 1 || arguments.size() > kMaxArguments) {
-      invalid("the kernel ", kernel.name, " cannot run as a plain function");
+    if (group_size != 1) invalid("the kernel ", kernel.name, " cannot run as a plain function");
+    if (arguments.size() > kMaxArguments) {
+      invalid("the kernel ", kernel.name, " needs ", arguments.size(),
+              " arguments, and the CPU device allows ", kMaxArguments);
     }
     finish();
     call(kernel, arguments, group_count);
