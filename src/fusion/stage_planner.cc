@@ -28,6 +28,8 @@ constexpr double kHeroCost = 1000;
 constexpr double kCpuLaunchCost = 600;
 constexpr double kGpuLaunchCost = 20'000;
 constexpr size_t kMostCopiesOfAnOp = 64;
+// Each reshape that cuts across the one before multiplies the length of an index.
+constexpr int64_t kLongestIndex = 256;
 constexpr double kMostButterflyOperandLoads = 2.5;
 
 // Arrays that outgrow the caches cost more to move.
@@ -198,7 +200,10 @@ class Planner {
     double evaluations = 0;
     for (const auto& [stage, accesses] : demands) {
       copies += accesses.size();
-      for (const Access& access : accesses) evaluations += access.evaluations;
+      for (const Access& access : accesses) {
+        if (access.position.length() > kLongestIndex) return false;
+        evaluations += access.evaluations;
+      }
     }
     if (known.kind != Kind::kLoop) {
       const auto& [stage, accesses] = *demands.begin();

@@ -125,6 +125,12 @@ uint64_t Index::hash() const {
   return hash;
 }
 
+int64_t Index::length() const {
+  int64_t sum = 0;
+  for (const Term& term : terms_) sum += term.atom->length;
+  return sum;
+}
+
 Index operator+(const Index& a, const Index& b) {
   Index sum = a.constant_ + b.constant_;
   sum.terms_.reserve(a.terms_.size() + b.terms_.size());
@@ -182,6 +188,7 @@ Index operator%(const Index& index, int64_t divisor) {
 
 const Atom* IndexPool::add(Atom atom) {
   atom.id = static_cast<int>(atoms_.size());
+  atom.length = std::min<int64_t>(1 + atom.operand.length(), INT32_MAX);
   atom.pool = this;
   return &atoms_.emplace_back(std::move(atom));
 }

@@ -44,6 +44,8 @@ class Index {
   const Atom* as_atom() const;
   Range range() const;
   uint64_t hash() const;
+  // The atoms in it when it is written out, each as often as it occurs.
+  int64_t length() const;
 
   bool operator==(const Index&) const = default;
   friend Index operator+(const Index& a, const Index& b);
@@ -69,6 +71,7 @@ struct Atom {
   Index operand;
   int64_t divisor = 1;
   Range range;
+  int64_t length = 1;
   int id = 0;
   IndexPool* pool = nullptr;
 };

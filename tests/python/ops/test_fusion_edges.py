@@ -5,7 +5,7 @@ import numpy as np
 import pytest
 from jax import lax
 
-from tests.python.ops.checks import check, integers, run, whole
+from tests.python.ops.checks import check, check_numpy, integers, run, whole
 
 
 @pytest.mark.sample
@@ -46,3 +46,13 @@ def test_combiner_picks_from_a_stack_by_an_index_that_all_lanes_share():
         return lax.reduce((x, jnp.broadcast_to(picks[:, None], x.shape)), (0.0, 0), combine, (0,))
 
     check(fold, whole(12, 16), integers(0, 2, 12))
+
+
+@pytest.mark.parametrize("rows", [(2, 3, 5, 7, 6, 10, 14, 15, 21, 35), (4,)])
+def test_a_long_chain_of_shuffles_compiles(rows):
+    def shuffle(xp, x):
+        for count in rows * (80 // len(rows)):
+            x = xp.reshape(x, (count, -1)).T
+        return x
+
+    check_numpy(shuffle, np.arange(840, dtype="float32"))
