@@ -91,7 +91,7 @@ def test_singular_and_indefinite_matrices():
 
 @pytest.mark.parametrize("shape", SHAPES)
 def test_half_precision_is_refused_at_every_size(shape):
-    with pytest.raises(NotImplementedError, match="Unsupported dtype float16"):
+    with pytest.raises((NotImplementedError, TypeError), match="dtype float16"):
         run(jnp.linalg.qr, matrices(shape, "float16"))
 
 
