@@ -132,7 +132,7 @@ def main(arguments: list[str]) -> None:
     ours = step_seconds(step, state, next(data), device)
     theirs = step_seconds(step, state, next(data), jax.devices("cpu")[0])
     print(
-        f"One step: {ours * 1e3:.1f} ms on {device.platform}, {theirs * 1e3:.1f} ms on XLA:CPU "
+        f"One step: {ours * 1e3:.1f} ms on {device}, {theirs * 1e3:.1f} ms on XLA:CPU "
         f"({theirs / ours:.2f} times its speed)"
     )
 
