@@ -37,6 +37,7 @@ constexpr DTypeInfo kTable[] = {
     {kF8E3M4, "f8e3m4", Kind::kFloat, 8, 3, 4, 3, NonFinite::kIeee},
     {kF8E5M2FNUZ, "f8e5m2fnuz", Kind::kFloat, 8, 5, 2, 16, NonFinite::kNanNegativeZero},
     {kF8E4M3FNUZ, "f8e4m3fnuz", Kind::kFloat, 8, 4, 3, 8, NonFinite::kNanNegativeZero},
+    {kF8E5M3FNU, "f8e5m3fnu", Kind::kFloat, 8, 5, 3, 15, NonFinite::kNanAllOnes},
     {kF8E8M0FNU, "f8e8m0fnu", Kind::kFloat, 8, 8, 0, 127, NonFinite::kNanAllOnes},
     {kF6E3M2FN, "f6e3m2fn", Kind::kFloat, 6, 3, 2, 3, NonFinite::kNone},
     {kF6E2M3FN, "f6e2m3fn", Kind::kFloat, 6, 2, 3, 1, NonFinite::kNone},

@@ -40,6 +40,7 @@ enum class DType : uint8_t {
   kF8E3M4 = 29,
   kF8E5M2FNUZ = 24,
   kF8E4M3FNUZ = 25,
+  kF8E5M3FNU = 37,
   kF8E8M0FNU = 33,
   kF6E3M2FN = 35,
   kF6E2M3FN = 36,
@@ -84,6 +85,9 @@ inline bool is_unsigned(DType dtype) { return info(dtype).kind == DTypeKind::kUn
 inline bool is_integer(DType dtype) { return is_signed(dtype) || is_unsigned(dtype); }
 inline bool is_float(DType dtype) { return info(dtype).kind == DTypeKind::kFloat; }
 inline bool is_complex(DType dtype) { return info(dtype).kind == DTypeKind::kComplex; }
+inline bool has_sign_bit(const DTypeInfo& format) {
+  return format.exponent_bits + format.mantissa_bits < format.bits;
+}
 
 // The type of a complex number's parts; any other type is returned as it is.
 DType component_type(DType dtype);

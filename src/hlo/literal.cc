@@ -75,7 +75,8 @@ uint64_t encode_out_of_range(const Format& format, double value) {
 
 uint64_t encode_narrow_float(const Format& format, double value) {
   const DTypeInfo& type = format.type;
-  if (!std::isfinite(value) || (!format.has_zero() && value <= 0)) {
+  if (!std::isfinite(value) || (value < 0 && format.sign == 0) ||
+      (value == 0 && !format.has_zero())) {
     return encode_out_of_range(format, value);
   }
   const int lowest = (format.has_zero() ? 1 : 0) - type.exponent_bias;

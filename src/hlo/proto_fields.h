@@ -123,7 +123,7 @@ struct LiteralProto {
                        kTupleLiterals = 10, kF16s = 11, kBf16s = 13, kU16s = 16, kS16s = 17,
                        kF4e2m1fns = 32, kF8e3m4s = 29, kF8e4m3b11fnuzs = 23, kF8e4m3fns = 20,
                        kF8e4m3fnuzs = 25, kF8e4m3s = 28, kF8e5m2fnuzs = 24, kF8e5m2s = 19,
-                       kF8e8m0fnus = 33, kF6e3m2fns = 35, kF6e2m3fns = 36;
+                       kF8e8m0fnus = 33, kF6e3m2fns = 35, kF6e2m3fns = 36, kF8e5m3fnus = 37;
 };
 
 struct PaddingConfig {

@@ -64,6 +64,7 @@ const LiteralField& literal_field(DType dtype) {
                                                   {kF8E3M4, F::kF8e3m4s},
                                                   {kF8E5M2FNUZ, F::kF8e5m2fnuzs},
                                                   {kF8E4M3FNUZ, F::kF8e4m3fnuzs},
+                                                  {kF8E5M3FNU, F::kF8e5m3fnus},
                                                   {kF8E8M0FNU, F::kF8e8m0fnus},
                                                   {kF6E3M2FN, F::kF6e3m2fns},
                                                   {kF6E2M3FN, F::kF6e2m3fns},

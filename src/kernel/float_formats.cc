@@ -21,13 +21,13 @@ Value round_before_dropping(Value bits, int64_t dropped) {
 // The landmarks among a format's magnitudes, as bit patterns.
 struct Landmarks {
   explicit Landmarks(const DTypeInfo& format)
-      : sign(uint64_t{1} << (format.bits - 1)),
+      : sign(uint64_t{1} << (format.exponent_bits + format.mantissa_bits)),
         least_normal(uint64_t{1} << format.mantissa_bits),
         infinity(sign - least_normal),
         most_finite(format.non_finite == NonFinite::kIeee         ? infinity - 1
                     : format.non_finite == NonFinite::kNanAllOnes ? sign - 2
                                                                   : sign - 1) {}
-  uint64_t sign;
+  uint64_t sign;  // past the last bit, in a format without one
   uint64_t least_normal;
   uint64_t infinity;
   uint64_t most_finite;
@@ -46,6 +46,7 @@ Value decode_small(Value bits, const DTypeInfo& format) {
     result = select(magnitude == marks.infinity, kF32Infinity, result);
   if (format.non_finite == NonFinite::kNanNegativeZero)
     result = select(bits == marks.sign, kF32Nan, result);
+  if (!has_sign_bit(format)) return result;
   return result | ((bits & marks.sign) << (32 - format.bits));
 }
 
@@ -64,6 +65,10 @@ Value encode_small(Value bits, const DTypeInfo& format) {
       as_unsigned(bitcast(magnitude, DType::kF32) + anchor) - as_unsigned(anchor);
   const Value rounded = select(magnitude < rebias + (1U << kF32MantissaBits), subnormal, normal);
   const Value overflows = rounded > marks.most_finite;
+  if (!has_sign_bit(format)) {
+    const Value is_negative = bits > kF32Magnitude + 1;
+    return select(overflows | is_negative, marks.sign - 1, rounded);
+  }
   switch (format.non_finite) {
     case NonFinite::kIeee:
       return sign | select(is_nan, marks.infinity | marks.least_normal >> 1,

@@ -117,8 +117,7 @@ Value total_order_key(const Number& number) {
   Value bits = to_bits(number);
   const int width = bit_width(bits.scalar());
   const DTypeInfo& format = info(number.dtype);
-  const bool has_sign = format.exponent_bits + format.mantissa_bits < format.bits;
-  if (!has_sign) return as_signed(bits ^ 0x80);
+  if (!has_sign_bit(format)) return as_signed(bits ^ 0x80);
   if (format.non_finite == NonFinite::kNanNegativeZero) {
     // The NaN comes first, and the negative numbers move up into the place of -0.
     bits = select(bits == 0x80, 0xff, select(bits > 0x80, bits - 1, bits));

@@ -20,7 +20,7 @@ constexpr DType kElementTypes[] = {
     DType::kF8E5M2, DType::kF8E4M3FN, DType::kF8E4M3B11FNUZ, DType::kF8E5M2FNUZ, DType::kF8E4M3FNUZ,
     DType::kS4,     DType::kU4,       DType::kToken,         DType::kS2,         DType::kU2,
     DType::kF8E4M3, DType::kF8E3M4,   DType::kF8E8M0FNU,     DType::kF4E2M1FN,   DType::kS1,
-    DType::kU1,     DType::kF6E2M3FN, DType::kF6E3M2FN};
+    DType::kU1,     DType::kF6E2M3FN, DType::kF6E3M2FN,      DType::kF8E5M3FNU};
 
 struct MemoryLayout {
   enum class Type : int { kTiled, kStrides };

@@ -34,6 +34,8 @@ TEST(Literal, RoundsToNearestEvenAndOverflowsAsTheFormatCan) {
   EXPECT_TRUE(std::isnan(rounded(DType::kF8E4M3FN, 465)));
   EXPECT_EQ(rounded(DType::kF4E2M1FN, -100), -6);
   EXPECT_EQ(encode_float(DType::kF8E5M2FNUZ, -0.0), 0U);
+  EXPECT_EQ(encode_float(DType::kF8E5M3FNU, -0.0), 0U);
+  EXPECT_TRUE(std::isnan(rounded(DType::kF8E5M3FNU, -1e-30)));
 }
 
 TEST(Literal, NarrowIntegersKeepOnlyTheirOwnBits) {

@@ -17,7 +17,11 @@ from tests.python.compiler.modules import ROOT, from_function, processed, to_tex
 from tests.python.ops.checks import integers, normal
 
 # Fields that the oldest supported jaxlib does not have yet.
-NEWER_FIELDS = {("HloInstructionProto", "comparisonorder"), ("HloInstructionProto", "shufflemode")}
+NEWER_FIELDS = {
+    ("HloInstructionProto", "comparisonorder"),
+    ("HloInstructionProto", "shufflemode"),
+    ("LiteralProto", "f8e5m3fnus"),
+}
 NEWER_MESSAGES = {"ShuffleMode", "Rotate"}
 
 

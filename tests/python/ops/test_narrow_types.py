@@ -19,6 +19,7 @@ def every_value(dtype):
     return values[1:] if dtype == "float8_e8m0fnu" else values  # whose least is an f32 denormal
 
 
+@pytest.mark.sample
 @pytest.mark.parametrize("dtype", FLOATS)
 def test_floats_convert_and_round_as_in_ml_dtypes(dtype):
     every = every_value(dtype)
@@ -26,12 +27,21 @@ def test_floats_convert_and_round_as_in_ml_dtypes(dtype):
     ties = finite[:-1] / 2 + finite[1:] / 2
     ties = ties[abs(ties) > 1e-30]
     around = [np.nextafter(ties, direction) for direction in np.float32([-np.inf, np.inf])]
-    wide = np.concatenate([finite, ties, *around, np.float32([1e6, -1e6, np.inf, -np.inf])])
+    wide = np.concatenate(
+        [finite, ties, *around, np.float32([1e6, -1e6, np.inf, -np.inf, -0.0, -1e-30, -1])]
+    )
 
     def convert(_, x, y):
         return x.astype("float32"), y.astype(dtype), x[::-1]
 
     check_numpy(convert, every, wide, tolerance=IDENTICAL)
+
+
+@pytest.mark.parametrize("dtype", FLOATS)
+def test_a_table_of_every_value_is_a_constant(dtype):
+    table = every_value(dtype)
+    places = np.arange(len(table), dtype="int32")[::-1]
+    check_numpy(lambda xp, at: xp.asarray(table)[at], places, tolerance=IDENTICAL)
 
 
 @pytest.mark.parametrize("dtype", [name for name in FLOATS if "e8m0" not in name])
