@@ -24,7 +24,7 @@ _GROUPS_BY_TOLERANCE = {
     ROUNDED_ONCE: "div mul rsqrt sqrt abs sign random_uniform",
     MATH_FUNCTION: """acos acosh asin asinh atan atan2 atanh bessel_i0e bessel_i1e cbrt cos cosh erf
         erf_inv erfc exp expm1 integer_pow log log1p logistic pow sin sinh tan tanh cumprod
-        reduce_prod reduce_window_mul scatter_mul""",
+        reduce_prod reduce_window_mul scatter_mul acospi asinpi cospi exp2 log2 sinpi tanpi""",
     SUM: """conv_general_dilated cumlogsumexp cumsum digamma dot_general fft lgamma reduce
         reduce_sum reduce_window_add scatter_add select_and_scatter_add""",
     ITERATIVE: """cholesky custom_linear_solve eig eigh igamma igammac lu qr random_gamma
