@@ -1,7 +1,10 @@
 from pathlib import Path
 
+import pytest
+
 from tests.python.processes import run_python
 
 
-def test_the_sample_passes_where_the_host_cannot_touch_device_memory():
-    run_python("-m", "pytest", "-q", "-m", "sample", Path(__file__).parent, JAXE_TARGET="dg2")
+@pytest.mark.parametrize("target", ["dg2", "bmg"])
+def test_the_sample_passes_where_the_host_cannot_touch_device_memory(target):
+    run_python("-m", "pytest", "-q", "-m", "sample", Path(__file__).parent, JAXE_TARGET=target)
