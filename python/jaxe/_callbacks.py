@@ -1,4 +1,4 @@
-"""Python's half of the handlers in src/bindings/callbacks.cc."""
+"""Python's half of the handlers in src/plugin/bindings/callbacks.cc."""
 
 import ctypes
 import functools

@@ -1,4 +1,4 @@
-"""Queues between the host and running programs. The other half is src/runtime/feed.h."""
+"""Queues between the host and running programs. The other half is src/runtime/core/feed.h."""
 
 import atexit
 import ctypes

@@ -1,4 +1,4 @@
-"""libjaxe.so, and the signatures of the functions in src/bindings."""
+"""libjaxe.so, and the signatures of the functions in src/plugin/bindings."""
 
 import ctypes
 from collections.abc import Callable

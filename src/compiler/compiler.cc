@@ -1,16 +1,16 @@
 #include "compiler/compiler.h"
 
 #include "base/error.h"
+#include "compiler/buffers/lowering.h"
+#include "compiler/buffers/repeat_fills.h"
+#include "compiler/buffers/schedule.h"
 #include "compiler/dump.h"
-#include "compiler/lowering.h"
-#include "compiler/repeat_fills.h"
-#include "compiler/schedule.h"
-#include "fusion/fusion.h"
-#include "hlo/proto.h"
-#include "hlo/verifier.h"
-#include "passes/collectives.h"
-#include "passes/offload.h"
-#include "passes/passes.h"
+#include "compiler/fusion/fusion.h"
+#include "compiler/hlo/proto/proto.h"
+#include "compiler/hlo/verifier.h"
+#include "compiler/passes/collectives/collectives.h"
+#include "compiler/passes/offload.h"
+#include "compiler/passes/passes.h"
 
 namespace jaxe::compiler {
 namespace {

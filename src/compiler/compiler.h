@@ -9,7 +9,7 @@
 #include <vector>
 
 #include "base/target.h"
-#include "passes/libraries/libraries.h"
+#include "compiler/passes/libraries/libraries.h"
 #include "program/program.h"
 
 namespace jaxe::compiler {

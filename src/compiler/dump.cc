@@ -7,7 +7,7 @@
 
 #include "base/error.h"
 #include "base/hash.h"
-#include "hlo/printer.h"
+#include "compiler/hlo/printer.h"
 
 namespace jaxe::compiler {
 namespace {

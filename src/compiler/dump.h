@@ -4,7 +4,7 @@
 #include <string>
 #include <string_view>
 
-#include "hlo/module.h"
+#include "compiler/hlo/module.h"
 #include "program/program.h"
 
 namespace jaxe::compiler {

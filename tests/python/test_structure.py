@@ -13,19 +13,23 @@ API = (ROOT / "docs/api.md").read_text()
 
 
 def test_a_folder_includes_only_what_it_is_built_on():
-    allowed = {}
-    for name, uses in re.findall(
-        r"(?m)^jaxe_component\((\w+)([\w ]*)\)", (ROOT / "CMakeLists.txt").read_text()
+    folders, allowed = {}, {}
+    for folder, uses in re.findall(
+        r"(?m)^jaxe_component\(([\w/]+)(?: USES([a-z ]*))?", (ROOT / "CMakeLists.txt").read_text()
     ):
-        allowed[name] = {name, "jaxe"}.union(*(allowed[used] for used in uses.split()))
+        name = folders[Path(folder)] = Path(folder).name
+        allowed[name] = {name}.union(*(allowed[used] for used in uses.split()))
     assert not allowed["compiler"] & {"driver", "runtime"}
     assert "hlo" not in allowed["runtime"] | allowed["kernel"]
+
+    def component(path):
+        return next(folders[folder] for folder in Path(path).parents if folder in folders)
+
     wrong = [
-        (str(path), folder)
-        for name, folders in allowed.items()
-        for path in (ROOT / "src" / name).rglob("*.[ch]*")
-        for folder in re.findall(r'#include "(\w+)/', path.read_text())
-        if folder not in folders
+        (str(path), header)
+        for path in (ROOT / "src").rglob("*.[ch]*")
+        for header in re.findall(r'#include "(?!jaxe/)(.+)"', path.read_text())
+        if component(header) not in allowed[component(path.relative_to(ROOT / "src"))]
     ]
     assert wrong == []
 

@@ -9,7 +9,7 @@
 #include <memory>
 #include <span>
 
-#include "runtime/device.h"
+#include "runtime/core/device.h"
 
 namespace jaxe::runtime {
 

@@ -6,7 +6,7 @@
 
 #include "jaxe/sycl_package.h"
 #include "program/program.h"
-#include "runtime/feed.h"
+#include "runtime/core/feed.h"
 #include "runtime/ffi/invocation.h"
 #include "runtime/sycl/routine.h"
 

@@ -4,7 +4,7 @@
 #include <map>
 #include <string>
 
-#include "runtime/event.h"
+#include "runtime/core/event.h"
 #include "runtime/ffi/abi.h"
 
 namespace jaxe::runtime::ffi {

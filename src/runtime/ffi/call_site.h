@@ -3,7 +3,7 @@
 
 #include <memory>
 
-#include "runtime/device.h"
+#include "runtime/core/device.h"
 #include "runtime/ffi/attributes.h"
 
 namespace jaxe::runtime::ffi {

@@ -6,7 +6,7 @@
 
 #include "base/error.h"
 #include "base/gate.h"
-#include "driver/library.h"
+#include "runtime/driver/library.h"
 
 namespace jaxe::runtime::sycl {
 namespace {

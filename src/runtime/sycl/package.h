@@ -7,7 +7,7 @@
 #include <string>
 
 #include "jaxe/sycl_package.h"
-#include "runtime/device.h"
+#include "runtime/core/device.h"
 
 namespace jaxe::runtime::sycl {
 

@@ -3,7 +3,7 @@
 
 #include "jaxe/sycl_package.h"
 #include "program/program.h"
-#include "runtime/device.h"
+#include "runtime/core/device.h"
 #include "runtime/ffi/abi.h"
 
 namespace jaxe::runtime::sycl {

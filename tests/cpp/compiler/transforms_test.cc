@@ -2,11 +2,11 @@
 
 #include <algorithm>
 
-#include "../hlo/modules.h"
 #include "compiler/compiler.h"
-#include "hlo/printer.h"
-#include "hlo/proto.h"
-#include "hlo/verifier.h"
+#include "compiler/hlo/printer.h"
+#include "compiler/hlo/proto/proto.h"
+#include "compiler/hlo/verifier.h"
+#include "hlo/modules.h"
 
 namespace jaxe::compiler {
 namespace {

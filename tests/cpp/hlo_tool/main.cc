@@ -6,9 +6,9 @@
 
 #include "base/error.h"
 #include "compiler/compiler.h"
-#include "hlo/proto.h"
-#include "hlo/verifier.h"
-#include "passes/passes.h"
+#include "compiler/hlo/proto/proto.h"
+#include "compiler/hlo/verifier.h"
+#include "compiler/passes/passes.h"
 
 namespace {
 

@@ -4,8 +4,8 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
-#include "../driver/bench.h"
-#include "driver/discovery.h"
+#include "../runtime/driver/bench.h"
+#include "runtime/driver/discovery.h"
 #include "stand_in/stand_in.h"
 
 namespace jaxe::driver {

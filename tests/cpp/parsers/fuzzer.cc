@@ -11,13 +11,13 @@
 
 #include "base/archive.h"
 #include "base/hash.h"
-#include "compiler/call_attributes.h"
-#include "hlo/printer.h"
-#include "hlo/proto.h"
-#include "hlo/verifier.h"
-#include "memory/service.h"
+#include "compiler/buffers/call_attributes.h"
+#include "compiler/hlo/printer.h"
+#include "compiler/hlo/proto/proto.h"
+#include "compiler/hlo/verifier.h"
 #include "program/inspect.h"
-#include "runtime/disk_cache.h"
+#include "runtime/core/disk_cache.h"
+#include "runtime/ipc/service.h"
 
 namespace jaxe {
 namespace {

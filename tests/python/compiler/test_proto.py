@@ -70,7 +70,7 @@ def described_messages():
 
 def test_field_numbers_are_those_of_jaxlib():
     described = described_messages()
-    header = (ROOT / "src/hlo/proto_fields.h").read_text()
+    header = (ROOT / "src/compiler/hlo/proto/proto_fields.h").read_text()
     declared = [
         (message, name.lower(), int(number))
         for message, body in re.findall(r"struct (\w+) \{(.*?)\}", header, re.DOTALL)

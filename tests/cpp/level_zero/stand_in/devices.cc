@@ -4,8 +4,8 @@
 #include <cstring>
 #include <sstream>
 
-#include "driver/hidden_memory.h"
-#include "driver/opencl/search.h"
+#include "runtime/driver/hidden_memory.h"
+#include "runtime/driver/opencl/search.h"
 #include "stand_in.h"
 
 namespace stand_in {

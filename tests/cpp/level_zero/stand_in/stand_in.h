@@ -17,7 +17,7 @@
 #include <set>
 #include <string>
 
-#include "driver/driver.h"
+#include "runtime/driver/driver.h"
 
 // How often something has happened, for tests.
 extern "C" ZE_APIEXPORT int64_t stand_in_count(const char* what);

@@ -1,0 +1,24 @@
+// What ordering, memory planning and lowering need to know about fusions. It is an interface so
+// that they can be checked against kernels of any aliasing behaviour.
+#pragma once
+
+#include <vector>
+
+#include "compiler/codegen/emitter.h"
+#include "compiler/fusion/aliasing.h"
+
+namespace jaxe::compiler {
+
+class Backend {
+ public:
+  virtual ~Backend() = default;
+
+  virtual std::vector<fusion::Alias> in_place_updates(const hlo::Instruction& fusion) = 0;
+  virtual std::vector<fusion::Alias> possible_overwrites(const hlo::Instruction& fusion) = 0;
+  virtual int64_t scratch_bytes(const hlo::Instruction& fusion) = 0;
+  virtual int64_t smallest_costly_copy() const = 0;
+  virtual void append_launches(const hlo::Instruction& fusion, const emit::FusionMemory& memory,
+                               program::Sequence& thunks) = 0;
+};
+
+}  // namespace jaxe::compiler

@@ -1,0 +1,124 @@
+// Reductions, windows, and the convolutions that reuse too little to be matrix products. The lanes
+// of a vector hold either neighbouring results or neighbouring terms of one result.
+#include <numeric>
+
+#include "compiler/codegen/cpu/kernels.h"
+#include "compiler/codegen/cpu/running_totals.h"
+#include "compiler/codegen/cpu/walk.h"
+#include "compiler/codegen/elemental/fold.h"
+
+namespace jaxe::emit::cpu {
+namespace {
+
+// A window this small stays in the cache from one result to the next.
+constexpr int64_t kLargestCachedWindow = 256;
+
+// A core keeps more cache misses in flight when it reads several rows at once. That is worth the
+// longer code when a short computation runs over an array far larger than the caches.
+int64_t rows_at_once(const StageContext& context, const Dims& dims) {
+  constexpr int64_t kRows = 8;
+  constexpr size_t kShortStage = 16;
+  const Shape& input = context.hero().operand(0)->shape;
+  const bool pays = context.hero().opcode == hlo::Opcode::kReduce &&
+                    input.byte_size() > 4 * context.target.l2_cache_bytes &&
+                    context.stage.computation->post_order().size() <= kShortStage;
+  return pays && !dims.empty() ? std::gcd(dims.back(), kRows) : 1;
+}
+
+Dims in_groups(Dims dims, int64_t size) {
+  if (size > 1) dims.back() /= size;
+  return dims;
+}
+
+// The indices in the group with this index.
+std::vector<Indices> members(const Indices& group, int64_t size) {
+  std::vector<Indices> indices(size, group);
+  for (int64_t i = 0; size > 1 && i < size; ++i) indices[i].back() = group.back() * size + i;
+  return indices;
+}
+
+void fold_across_results(const StageContext& context, const Fold& fold,
+                         const Vectorization& vectorization) {
+  const auto fold_run = [&](const Run& run) {
+    const RunningTotals totals(context.builder, run, fold.initial());
+    const int64_t rows = rows_at_once(context, fold.terms());
+    for_each_index(context.builder, in_groups(fold.terms(), rows), [&](const Indices& group) {
+      run.each_step([&](const Step& step) {
+        for (size_t i = 0; i < step.places.size(); ++i) {
+          Numbers total = totals.get(step, i);
+          for (const Indices& term : members(group, rows))
+            total = fold.accumulate(total, step.places[i], term);
+          totals.set(step, i, total);
+        }
+      });
+    });
+    run.each_step([&](const Step& step) {
+      std::vector<Numbers> results;
+      for (size_t i = 0; i < step.places.size(); ++i)
+        results.push_back(fold.result(totals.get(step, i)));
+      context.finish(step.places, results, step.tail);
+    });
+  };
+  const bool streams =
+      context.hero().opcode == hlo::Opcode::kReduce || product(fold.terms()) > kLargestCachedWindow;
+  if (streams)
+    return walk_runs(context, context.box, vectorization, {.longest_run = kLongestRunOfTotals},
+                     fold_run);
+  walk_runs(context, context.box, vectorization, {}, [&](const Run& run) {
+    run.each_step([&](const Step& step) {
+      fold_run({1, run.places_in_step, run.lanes, [&](const auto& body) { body(step); }});
+    });
+  });
+}
+
+// Neighbouring results, `together` at a time, share the loop over the terms.
+void fold_along_terms(const StageContext& context, const Fold& fold, int64_t together,
+                      const Vectorization& terms) {
+  const Dims groups = in_groups(context.box.dims, together);
+  walk(context, Box::whole(groups), {groups.size(), groups.size(), 1}, {}, [&](const Step& group) {
+    std::vector<Indices> places = members(group.places[0], together);
+    for (Indices& place : places) place = context.box.at(place);
+    std::vector<kernel::NumberVariables> totals;
+    for (size_t i = 0; i < places.size(); ++i)
+      totals.emplace_back(fold.lane_initial(), terms.lanes);
+    walk(context, Box::whole(fold.terms()), terms, {.is_parallel = false}, [&](const Step& inner) {
+      for (size_t i = 0; i < totals.size(); ++i) {
+        const Numbers before = totals[i].get();
+        Numbers after = before;
+        for (const Indices& term : inner.places) after = fold.accumulate(after, places[i], term);
+        totals[i].set(select(inner.tail.mask(context.builder), after, before));
+      }
+    });
+    std::vector<Numbers> merged;
+    for (const kernel::NumberVariables& total : totals)
+      merged.push_back(fold.result(fold.merge_lanes(total.get())));
+    context.finish(places, merged, {});
+  });
+}
+
+}  // namespace
+
+void emit_fold(const StageContext& context) {
+  const Fold fold(context.values, context.hero());
+  std::vector<std::function<void()>> schedules;
+  const Dims& dims = context.box.dims;
+  const std::vector<Vectorization> across = vectorizations(dims, context.target);
+  if (fold.may_reorder()) {
+    constexpr int64_t kFewResults = 4;
+    constexpr int64_t kLongRow = 512;
+    Dims groupings{product(fold.terms()) >= kLongRow ? rows_at_once(context, dims) : 1};
+    if (!dims.empty() && dims.back() <= kFewResults && dims.back() != groupings[0])
+      groupings.push_back(dims.back());
+    for (const int64_t together : groupings) {
+      for (const Vectorization& terms : vectorizations(fold.terms(), context.target)) {
+        schedules.emplace_back(
+            [&, together, terms] { fold_along_terms(context, fold, together, terms); });
+      }
+    }
+  }
+  for (const Vectorization& option : across)
+    schedules.emplace_back([&, option] { fold_across_results(context, fold, option); });
+  context.emit_cheapest(schedules.size(), [&](size_t i) { schedules[i](); });
+}
+
+}  // namespace jaxe::emit::cpu

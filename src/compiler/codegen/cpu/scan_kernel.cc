@@ -1,0 +1,72 @@
+// Cumulative folds in linear time, for any associative combiner.
+#include "compiler/codegen/cpu/kernels.h"
+#include "compiler/codegen/cpu/running_totals.h"
+#include "compiler/codegen/cpu/walk.h"
+#include "compiler/codegen/elemental/scan_lines.h"
+#include "compiler/kernel/arithmetic.h"
+#include "compiler/kernel/index_values.h"
+
+namespace jaxe::emit::cpu {
+namespace {
+
+void scan_across_lines(const StageContext& context, const ScanLines& scan,
+                       const Vectorization& vectorization) {
+  walk_runs(
+      context, scan.lines(), vectorization, {.longest_run = kLongestRunOfTotals},
+      [&](const Run& run) {
+        const RunningTotals totals(context.builder, run, scan.initial());
+        context.builder.loop(scan.length(), [&](const Index& count) {
+          run.each_step([&](Step step) {
+            std::vector<Numbers> results;
+            for (size_t i = 0; i < step.places.size(); ++i) {
+              step.places[i] = scan.place(step.places[i], count);
+              results.push_back(scan.extend(totals.get(step, i), scan.inputs_at(step.places[i])));
+              totals.set(step, i, results.back());
+            }
+            context.finish(step.places, results, step.tail);
+          });
+        });
+      });
+}
+
+// Each lane takes in the lane 1, 2, 4, ... before it.
+Numbers scan_vector(Builder& builder, const ScanLines& scan, Numbers totals, int lanes) {
+  const Value lane = evaluate(builder, builder.lane(lanes));
+  for (int distance = 1; distance < lanes; distance *= 2) {
+    std::vector<int> picks(lanes);
+    for (int i = 0; i < lanes; ++i) picks[i] = std::max(i - distance, 0);
+    const Numbers before = map_parts(
+        totals, [&](Value part) { return shuffle(splat(part, lanes), splat(part, lanes), picks); });
+    totals = select(lane >= distance, scan.extend(before, totals), totals);
+  }
+  return totals;
+}
+
+void scan_along_lines(const StageContext& context, const ScanLines& scan) {
+  Builder& builder = context.builder;
+  const int lanes = lanes_for(scan.length(), context.target);
+  const size_t rank = scan.lines().dims.size();
+  walk(context, scan.lines(), {rank, rank, 1}, {}, [&](const Step& line) {
+    const kernel::NumberVariables carry(scan.initial(), 1);
+    builder.loop(ceil_div(scan.length(), lanes), [&](const Index& vector) {
+      const VectorPosition next = vector_position(builder, vector, lanes, scan.length());
+      const Indices place = scan.place(line.places[0], next.position);
+      const Numbers totals =
+          scan.extend(carry.get(), scan_vector(builder, scan, scan.inputs_at(place), lanes));
+      carry.set(map_parts(totals, [&](Value part) { return take_lanes(part, lanes - 1); }));
+      context.finish({place}, {totals}, next.tail);
+    });
+  });
+}
+
+}  // namespace
+
+void emit_scan(const StageContext& context) {
+  const ScanLines scan(context);
+  const std::vector<Vectorization> across = vectorizations(scan.lines().dims, context.target);
+  context.emit_cheapest(1 + across.size(), [&](size_t i) {
+    i == 0 ? scan_along_lines(context, scan) : scan_across_lines(context, scan, across[i - 1]);
+  });
+}
+
+}  // namespace jaxe::emit::cpu

@@ -1,0 +1,158 @@
+#include "compiler/codegen/cpu/walk.h"
+
+#include <algorithm>
+#include <bit>
+
+#include "compiler/kernel/arithmetic.h"
+#include "compiler/kernel/index_values.h"
+
+namespace jaxe::emit::cpu {
+namespace {
+
+constexpr int64_t kMostUnrolled = 4;
+// With so many pieces for each core, uneven shares waste little.
+constexpr int64_t kPiecesPerCore = 16;
+constexpr int64_t kShortestSharedRun = 4;
+
+Dims slice(const Dims& dims, size_t begin, size_t end) {
+  return {dims.begin() + static_cast<ptrdiff_t>(begin), dims.begin() + static_cast<ptrdiff_t>(end)};
+}
+
+void append(Indices& index, const Indices& more) {
+  index.insert(index.end(), more.begin(), more.end());
+}
+
+// Into how many runs the vectors at one outer index are cut.
+int64_t run_count(int64_t outer, int64_t vectors, int64_t cores, int64_t longest_run) {
+  const int64_t needed = longest_run > 0 ? ceil_div(vectors, longest_run) : 1;
+  const int64_t pieces = outer * needed;
+  if (pieces % cores == 0 || pieces >= cores * kPiecesPerCore) return needed;
+  return std::max(needed, std::min(round_up(needed, cores), vectors / kShortestSharedRun));
+}
+
+}  // namespace
+
+int lanes_for(int64_t extent, const Target& target) {
+  return static_cast<int>(
+      std::min<uint64_t>(std::min(target.vector_bytes / 4, 16), std::bit_ceil<uint64_t>(extent)));
+}
+
+std::vector<Vectorization> vectorizations(const Dims& dims, const Target& target) {
+  std::vector<Vectorization> result;
+  const int64_t width = target.vector_bytes / 4;
+  for (size_t end = dims.size(); end > 0 && product(slice(dims, end, dims.size())) <= kMostUnrolled;
+       --end) {
+    if (dims[end - 1] == 1) continue;
+    // Merging more dimensions fills the vectors better, and may turn loads into gathers.
+    int64_t extent = 1;
+    int tried = 0;
+    for (size_t first = end; first-- > 0 && tried < 3;) {
+      if (dims[first] == 1) continue;
+      extent *= dims[first];
+      result.push_back({first, end, lanes_for(extent, target)});
+      ++tried;
+      if (extent >= 16 * width || (extent % width == 0 && extent >= 4 * width)) break;
+    }
+  }
+  if (result.empty()) result.push_back({0, dims.size(), 1});
+  return result;
+}
+
+VectorPosition vector_position(Builder& builder, const Index& vector, int lanes, int64_t extent) {
+  VectorPosition result{assume(vector * lanes + builder.lane(lanes), kernel::below(extent)),
+                        {lanes}};
+  if (extent % lanes != 0) {
+    const int64_t last = extent / lanes;
+    result.tail = {lanes, within(builder, vector, {last, last}).holds,
+                   static_cast<int>(extent % lanes)};
+  }
+  return result;
+}
+
+void bounded_loop(Builder& builder, const Index& first, int64_t count, int64_t limit,
+                  const Builder::LoopBody& body) {
+  if (resolve(first).range().hi + count <= limit) return builder.loop(count, body);
+  builder.loop(0, min(builder, count, limit - first), count, body);
+}
+
+void for_each_index(Builder& builder, const Dims& dims,
+                    const std::function<void(const Indices&)>& body) {
+  Indices index(dims.size());
+  const std::function<void(size_t)> open = [&](size_t dim) {
+    if (dim == dims.size()) return body(index);
+    builder.loop(dims[dim], [&](const Index& counter) {
+      index[dim] = counter;
+      open(dim + 1);
+    });
+  };
+  open(0);
+}
+
+void walk_runs(const StageContext& context, const Box& box, const Vectorization& vectorization,
+               const WalkOptions& options, const std::function<void(const Run&)>& body) {
+  Builder& builder = context.builder;
+  const Dims merged = slice(box.dims, vectorization.first, vectorization.end);
+  const Dims unrolled = slice(box.dims, vectorization.end, box.dims.size());
+  const int64_t vectors = ceil_div(product(merged), vectorization.lanes);
+  const int64_t cores =
+      options.is_parallel && context.shares_tasks ? context.target.compute_units : 1;
+
+  size_t shared_rank = 0;
+  while (cores > 1 && shared_rank < vectorization.first &&
+         product(slice(box.dims, 0, shared_rank)) < cores * kPiecesPerCore) {
+    ++shared_rank;
+  }
+  const Dims shared = slice(box.dims, 0, shared_rank);
+  const int64_t run_length =
+      ceil_div(vectors, run_count(product(shared), vectors, cores, options.longest_run));
+  const int64_t runs = ceil_div(vectors, run_length);
+
+  const auto step_at = [&](Indices index, const Index& vector, const Index& number) {
+    const int width = vectorization.lanes;
+    const int64_t last_start = product(merged) - width;
+    const VectorPosition lanes =
+        options.may_repeat && last_start >= 0
+            ? VectorPosition{min(builder, vector * width, last_start) + builder.lane(width),
+                             {width}}
+            : vector_position(builder, vector, width, product(merged));
+    append(index, delinearize(lanes.position, merged));
+    Step step{{}, lanes.tail, number};
+    for (int64_t element = 0; element < product(unrolled); ++element) {
+      Indices offset = index;
+      append(offset, delinearize(Index(element), unrolled));
+      step.places.push_back(box.at(std::move(offset)));
+    }
+    return step;
+  };
+  const Builder::LoopBody piece_body = [&](const Index& piece) {
+    for_each_index(
+        builder, slice(box.dims, shared_rank, vectorization.first), [&](const Indices& nested) {
+          Indices outer = delinearize(piece / runs, shared);
+          append(outer, nested);
+          const Index begin = piece % runs * run_length;
+          const auto each_step = [&](const std::function<void(const Step&)>& step_body) {
+            if (vectors % run_length == 0) {
+              return builder.loop(run_length, [&](const Index& number) {
+                step_body(step_at(outer, begin + number, number));
+              });
+            }
+            builder.loop(
+                begin, min(builder, begin + run_length, vectors), run_length,
+                [&](const Index& vector) {
+                  step_body(step_at(outer, vector,
+                                    narrow(builder, vector - begin, kernel::below(run_length))));
+                });
+          };
+          body({run_length, product(unrolled), vectorization.lanes, each_step});
+        });
+  };
+  if (options.is_parallel) return context.parallel_for(product(shared) * runs, piece_body);
+  builder.loop(runs, piece_body);
+}
+
+void walk(const StageContext& context, const Box& box, const Vectorization& vectorization,
+          const WalkOptions& options, const std::function<void(const Step&)>& body) {
+  walk_runs(context, box, vectorization, options, [&](const Run& run) { run.each_step(body); });
+}
+
+}  // namespace jaxe::emit::cpu

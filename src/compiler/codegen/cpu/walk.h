@@ -1,0 +1,64 @@
+// The CPU schedule's loop nest over a box: plain loops outside, explicit vectors inside. The last
+// vector of a run may be short, so the body is generated only once.
+#pragma once
+
+#include <functional>
+#include <vector>
+
+#include "compiler/codegen/stage_context.h"
+
+namespace jaxe::emit::cpu {
+
+// Dimensions from `first` up to `end` are merged and cut into vectors. Those after are unrolled.
+struct Vectorization {
+  size_t first = 0;
+  size_t end = 0;
+  int lanes = 1;
+};
+
+int lanes_for(int64_t extent, const Target& target);
+// The ways worth trying, the plainest first.
+std::vector<Vectorization> vectorizations(const Dims& dims, const Target& target);
+
+// The vector number `vector` of a run of `extent` elements.
+struct VectorPosition {
+  Index position;
+  Tail tail;
+};
+VectorPosition vector_position(Builder& builder, const Index& vector, int lanes, int64_t extent);
+
+// One iteration of the innermost loop.
+struct Step {
+  std::vector<Indices> places;  // one for each unrolled element
+  Tail tail;
+  Index number;  // within its run
+};
+
+// Consecutive steps at one index of the outer dimensions.
+struct Run {
+  int64_t most_steps;
+  int64_t places_in_step;
+  int lanes;
+  std::function<void(const std::function<void(const Step&)>&)> each_step;
+};
+
+struct WalkOptions {
+  bool is_parallel = true;
+  int64_t longest_run = 0;  // in steps; 0 for no limit
+  // If an element may be done twice, the last vector overlaps the one before and none is short.
+  bool may_repeat = false;
+};
+
+void walk_runs(const StageContext& context, const Box& box, const Vectorization& vectorization,
+               const WalkOptions& options, const std::function<void(const Run&)>& body);
+void walk(const StageContext& context, const Box& box, const Vectorization& vectorization,
+          const WalkOptions& options, const std::function<void(const Step&)>& body);
+
+// Counts from 0 to `count`, stopping early if `first` plus the counter would reach `limit`.
+void bounded_loop(Builder& builder, const Index& first, int64_t count, int64_t limit,
+                  const Builder::LoopBody& body);
+// One plain loop for each dimension.
+void for_each_index(Builder& builder, const Dims& dims,
+                    const std::function<void(const Indices&)>& body);
+
+}  // namespace jaxe::emit::cpu

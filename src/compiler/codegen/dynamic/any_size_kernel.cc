@@ -1,0 +1,355 @@
+#include "compiler/codegen/dynamic/any_size_kernel.h"
+
+#include <algorithm>
+
+#include "compiler/codegen/dynamic/strided_form.h"
+#include "compiler/codegen/elemental/fold.h"
+#include "compiler/codegen/gpu/grid.h"
+#include "compiler/fusion/rows.h"
+#include "compiler/kernel/arithmetic.h"
+#include "compiler/kernel/index_values.h"
+
+namespace jaxe::emit {
+namespace {
+
+using hlo::Instruction;
+using hlo::Opcode;
+using kernel::below;
+
+// Every array is declared this long, so that the source does not show its size.
+constexpr int64_t kLongestArray = int64_t{1} << 28;
+constexpr int kMostLanes = 16;
+// A long reduction is two fusions.
+constexpr int64_t kMostFusions = 2;
+// A run then takes at most a hundredth of a build.
+constexpr double kMostCycles = 1.5e6;
+constexpr int64_t kMostGpuSteps = int64_t{1} << 22;
+constexpr int64_t kMostGpuTerms = 2048;
+// Steps between two chances to share the work among tasks.
+constexpr int64_t kRunSteps = 512;
+
+// A counter for each loop, or for those over the result alone.
+using Place = std::vector<Value>;
+
+// The loop whose neighbouring iterations are the lanes of a vector.
+struct Vectors {
+  size_t loop = 0;
+  int lanes = 1;
+};
+
+class Generator {
+ public:
+  Generator(const Instruction& fusion, const StridedForm& form, Vectors vectors)
+      : fused_(*fusion.called[0]), form_(form), vectors_(vectors) {
+    for (const Instruction* operand : fusion.operands())
+      inputs_.push_back(Array::parameter(builder_, operand->shape.dtype, kLongestArray));
+    for (const Shape& shape : fusion.shape.leaves())
+      outputs_.push_back(Array::parameter(builder_, shape.dtype, kLongestArray));
+    table_ = builder_.parameter(DType::kS32, kLongestArray);
+    // A mean divides by its size. Integers stay in the source, where dividing by them is cheap.
+    for (const Instruction* each : fused_.post_order()) {
+      if (each->opcode != Opcode::kConstant || !is_float(each->shape.dtype)) continue;
+      constants_.emplace_back(each,
+                              Array::parameter(builder_, each->shape.dtype, 1).read(builder_, 0));
+    }
+    for (const int64_t extent : form.extents) extents_.push_back(from_table(extent));
+    for (const StridedForm::Access& access : form.accesses) {
+      Steps& steps = steps_.emplace_back(Steps{from_table_unless_plain(access.offset)});
+      for (const int64_t stride : access.strides)
+        steps.strides.push_back(from_table_unless_plain(stride));
+    }
+  }
+
+  FusionKernel generate(const Target& target) {
+    is_gpu(target) ? walk_by_work_items() : walk_by_tiles();
+    FusionKernel kernel{.launches = {builder_.finish()}};
+    kernel.constants.emplace_back(reinterpret_cast<const char*>(sizes_.data()),
+                                  sizes_.size() * sizeof(int32_t));
+    for (const auto& [constant, number] : constants_)
+      kernel.constants.push_back(constant->attributes.literal);
+    return kernel;
+  }
+
+ private:
+  struct Steps {
+    Value offset;
+    std::vector<Value> strides;
+  };
+
+  Value integer(int64_t number) { return builder_.integer(DType::kS32, number); }
+
+  Value from_table(int64_t number) {
+    sizes_.push_back(static_cast<int32_t>(number));
+    return read(builder_, table_, std::ssize(sizes_) - 1);
+  }
+
+  // Strides of 0 and 1 decide how values are loaded, so they are in the source.
+  Value from_table_unless_plain(int64_t number) {
+    return number == 0 || number == 1 ? integer(number) : from_table(number);
+  }
+
+  Index as_index(Value value) {
+    return builder_.index_of(value, below(kLongestArray - kMostLanes));
+  }
+
+  void loop(Value begin, Value end, int64_t trips, const std::function<void(Value)>& body) {
+    builder_.loop(as_index(begin), as_index(end), trips,
+                  [&](const Index& counter) { body(evaluate(builder_, counter)); });
+  }
+
+  void share(int64_t count, const std::function<void(Value)>& body) {
+    builder_.task_loop(as_index(from_table(count)), count,
+                       [&](const Index& counter) { body(evaluate(builder_, counter)); });
+  }
+
+  static Place delinearize(Value number, const std::vector<Value>& counts) {
+    Place place(counts.size());
+    for (size_t loop = counts.size() - 1; loop > 0; --loop) {
+      const Value outer = number / counts[loop];
+      place[loop] = number - outer * counts[loop];
+      number = outer;
+    }
+    place[0] = number;
+    return place;
+  }
+
+  int lanes_along(size_t loop) const { return loop == vectors_.loop ? vectors_.lanes : 1; }
+
+  void walk_by_work_items() {
+    const int64_t count = product(std::span(form_.extents).first(form_.result_rank));
+    const Value results = from_table(count);
+    const std::vector<Value> extents(extents_.begin(), extents_.begin() + form_.result_rank);
+    share(ceil_div(count, gpu::kGroupSize), [&](Value group) {
+      const Value item = group * gpu::kGroupSize + evaluate(builder_, gpu::work_item(builder_));
+      builder_.when(item < results, 1, [&] { compute({delinearize(item, extents)}); });
+    });
+  }
+
+  // A fold keeps a tile of totals, which share their loads and hide each other's latency. A tile
+  // that would pass an end repeats the last row or vector.
+  void walk_by_tiles() {
+    const size_t inner = form_.result_rank - 1;
+    Dims sides(form_.result_rank, 1);
+    if (form_.fold != nullptr && inner > 0) {
+      sides[inner - 1] = 4;
+      sides[inner] = 2;
+    } else if (form_.fold != nullptr && form_.extents[inner] > 1) {
+      sides[inner] = 4;
+    }
+    Dims counts;
+    for (size_t loop = 0; loop <= inner; ++loop)
+      counts.push_back(ceil_div(form_.extents[loop], sides[loop] * lanes_along(loop)));
+    const int64_t terms = product(std::span(form_.extents).subspan(form_.result_rank));
+    const int64_t tiles = counts[inner];
+    counts[inner] = ceil_div(tiles, ceil_div(kRunSteps, terms));
+    const int64_t run = ceil_div(tiles, counts[inner]);
+    const Value tiles_in_line = from_table(tiles);
+    const Value tiles_in_run = from_table(run);
+    std::vector<Value> runs;
+    for (const int64_t count : counts) runs.push_back(from_table(count));
+
+    share(product(counts), [&](Value number) {
+      Place tile = delinearize(number, runs);
+      const Value first = tile[inner] * tiles_in_run;
+      loop(first, min(first + tiles_in_run, tiles_in_line), run, [&](Value along) {
+        tile[inner] = along;
+        compute(places_in(tile, sides));
+      });
+    });
+  }
+
+  std::vector<Place> places_in(const Place& tile, const Dims& sides) {
+    std::vector<Place> places;
+    for (int64_t member = 0; member < product(sides); ++member) {
+      const Indices within = kernel::delinearize(Index(member), sides);
+      Place& place = places.emplace_back();
+      for (size_t loop = 0; loop < sides.size(); ++loop) {
+        const int lanes = lanes_along(loop);
+        const Value start = (tile[loop] * sides[loop] + within[loop].constant()) * lanes;
+        place.push_back(sides[loop] * lanes == 1 ? start : min(start, extents_[loop] - lanes));
+      }
+    }
+    return places;
+  }
+
+  void compute(const std::vector<Place>& places) {
+    std::vector<Numbers> folded;
+    if (form_.fold != nullptr) folded = fold_at(places);
+    const Instruction& root = *fused_.root();
+    for (size_t i = 0; i < places.size(); ++i) {
+      Elemental values = values_at(places[i]);
+      if (form_.fold != nullptr) values.bind(*form_.fold, folded[i]);
+      Value position = places[i][0];
+      for (size_t loop = 1; loop < form_.result_rank; ++loop)
+        position = position * extents_[loop] + places[i][loop];
+      store_all(outputs_, as_index(position) + builder_.lane(lanes_along(form_.result_rank - 1)),
+                values.all_at(root, origin_of(root)));
+    }
+  }
+
+  std::vector<Numbers> fold_at(const std::vector<Place>& places) {
+    const bool lanes_share_terms = vectors_.loop >= form_.result_rank;
+    std::vector<kernel::NumberVariables> totals;
+    for (const Place& place : places) {
+      Elemental values = values_at(place);
+      const Fold fold(values, *form_.fold);
+      totals.emplace_back(lanes_share_terms ? fold.lane_initial() : fold.initial(), vectors_.lanes);
+    }
+    for_each_term({}, [&](const Place& term, Value is_new) {
+      for (size_t i = 0; i < places.size(); ++i) {
+        Place place = places[i];
+        place.insert(place.end(), term.begin(), term.end());
+        Elemental values = values_at(place);
+        const Fold fold(values, *form_.fold);
+        const Numbers before = totals[i].get();
+        totals[i].set(select(
+            is_new, fold.accumulate(before, origin_of(*form_.fold), Indices(fold.terms().size())),
+            before));
+      }
+    });
+    std::vector<Numbers> results;
+    for (size_t i = 0; i < places.size(); ++i) {
+      Elemental values = values_at(places[i]);
+      const Fold fold(values, *form_.fold);
+      results.push_back(
+          fold.result(lanes_share_terms ? fold.merge_lanes(totals[i].get()) : totals[i].get()));
+    }
+    return results;
+  }
+
+  // The last vector of terms overlaps the one before. `is_new` marks the lanes that count.
+  void for_each_term(const Place& outer,
+                     const std::function<void(const Place&, Value is_new)>& body) {
+    const size_t number = form_.result_rank + outer.size();
+    if (number == form_.extents.size()) return body(outer, builder_.boolean(true));
+    const auto extended = [&](Value counter) {
+      Place term = outer;
+      term.push_back(counter);
+      return term;
+    };
+    const int lanes = lanes_along(number);
+    const Value extent = extents_[number];
+    loop(integer(0), extent / lanes, form_.extents[number] / lanes,
+         [&](Value step) { for_each_term(extended(step * lanes), body); });
+    if (lanes > 1) {
+      body(extended(extent - lanes),
+           evaluate(builder_, builder_.lane(lanes)) >= lanes - (extent & (lanes - 1)));
+    }
+  }
+
+  // All that depends on the place is bound to its value, so any index will do.
+  static Indices origin_of(const Instruction& instruction) {
+    return Indices(fusion::result_dims(instruction).size());
+  }
+
+  Elemental values_at(const Place& place) {
+    Elemental values(builder_);
+    for (const auto& [constant, number] : constants_) values.bind(*constant, Numbers{number});
+    for (size_t i = 0; i < form_.accesses.size(); ++i) {
+      const StridedForm::Access& access = form_.accesses[i];
+      if (std::ranges::all_of(std::span(access.strides).subspan(place.size()),
+                              [](int64_t stride) { return stride == 0; })) {
+        values.bind(*access.leaf, Numbers{fetch(*access.leaf, steps_[i], place)});
+      }
+    }
+    return values;
+  }
+
+  Number fetch(const Instruction& leaf, const Steps& steps, const Place& place) {
+    Value position = steps.offset;
+    for (size_t loop = 0; loop < place.size(); ++loop) {
+      if (steps.strides[loop].constant_bits() != 0)
+        position = position + place[loop] * steps.strides[loop];
+    }
+    const Value stride = steps.strides[vectors_.loop];
+    const int lanes = stride.constant_bits() == 0 ? 1 : vectors_.lanes;
+    const Index lane = builder_.lane(lanes);
+    if (leaf.opcode == Opcode::kIota) {
+      return convert(Number{DType::kS32, position + evaluate(builder_, lane) * stride},
+                     leaf.shape.dtype);
+    }
+    const Array& array = inputs_[leaf.attributes.index];
+    if (lanes == 1 || stride.constant_bits() == 1)
+      return array.read(builder_, as_index(position) + lane);
+    std::vector<Value> real;
+    std::vector<Value> imaginary;
+    for (int i = 0; i < lanes; ++i) {
+      const Number element = array.read(builder_, as_index(position + stride * i));
+      real.push_back(element.value);
+      imaginary.push_back(element.imaginary);
+    }
+    return {array.dtype, make_vector(real),
+            is_complex(array.dtype) ? make_vector(imaginary) : Value()};
+  }
+
+  const hlo::Computation& fused_;
+  const StridedForm& form_;
+  const Vectors vectors_;
+  Builder builder_;
+  std::vector<Array> inputs_;
+  std::vector<Array> outputs_;
+  kernel::Buffer table_;
+  std::vector<int32_t> sizes_;  // what the table holds
+  std::vector<std::pair<const Instruction*, Number>> constants_;
+  std::vector<Value> extents_;
+  std::vector<Steps> steps_;  // for each access
+};
+
+bool is_in_single_op_program(const Instruction& fusion) {
+  const hlo::Module& module = *fusion.parent()->parent();
+  const hlo::Computation& entry = *module.entry();
+  if (fusion.parent() != &entry || !module.aliases.empty() || !module.donors.empty()) return false;
+  // This keeps a large program from being searched for each of its fusions.
+  constexpr int kMostInstructions = 400;
+  if (entry.id_bound() > kMostInstructions) return false;
+  int64_t fusions = 0;
+  for (const Instruction* each : entry.post_order()) {
+    if (is_control_flow(*each)) return false;
+    fusions += each->opcode == Opcode::kFusion;
+  }
+  return fusions <= kMostFusions;
+}
+
+std::vector<Vectors> candidates(const StridedForm& form, const Target& target) {
+  const int lanes = is_gpu(target) ? 1 : std::min(target.vector_bytes / 4, kMostLanes);
+  const size_t inner = form.result_rank - 1;
+  std::vector<Vectors> all{{inner, form.extents[inner] >= lanes ? lanes : 1}};
+  if (form.fold != nullptr && lanes > 1 && form.extents.back() >= lanes) {
+    Builder builder;
+    Elemental values(builder);
+    if (Fold(values, *form.fold).may_reorder()) all.push_back({form.extents.size() - 1, lanes});
+  }
+  return all;
+}
+
+}  // namespace
+
+std::optional<FusionKernel> generate_any_size_kernel(const Instruction& fusion,
+                                                     const Target& target) {
+  if (!target.shares_kernels_between_sizes || target.checks_bounds ||
+      fusion::is_row_fusion(fusion) || !is_in_single_op_program(fusion)) {
+    return std::nullopt;
+  }
+  const auto is_long = [](const Instruction* each) {
+    return product(fusion::result_dims(*each)) >= kLongestArray - kMostLanes;
+  };
+  const std::vector<Instruction*> fused = fusion.called[0]->post_order();
+  // Each may need an argument.
+  if (std::ssize(fused) > most_arguments(target) / 2 || std::ranges::any_of(fused, is_long))
+    return std::nullopt;
+  const std::optional<StridedForm> form = strided_form(*fusion.called[0]);
+  if (!form) return std::nullopt;
+  if (is_gpu(target) &&
+      (product(form->extents) > kMostGpuSteps ||
+       product(std::span(form->extents).subspan(form->result_rank)) > kMostGpuTerms)) {
+    return std::nullopt;
+  }
+  std::optional<FusionKernel> best;
+  for (const Vectors vectors : candidates(*form, target)) {
+    FusionKernel kernel = Generator(fusion, *form, vectors).generate(target);
+    if (!best || kernel.launches[0].cycles < best->launches[0].cycles) best = std::move(kernel);
+  }
+  return is_gpu(target) || best->launches[0].cycles <= kMostCycles ? best : std::nullopt;
+}
+
+}  // namespace jaxe::emit

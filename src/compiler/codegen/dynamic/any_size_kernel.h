@@ -1,0 +1,18 @@
+// Kernels that read their sizes from memory, so that one build serves an op on every shape.
+//
+// They are for a program that is a single brief op, as JAX makes outside `jit`. Building a kernel
+// for its shape would take far longer than all of its runs.
+#pragma once
+
+#include <optional>
+
+#include "compiler/codegen/fusion_kernel.h"
+
+namespace jaxe::emit {
+
+// Nothing if the fusion should have a kernel for its own shape. The kernel may compute an element
+// twice, so it cannot overwrite an operand.
+std::optional<FusionKernel> generate_any_size_kernel(const hlo::Instruction& fusion,
+                                                     const Target& target);
+
+}  // namespace jaxe::emit

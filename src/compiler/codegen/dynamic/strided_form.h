@@ -1,0 +1,30 @@
+// A fusion as a nest of loops in which every access moves by a fixed stride along each loop.
+#pragma once
+
+#include <optional>
+#include <vector>
+
+#include "compiler/hlo/module.h"
+
+namespace jaxe::emit {
+
+struct StridedForm {
+  // A position in a parameter, or the value of an iota.
+  struct Access {
+    const hlo::Instruction* leaf;
+    int64_t offset = 0;
+    Dims strides;  // for each loop
+  };
+
+  // The loops over the result, in row-major order, and then those over the fold's terms. There is
+  // at least one of the first kind, and with a fold of the second.
+  Dims extents;
+  size_t result_rank = 0;
+  const hlo::Instruction* fold = nullptr;
+  std::vector<Access> accesses;
+};
+
+// Nothing if there are several folds, or an index is not linear, or a value is needed at two.
+std::optional<StridedForm> strided_form(const hlo::Computation& fused);
+
+}  // namespace jaxe::emit

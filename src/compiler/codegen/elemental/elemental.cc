@@ -1,0 +1,246 @@
+#include "compiler/codegen/elemental/elemental.h"
+
+#include <algorithm>
+
+#include "base/error.h"
+#include "base/hash.h"
+#include "compiler/codegen/elemental/elementwise.h"
+#include "compiler/codegen/elemental/fold.h"
+#include "compiler/kernel/arithmetic.h"
+#include "compiler/kernel/index_values.h"
+
+namespace jaxe::emit {
+
+using hlo::Instruction;
+using hlo::Opcode;
+
+namespace {
+
+int lanes_of(Builder& builder, const Indices& index) {
+  int lanes = 1;
+  for (const Index& part : index)
+    lanes = std::max(lanes, lane_pattern(builder, resolve(part)).lanes);
+  return lanes;
+}
+
+// A constant inside a combiner, where there are no parameters to bring it in through.
+Number pick_constant(Builder& builder, const Instruction& constant, const Index& position) {
+  const DType dtype = constant.shape.dtype;
+  const auto element = [&](int64_t i) {
+    return constant_number(
+        builder, dtype,
+        std::string_view(constant.attributes.literal).substr(i * byte_width(dtype)));
+  };
+  const kernel::Range range = position.range();
+  Number number = element(range.lo);
+  for (int64_t i = range.lo + 1; i <= range.hi; ++i) {
+    number = select(within(builder, position, {i, i}).holds, element(i), number);
+  }
+  return number;
+}
+
+}  // namespace
+
+void Elemental::bind(const Instruction& parameter, const Array& array) {
+  arrays_[&parameter] = array;
+}
+
+void Elemental::bind(const Instruction& instruction, const Numbers& numbers) {
+  bound_[&instruction] = numbers;
+}
+
+void Elemental::remember(const Instruction& instruction, const Indices& index,
+                         const Numbers& numbers) {
+  const Index position = fusion::position_in(instruction, index);
+  known_.emplace(hash_combine(position.hash(), instruction.id()),
+                 Known{&instruction, position, numbers});
+}
+
+Numbers Elemental::all_at(const Instruction& instruction, const Indices& index) {
+  if (const auto bound = bound_.find(&instruction); bound != bound_.end()) return bound->second;
+  const Index position = fusion::position_in(instruction, index);
+  const auto [first, last] = known_.equal_range(hash_combine(position.hash(), instruction.id()));
+  for (auto entry = first; entry != last; ++entry) {
+    const Known& known = entry->second;
+    if (known.instruction != &instruction || known.position != position) continue;
+    bool is_usable = true;
+    map_parts(known.numbers, [&](Value part) {
+      is_usable &= builder_.in_scope(part);
+      return part;
+    });
+    if (is_usable) return known.numbers;
+  }
+  Numbers numbers = evaluate(instruction, index);
+  remember(instruction, index, numbers);
+  return numbers;
+}
+
+Numbers Elemental::operands_at(const Instruction& instruction, size_t first, size_t count,
+                               const Indices& index) {
+  Numbers numbers;
+  for (size_t i = first; i < first + count; ++i)
+    numbers.push_back(at(*instruction.operand(i), index));
+  return numbers;
+}
+
+Numbers Elemental::evaluate(const Instruction& instruction, const Indices& index) {
+  const size_t operand_count = instruction.operands().size();
+  if (is_elementwise(instruction.opcode))
+    return {elementwise(instruction, operands_at(instruction, 0, operand_count, index))};
+  if (fusion::is_view(instruction) || instruction.opcode == Opcode::kDynamicSlice ||
+      instruction.opcode == Opcode::kGather) {
+    return all_at(*instruction.operand(0),
+                  fusion::source_index(instruction, index, start_reader()));
+  }
+  switch (instruction.opcode) {
+    case Opcode::kParameter:
+      return {arrays_.at(&instruction).read(builder_, fusion::position_in(instruction, index))};
+    case Opcode::kConstant:
+      return {pick_constant(builder_, instruction, fusion::position_in(instruction, index))};
+    case Opcode::kIota: {
+      const Value count = kernel::evaluate(builder_, index[instruction.attributes.dimensions[0]]);
+      return {convert(Number{count.scalar(), count}, instruction.shape.dtype)};
+    }
+    case Opcode::kPad: {
+      const fusion::Guarded source = fusion::pad_source(instruction, index);
+      return {select(holds(source), at(*instruction.operand(0), source.index),
+                     at(*instruction.operand(1), {}))};
+    }
+    case Opcode::kConcatenate:
+      return {concatenate(instruction, index)};
+    case Opcode::kBitcastConvert:
+      return {reinterpret(instruction, index)};
+    case Opcode::kTuple:
+      return operands_at(instruction, 0, operand_count, index);
+    case Opcode::kGetTupleElement:
+      return {all_at(*instruction.operand(0), index).at(instruction.attributes.index)};
+    case Opcode::kDot:
+    case Opcode::kConvolution:
+    case Opcode::kReduce:
+    case Opcode::kReduceWindow:
+      return Fold(*this, instruction).unrolled(index);
+    default:
+      unimplemented("jaxe cannot run this inside a combiner or comparator: ",
+                    describe(instruction));
+  }
+}
+
+// A piece is computed only if some lane lies in it.
+Number Elemental::concatenate(const Instruction& instruction, const Indices& index) {
+  struct Piece {
+    const Instruction* operand;
+    Indices index;
+    kernel::Condition condition;
+  };
+  const int64_t dim = instruction.attributes.dimensions[0];
+  std::vector<Piece> pieces;
+  int64_t offset = 0;
+  for (const Instruction* operand : instruction.operands()) {
+    const int64_t size = operand->shape.dims[dim];
+    fusion::Guarded source = fusion::concatenate_source(instruction, offset, size, index);
+    const kernel::Condition condition =
+        within(builder_, source.constraints[0].value, source.constraints[0].range);
+    if (condition.holds.constant_bits() == 1) return at(*operand, source.index);
+    if (condition.holds.constant_bits() != 0)
+      pieces.push_back({operand, std::move(source.index), condition});
+    offset += size;
+  }
+  // In a combiner, the parameters can be vectors where the index is not.
+  int lanes = lanes_of(builder_, index);
+  for (const auto& [bound, numbers] : bound_) {
+    if (bound->opcode == Opcode::kParameter) lanes = std::max(lanes, widest(numbers));
+  }
+  const kernel::NumberVariables result({zero(builder_, instruction.shape.dtype)}, lanes);
+  for (const Piece& piece : pieces) {
+    const double share =
+        static_cast<double>(piece.operand->shape.dims[dim]) / static_cast<double>(offset);
+    builder_.when(piece.condition.may_hold, share, [&] {
+      result.set(select(piece.condition.holds, all_at(*piece.operand, piece.index), result.get()));
+    });
+  }
+  return result.get()[0];
+}
+
+// The pieces of a wider type lie along an extra last dimension, lowest bits first.
+Number Elemental::reinterpret(const Instruction& instruction, const Indices& index) {
+  const Instruction& operand = *instruction.operand(0);
+  const DType dtype = instruction.shape.dtype;
+  if (is_complex(dtype) || is_complex(operand.shape.dtype)) {
+    if (dtype == operand.shape.dtype) return at(operand, index);
+    unimplemented("jaxe cannot reinterpret the bits of complex numbers: ", describe(instruction));
+  }
+  const DType bits_type = kernel::bits_type(dtype);
+  Indices source = index;
+  source.resize(operand.shape.dims.size());
+  if (source.size() <= index.size()) {
+    Value bits = to_bits(at(operand, source));
+    if (source.size() < index.size()) {
+      bits = bits >>
+             convert(kernel::evaluate(builder_, index.back() * bit_width(dtype)), bits.scalar());
+    }
+    return from_bits(dtype, convert(bits, bits_type));
+  }
+  Value bits = builder_.integer(bits_type, 0);
+  for (int64_t piece = 0; piece < operand.shape.dims.back(); ++piece) {
+    source.back() = piece;
+    bits = bits | convert(to_bits(at(operand, source)), bits_type)
+                      << piece * bit_width(operand.shape.dtype);
+  }
+  return from_bits(dtype, bits);
+}
+
+std::optional<Index> Elemental::position_in_memory(const Instruction& instruction,
+                                                   Indices index) const {
+  const Instruction* source = &instruction;
+  // A dynamic slice moves all positions alike, so its start is left out.
+  const fusion::StartReader at_origin = [](const Instruction&, const Indices&, int64_t) {
+    return Index(0);
+  };
+  for (; fusion::is_view(*source) || source->opcode == Opcode::kDynamicSlice;
+       source = source->operand(0)) {
+    index = fusion::source_index(*source, index, at_origin);
+  }
+  if (!arrays_.contains(source)) return std::nullopt;
+  return fusion::position_in(*source, index);
+}
+
+Value Elemental::start_at(const Instruction& source, const Indices& index) {
+  const Value start = at(source, index).value;
+  return bit_width(start.scalar()) < 32 ? convert(start, DType::kS32) : start;
+}
+
+fusion::StartReader Elemental::start_reader() {
+  return [this](const Instruction& source, const Indices& index, int64_t limit) -> Index {
+    if (limit == 0) return 0;
+    const kernel::Range range{0, limit};
+    const DType scalar = index_type(range);
+    Value start = start_at(source, index);
+    if (bit_width(start.scalar()) < bit_width(scalar)) start = convert(start, scalar);
+    return builder_.index_of(convert(clamp(start, range), scalar), range);
+  };
+}
+
+Value Elemental::holds(const fusion::Guarded& guarded) const {
+  Value all = builder_.boolean(true);
+  for (const fusion::Guarded::Constraint& constraint : guarded.constraints) {
+    all = all & within(builder_, constraint.value, constraint.range).holds;
+  }
+  return all;
+}
+
+Numbers call(const hlo::Computation& computation, const Numbers& first, const Numbers& rest) {
+  Elemental values(first[0].value.builder());
+  for (size_t i = 0; i < computation.parameters().size(); ++i) {
+    values.bind(*computation.parameters()[i],
+                Numbers{i < first.size() ? first[i] : rest[i - first.size()]});
+  }
+  return values.all_at(*computation.root(), {});
+}
+
+Value precedes(const Instruction& sort, const Numbers& a, const Numbers& b) {
+  Numbers pairs;
+  for (size_t i = 0; i < a.size(); ++i) pairs.insert(pairs.end(), {a[i], b[i]});
+  return call(*sort.called[0], pairs)[0].value;
+}
+
+}  // namespace jaxe::emit

@@ -1,0 +1,42 @@
+// The arithmetic of a reduce, reduce-window, dot or convolution, apart from the order of its terms.
+#pragma once
+
+#include <optional>
+
+#include "compiler/codegen/elemental/elemental.h"
+#include "compiler/fusion/contraction.h"
+
+namespace jaxe::emit {
+
+class Fold {
+ public:
+  Fold(Elemental& values, const hlo::Instruction& instruction);
+
+  const Dims& terms() const { return terms_; }
+  Numbers initial() const;
+  Numbers accumulate(const Numbers& total, const Indices& at, const Indices& term) const;
+  Numbers combine(const Numbers& earlier, const Numbers& later) const;
+  Numbers result(const Numbers& total) const;
+  // The whole fold for one element, with no loop.
+  Numbers unrolled(const Indices& at) const;
+
+  // Whether lanes or work-items may take turns at the terms. They then start from lane_initial(),
+  // merge() joins the totals of any two, and merge_lanes() completes the last.
+  bool may_reorder() const { return simple_ || position_input_; }
+  Numbers lane_initial() const;
+  Numbers merge(const Numbers& a, const Numbers& b) const;
+  Numbers merge_lanes(Numbers totals) const;
+
+ private:
+  Elemental& values_;
+  const hlo::Instruction& instruction_;
+  Dims terms_;
+  std::optional<fusion::Contraction> contraction_;
+  std::optional<hlo::Opcode> simple_;
+  std::optional<size_t> position_input_;
+};
+
+// The type in which a dot or convolution multiplies and sums.
+DType accumulator_type(const hlo::Instruction& contraction);
+
+}  // namespace jaxe::emit

@@ -1,0 +1,71 @@
+#include "compiler/codegen/elemental/matrix_view.h"
+
+#include "compiler/codegen/elemental/fold.h"
+
+namespace jaxe::emit {
+
+using kernel::below;
+using Role = fusion::Contraction::Role;
+
+MatrixView::MatrixView(const StageContext& context)
+    : context_(context), contraction_(context.hero()), scalar_(accumulator_type(context.hero())) {}
+
+Dims MatrixView::dims_with(Role role) const {
+  Dims dims = context_.box.dims;
+  for (size_t axis = 0; axis < dims.size(); ++axis) {
+    if (contraction_.roles()[axis] != role) dims[axis] = 1;
+  }
+  return dims;
+}
+
+Dims MatrixView::own_dims(int operand) const {
+  return dims_with(operand == 0 ? Role::kLeft : Role::kRight);
+}
+
+Indices MatrixView::place(const std::array<Index, 2>& positions) const {
+  Indices index = context_.box.origin;
+  const auto add = [&](const Dims& dims, const Index& position) {
+    const Indices part = delinearize(assume(position, below(product(dims))), dims);
+    for (size_t axis = 0; axis < index.size(); ++axis) index[axis] = index[axis] + part[axis];
+  };
+  add(dims_with(Role::kBatch), batch_);
+  for (const int operand : {0, 1}) add(own_dims(operand), positions[operand]);
+  return index;
+}
+
+Indices MatrixView::factor_index(int operand, const Index& position, const Index& step) const {
+  std::array<Index, 2> positions;
+  positions[operand] = position;
+  return contraction_.factor_index(operand, place(positions),
+                                   delinearize(assume(step, below(depth())), terms()));
+}
+
+Number MatrixView::factor(int operand, const Index& position, const Index& step) const {
+  return context_.values.at(*context_.hero().operand(operand),
+                            factor_index(operand, position, step));
+}
+
+Value MatrixView::wide_factor(int operand, const Index& position, const Index& step) const {
+  return convert(factor(operand, position, step), scalar_).value;
+}
+
+void MatrixView::finish(const std::array<Index, 2>& positions, Value sums, const Tail& tail) const {
+  context_.finish({place(positions)},
+                  {{convert(Number{scalar_, sums}, context_.hero().shape.dtype)}}, tail);
+}
+
+std::optional<int64_t> MatrixView::spacing(int operand, bool along_depth, int64_t count) const {
+  const auto at = [&](const Index& step) {
+    return context_.values.position_in_memory(
+        *context_.hero().operand(operand),
+        factor_index(operand, along_depth ? 0 : step, along_depth ? step : 0));
+  };
+  const std::optional<Index> first = at(0);
+  if (!first) return std::nullopt;
+  const Index step = context_.builder.indices().variable(below(count));
+  const Index distance = *at(step) - *first;
+  const int64_t each = distance.is_constant() ? 0 : distance.terms()[0].scale;
+  return distance == step * each ? std::optional(each) : std::nullopt;
+}
+
+}  // namespace jaxe::emit

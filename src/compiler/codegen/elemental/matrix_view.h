@@ -1,0 +1,48 @@
+// A dot or convolution as both schedules see it: a batch of products, in which each operand is
+// indexed by a position among its own dimensions and a step of the depth.
+#pragma once
+
+#include <array>
+#include <optional>
+
+#include "compiler/codegen/stage_context.h"
+#include "compiler/fusion/contraction.h"
+
+namespace jaxe::emit {
+
+class MatrixView {
+ public:
+  explicit MatrixView(const StageContext& context);
+
+  int64_t batches() const { return product(dims_with(fusion::Contraction::Role::kBatch)); }
+  int64_t depth() const { return product(terms()); }
+  const Dims& terms() const { return contraction_.terms(); }
+  // The stage's box, with 1 for each dimension that is not the operand's own.
+  Dims own_dims(int operand) const;
+  int64_t extent(int operand) const { return product(own_dims(operand)); }
+  // What the sums are kept in.
+  DType scalar() const { return scalar_; }
+
+  void set_batch(const Index& batch) { batch_ = batch; }
+  // Positions and steps past the end give unspecified values.
+  Number factor(int operand, const Index& position, const Index& step) const;
+  Value wide_factor(int operand, const Index& position, const Index& step) const;
+  // Takes sums through the rest of the stage. There is a position for each operand.
+  void finish(const std::array<Index, 2>& positions, Value sums, const Tail& tail) const;
+
+  // How far apart in memory an operand's factors are over the first `count` steps of the depth, or
+  // of its own positions; nothing if unevenly, or if they are computed.
+  std::optional<int64_t> spacing(int operand, bool along_depth, int64_t count) const;
+
+ private:
+  Dims dims_with(fusion::Contraction::Role role) const;
+  Indices place(const std::array<Index, 2>& positions) const;
+  Indices factor_index(int operand, const Index& position, const Index& step) const;
+
+  const StageContext& context_;
+  fusion::Contraction contraction_;
+  DType scalar_;
+  Index batch_;
+};
+
+}  // namespace jaxe::emit

@@ -1,0 +1,28 @@
+#include "compiler/codegen/elemental/scan_lines.h"
+
+namespace jaxe::emit {
+
+ScanLines::ScanLines(const StageContext& context)
+    : context_(context),
+      fold_(context.values, context.hero()),
+      scan_(*fusion::as_scan(context.hero())),
+      lines_(context.box) {
+  lines_.dims[scan_.dim] = 1;
+}
+
+Indices ScanLines::place(Indices line, const Index& step) const {
+  line[scan_.dim] = scan_.is_reverse ? length() - 1 - step : step;
+  return line;
+}
+
+Numbers ScanLines::inputs_at(const Indices& place) const {
+  return context_.values.operands_at(context_.hero(), 0, context_.hero().operands().size() / 2,
+                                     place);
+}
+
+// The combiner always sees its operands in the order of their positions.
+Numbers ScanLines::extend(const Numbers& total, const Numbers& next) const {
+  return scan_.is_reverse ? fold_.combine(next, total) : fold_.combine(total, next);
+}
+
+}  // namespace jaxe::emit

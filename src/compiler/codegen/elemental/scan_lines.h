@@ -1,0 +1,32 @@
+// A cumulative fold as both schedules see it: independent lines, each taken in steps from its
+// start, which for a reverse scan is its last element.
+#pragma once
+
+#include "compiler/codegen/elemental/fold.h"
+#include "compiler/codegen/stage_context.h"
+
+namespace jaxe::emit {
+
+class ScanLines {
+ public:
+  explicit ScanLines(const StageContext& context);
+
+  int64_t dim() const { return scan_.dim; }
+  int64_t length() const { return context_.box.dims[scan_.dim]; }
+  // The stage's box, with one index for each line.
+  const Box& lines() const { return lines_; }
+  Indices place(Indices line, const Index& step) const;
+
+  Numbers initial() const { return fold_.initial(); }
+  Numbers inputs_at(const Indices& place) const;
+  // Takes in what follows in the order of the steps.
+  Numbers extend(const Numbers& total, const Numbers& next) const;
+
+ private:
+  const StageContext& context_;
+  Fold fold_;
+  fusion::Scan scan_;
+  Box lines_;
+};
+
+}  // namespace jaxe::emit

@@ -1,0 +1,22 @@
+// One element of a scatter, for both schedules. A place is an index into the updates.
+#pragma once
+
+#include "compiler/codegen/stage_context.h"
+
+namespace jaxe::emit {
+
+struct Destination {
+  Indices index;
+  Index position;
+  Value is_inside;  // a window that is not wholly inside the operand is dropped
+};
+
+Destination scatter_destination(const StageContext& context, const Indices& place);
+
+// The current values combined with the updates at `place`.
+Numbers scatter_combine(const StageContext& context, const Numbers& current, const Indices& place);
+
+// Loads, combines and stores.
+void scatter_apply(const StageContext& context, const Indices& place, const Tail& tail = {});
+
+}  // namespace jaxe::emit

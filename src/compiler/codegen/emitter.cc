@@ -1,0 +1,226 @@
+#include "compiler/codegen/emitter.h"
+
+#include <algorithm>
+#include <unordered_map>
+
+#include "base/hash.h"
+#include "compiler/codegen/dynamic/any_size_kernel.h"
+#include "compiler/codegen/fusion_kernel.h"
+#include "compiler/codegen/gpu/grid.h"
+#include "compiler/codegen/library.h"
+#include "compiler/codegen/loop_kernels.h"
+#include "compiler/codegen/work.h"
+#include "compiler/kernel/memory.h"
+
+namespace jaxe::emit {
+namespace {
+
+using hlo::Instruction;
+
+// Waking the other cores costs about as much as they save on a launch of this many cycles.
+constexpr double kLeastSharedCycles = 8'000;
+// Long launches get more tasks than cores, so that one slow core does not hold the others up.
+constexpr double kLeastCyclesPerExtraTask = 100'000;
+constexpr int64_t kMostTasksPerCore = 4;
+
+int64_t task_count(const kernel::Function& function, const Target& target) {
+  if (is_gpu(target)) return std::min(function.most_tasks, target.max_work_items / gpu::kGroupSize);
+  const double cycles = function.cycles;
+  if (cycles < kLeastSharedCycles || target.compute_units == 1) return 1;
+  const auto affordable = [&](double cycles_each) {
+    return static_cast<int64_t>(std::min(cycles / cycles_each, 1e9));
+  };
+  const int64_t cores = std::min<int64_t>(target.compute_units, affordable(kLeastSharedCycles / 2));
+  const int64_t rounds =
+      std::clamp<int64_t>(affordable(kLeastCyclesPerExtraTask) / cores, 1, kMostTasksPerCore);
+  return std::min(function.most_tasks, cores * rounds);
+}
+
+// A GPU's watchdog ends a launch after some seconds. These many of the estimate's cycles, for each
+// work-item that the device holds, take about half of one.
+constexpr double kMostCyclesInLaunch = 35'000;
+
+int64_t launch_count(const kernel::Function& function, int64_t tasks, const Target& target) {
+  if (!is_gpu(target)) return 1;
+  const double wanted =
+      function.cycles / (kMostCyclesInLaunch * static_cast<double>(target.resident_work_items));
+  const int64_t most = ceil_div(tasks * gpu::kGroupSize, target.resident_work_items);
+  return static_cast<int64_t>(std::min(wanted + 1, static_cast<double>(most)));
+}
+
+uint64_t hash_structure(const hlo::Computation& computation) {
+  uint64_t hash = 0;
+  for (const Instruction* instruction : computation.post_order()) {
+    hash = hash_combine(hash, static_cast<uint64_t>(instruction->opcode));
+    for (const int64_t size : instruction->shape.dims) hash = hash_combine(hash, size);
+    for (const int64_t dim : instruction->attributes.dimensions) hash = hash_combine(hash, dim);
+    for (const hlo::SliceDim& slice : instruction->attributes.slice)
+      hash = hash_combine(hash, slice.start);
+    hash = hash_combine(hash, digest_of(instruction->attributes.literal).low);
+    for (const hlo::Computation* callee : instruction->called)
+      hash = hash_combine(hash, hash_structure(*callee));
+  }
+  return hash;
+}
+
+bool have_same_structure(const hlo::Computation& a, const hlo::Computation& b) {
+  const std::vector<Instruction*> left = a.post_order();
+  const std::vector<Instruction*> right = b.post_order();
+  if (left.size() != right.size()) return false;
+  std::vector<const Instruction*> twins(a.id_bound());
+  const auto are_twins = [&](const Instruction* x, const Instruction* y) {
+    return twins[x->id()] == y;
+  };
+  const auto are_alike = [](const hlo::Computation* x, const hlo::Computation* y) {
+    return have_same_structure(*x, *y);
+  };
+  for (size_t i = 0; i < left.size(); ++i) {
+    const Instruction& x = *left[i];
+    const Instruction& y = *right[i];
+    if (x.opcode != y.opcode || x.shape != y.shape || x.attributes != y.attributes ||
+        !std::equal(x.operands().begin(), x.operands().end(), y.operands().begin(),
+                    y.operands().end(), are_twins) ||
+        !std::equal(x.called.begin(), x.called.end(), y.called.begin(), y.called.end(),
+                    are_alike)) {
+      return false;
+    }
+    twins[x.id()] = &y;
+  }
+  return are_twins(a.root(), b.root());
+}
+
+}  // namespace
+
+struct Emitter::State {
+  struct Launch {
+    program::KernelThunk thunk;  // with no arguments yet
+    std::string share;           // a last argument, if the launch has only some of the tasks
+  };
+
+  struct Generated {
+    const hlo::Computation* computation;
+    std::vector<Launch> launches;
+    Dims scratch_sizes;
+    std::vector<std::string> constants;
+    bool takes_any_size;
+  };
+
+  explicit State(const Target& target) : target(target), library(target) {}
+
+  program::KernelThunk clear_byte(const program::Slice& slice) {
+    kernel::Builder builder;
+    store(builder.parameter(DType::kU8, 1), 0, builder.integer(DType::kU8, 0));
+    return {library.add(builder.finish()), {slice}, 1, library.group_size()};
+  }
+
+  void add_launches(const kernel::Function& function, const Work& work,
+                    std::vector<Launch>& launches) {
+    const int64_t tasks = task_count(function, target);
+    const int64_t count = launch_count(function, tasks, target);
+    const int32_t whole = library.add(function);
+    const int32_t callee = count == 1 ? whole : library.add_for_share(whole);
+    for (int64_t i = 0; i < count; ++i) {
+      const int64_t first = tasks * i / count;
+      const int32_t share[] = {static_cast<int32_t>(first), static_cast<int32_t>(tasks)};
+      launches.push_back({{callee,
+                           {},
+                           tasks * (i + 1) / count - first,
+                           library.group_size(),
+                           work.flops / count,
+                           work.bytes / count},
+                          {reinterpret_cast<const char*>(share), count == 1 ? 0 : sizeof share}});
+    }
+  }
+
+  // Fusions that differ only in their names are generated once.
+  const Generated& generate(const Instruction& fusion) {
+    const Generated*& known = by_fusion[&fusion];
+    if (known != nullptr) return *known;
+    const hlo::Computation& computation = *fusion.called[0];
+    const uint64_t hash = hash_structure(computation);
+    const auto [first, last] = by_structure.equal_range(hash);
+    for (auto entry = first; entry != last; ++entry) {
+      if (have_same_structure(computation, *entry->second.computation))
+        return *(known = &entry->second);
+    }
+    const std::optional<FusionKernel> any_size = generate_any_size_kernel(fusion, target);
+    const FusionKernel kernel = any_size ? *any_size : generate_kernel(fusion, target);
+    Generated generated{
+        &computation, {}, kernel.scratch_sizes, kernel.constants, any_size.has_value()};
+    Work work = work_of(fusion);
+    for (const kernel::Function& function : kernel.launches) {
+      add_launches(function, work, generated.launches);
+      work.flops = 0;
+    }
+    return *(known = &by_structure.emplace(hash, generated)->second);
+  }
+
+  // Turns the thunks' function numbers into kernel numbers.
+  void collect_kernels(program::Sequence& thunks, std::vector<program::Kernel>& kernels) {
+    for (program::Thunk& thunk : thunks) {
+      for (program::Sequence* inner : inner_sequences(thunk)) collect_kernels(*inner, kernels);
+      auto* launch = std::get_if<program::KernelThunk>(&thunk.action);
+      if (launch == nullptr) continue;
+      const auto [entry, is_new] =
+          kernel_numbers.try_emplace(launch->kernel, static_cast<int32_t>(kernels.size()));
+      if (is_new) kernels.push_back(library.kernel(launch->kernel));
+      launch->kernel = entry->second;
+    }
+  }
+
+  Target target;
+  Library library;
+  std::unordered_multimap<uint64_t, Generated> by_structure;
+  std::unordered_map<const Instruction*, const Generated*> by_fusion;
+  std::unordered_map<int32_t, int32_t> kernel_numbers;
+};
+
+Emitter::Emitter(const Target& target) : state_(std::make_unique<State>(target)) {}
+
+Emitter::~Emitter() = default;
+
+bool Emitter::may_overwrite_operands(const Instruction& fusion) {
+  return !state_->generate(fusion).takes_any_size;
+}
+
+int64_t Emitter::scratch_bytes(const Instruction& fusion) {
+  int64_t bytes = 0;
+  for (const int64_t size : state_->generate(fusion).scratch_sizes)
+    bytes += round_up(size, program::kAlignment);
+  return bytes;
+}
+
+void Emitter::append_launches(const Instruction& fusion, const FusionMemory& memory,
+                              program::Sequence& thunks) {
+  const State::Generated& generated = state_->generate(fusion);
+  std::vector<program::Slice> arguments = memory.operands;
+  arguments.insert(arguments.end(), memory.outputs.begin(), memory.outputs.end());
+  int64_t offset = memory.scratch.offset;
+  for (const int64_t size : generated.scratch_sizes) {
+    arguments.push_back({memory.scratch.slot, offset, size});
+    offset += round_up(size, program::kAlignment);
+  }
+  for (const std::string& bytes : generated.constants) arguments.push_back(memory.constant(bytes));
+  const std::string& label =
+      fusion.metadata.op_name.empty() ? fusion.name : fusion.metadata.op_name;
+  const program::Slice fault{memory.scratch.slot, memory.scratch.offset, 1};
+  if (state_->target.checks_bounds) thunks.push_back({state_->clear_byte(fault), label});
+  for (const auto& [thunk, share] : generated.launches) {
+    program::KernelThunk launch = thunk;
+    launch.arguments = arguments;
+    if (!share.empty()) launch.arguments.push_back(memory.constant(share));
+    thunks.push_back({std::move(launch), label});
+  }
+  if (state_->target.checks_bounds) {
+    thunks.push_back(
+        {program::AssertThunk{fault, "a kernel went outside its memory in " + describe(fusion)},
+         label});
+  }
+}
+
+void Emitter::finish(program::Program& program) {
+  merge_small_loops(program.thunks, state_->library, state_->target);
+  state_->collect_kernels(program.thunks, program.kernels);
+}
+
+}  // namespace jaxe::emit

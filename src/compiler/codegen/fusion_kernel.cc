@@ -1,0 +1,141 @@
+#include "compiler/codegen/fusion_kernel.h"
+
+#include <algorithm>
+#include <unordered_map>
+
+#include "base/error.h"
+#include "compiler/codegen/cpu/kernels.h"
+#include "compiler/codegen/gpu/kernels.h"
+#include "compiler/fusion/rows.h"
+
+namespace jaxe::emit {
+namespace {
+
+using fusion::Kind;
+using hlo::Instruction;
+
+using StageEmitter = void (*)(const StageContext&);
+
+struct Schedules {
+  Kind kind;
+  StageEmitter cpu;
+  StageEmitter gpu;
+};
+
+constexpr Schedules kSchedules[] = {
+    {Kind::kLoop, cpu::emit_loop, gpu::emit_loop},
+    {Kind::kFold, cpu::emit_fold, gpu::emit_fold},
+    {Kind::kMatrixProduct, cpu::emit_matrix_product, gpu::emit_matrix_product},
+    {Kind::kScan, cpu::emit_scan, gpu::emit_scan},
+    {Kind::kButterfly, cpu::emit_butterflies, gpu::emit_butterflies},
+    {Kind::kUpdate, cpu::emit_update, gpu::emit_update},
+    {Kind::kScatter, cpu::emit_scatter, gpu::emit_scatter},
+    {Kind::kSort, cpu::emit_sort, gpu::emit_sort},
+    {Kind::kTopK, cpu::emit_top_k, nullptr},
+};
+
+class Generator {
+ public:
+  Generator(const Instruction& fusion, const Target& target, Launch& launch)
+      : fusion_(fusion), target_(target), launch_(launch) {
+    for (const Instruction* operand : fusion.operands())
+      inputs_.push_back(parameter(operand->shape));
+    for (const Shape& shape : fusion.shape.leaves()) outputs_.push_back(parameter(shape));
+    if (target.checks_bounds)
+      builder_.check_bounds(scratch_.allocate(builder_, DType::kU8, 1).buffer);
+  }
+
+  void add_to(FusionKernel& kernel) {
+    const hlo::Computation& fused = *fusion_.called[0];
+    if (fusion::is_row_fusion(fusion_)) {
+      emit_rows(required(fusion::analyze_rows(fused)));
+    } else {
+      emit_stage(required(fusion::analyze_stage(fused)), inputs_, outputs_, 0, 1);
+    }
+    kernel.scratch_sizes = scratch_.sizes();
+    kernel.launches.push_back(builder_.finish());
+  }
+
+ private:
+  template <typename T>
+  T required(std::optional<T> analysis) const {
+    if (!analysis) internal("no kernel can compute ", describe(fusion_));
+    return std::move(*analysis);
+  }
+
+  Array parameter(const Shape& shape) {
+    return Array::parameter(builder_, shape.dtype, shape.element_count());
+  }
+
+  void emit_stage(const fusion::Stage& stage, const std::vector<Array>& inputs,
+                  std::vector<Array> outputs, const Index& part, int64_t parts) {
+    Elemental values(builder_);
+    for (size_t i = 0; i < inputs.size(); ++i)
+      values.bind(*stage.computation->parameters()[i], inputs[i]);
+    const Dims grid = required(fusion::part_grid(stage.space, parts));
+    Box box{delinearize(part, grid), stage.space};
+    for (size_t dim = 0; dim < grid.size(); ++dim) {
+      box.dims[dim] /= grid[dim];
+      box.origin[dim] = box.origin[dim] * box.dims[dim];
+    }
+    const StageContext context{
+        builder_,           target_,        stage,     values, scratch_, launch_,
+        std::move(outputs), std::move(box), parts == 1};
+    const Schedules* schedules =
+        std::find_if(std::begin(kSchedules), std::end(kSchedules),
+                     [&](const Schedules& each) { return each.kind == stage.kind; });
+    const StageEmitter emit = is_gpu(target_) ? schedules->gpu : schedules->cpu;
+    if (emit == nullptr) internal("the schedule has no such kernel");
+    emit(context);
+  }
+
+  // What only the later stages read is never stored whole: the task's own memory holds one part.
+  void emit_rows(const fusion::Rows& rows) {
+    const hlo::Computation& fused = *fusion_.called[0];
+    const int64_t parts = required(choose_parts(rows, target_));
+    std::unordered_map<const Instruction*, Array> arrays;
+    for (size_t i = 0; i < inputs_.size(); ++i) arrays[fused.parameters()[i]] = inputs_[i];
+    for (size_t i = 0; i < outputs_.size(); ++i) arrays[fused.root()->operand(i)] = outputs_[i];
+    builder_.task_loop(parts, [&](const Index& part) {
+      for (const fusion::Rows::Member& member : rows.members) {
+        if (!arrays.contains(member.fusion)) {
+          const int64_t count = member.fusion->shape.element_count() / parts;
+          Array& array = arrays[member.fusion] =
+              Array::allocate(builder_, member.fusion->shape.dtype, count,
+                              is_gpu(target_) ? kernel::Space::kLocal : kernel::Space::kPrivate);
+          array.origin = part * count;
+        }
+        std::vector<Array> inputs;
+        for (const Instruction* operand : member.fusion->operands())
+          inputs.push_back(arrays.at(&fusion::under_bitcasts(*operand)));
+        builder_.scope([&] {
+          emit_stage(member.stage, inputs, {arrays.at(member.fusion)}, part, parts);
+          if (is_gpu(target_)) builder_.barrier();
+        });
+      }
+    });
+  }
+
+  const Instruction& fusion_;
+  const Target& target_;
+  Launch& launch_;
+  Builder builder_;
+  Scratch scratch_;
+  std::vector<Array> inputs_;
+  std::vector<Array> outputs_;
+};
+
+}  // namespace
+
+FusionKernel generate_kernel(const Instruction& fusion, const Target& target) {
+  try {
+    FusionKernel kernel;
+    for (Launch launch; launch.number < launch.count; ++launch.number)
+      Generator(fusion, target, launch).add_to(kernel);
+    return kernel;
+  } catch (const Error& error) {
+    fail(error.code(), error.what(), ", in ", describe(fusion));
+  }
+}
+
+}  // namespace jaxe::emit

@@ -1,0 +1,121 @@
+// Reductions, windows and thin convolutions. A team of work-items takes turns at the terms of one
+// result, and merges its totals by sub-group shuffles and through local memory.
+#include <algorithm>
+#include <bit>
+
+#include "compiler/codegen/elemental/fold.h"
+#include "compiler/codegen/gpu/grid.h"
+#include "compiler/codegen/gpu/kernels.h"
+#include "compiler/kernel/arithmetic.h"
+#include "compiler/kernel/index_values.h"
+
+namespace jaxe::emit::gpu {
+namespace {
+
+constexpr int64_t kLeastTermsForEach = 4;
+
+struct Team {
+  int64_t size = 1;
+  // How far apart its members are. They are neighbours where the terms are, and otherwise leave
+  // that to the results.
+  int64_t spacing = 1;
+};
+
+Team choose_team(const StageContext& context, const Fold& fold) {
+  if (!fold.may_reorder()) return {};
+  const hlo::Instruction& hero = context.hero();
+  const int64_t terms = product(fold.terms());
+  const int64_t results = product(context.box.dims);
+  const auto fitting = [](int64_t count) {
+    return static_cast<int64_t>(std::bit_ceil<uint64_t>(std::clamp<int64_t>(count, 1, kGroupSize)));
+  };
+  const int64_t idle =
+      ceil_div(context.shares_tasks ? context.target.resident_work_items : kGroupSize, results);
+  const int64_t useful = fitting(std::min(idle, terms / kLeastTermsForEach));
+  if (hero.opcode == hlo::Opcode::kReduce &&
+      contains(hero.attributes.dimensions, innermost_dim(hero.operand(0)->shape.dims))) {
+    return {std::max(useful, fitting(std::min(terms, kGroupSide))), 1};
+  }
+  const int64_t size = std::min(useful, kGroupSize / fitting(std::min(results, kGroupSide)));
+  return {size, kGroupSize / size};
+}
+
+// The size that a kernel with sub-group ops asks for, or 0 if the target has no sub-groups.
+int usual_sub_group(const Target& target) {
+  const std::vector<int>& sizes = target.sub_group_sizes;
+  if (sizes.empty()) return 0;
+  return std::find(sizes.begin(), sizes.end(), 16) != sizes.end() ? 16 : sizes.front();
+}
+
+Value shuffle_xor(Value value, int64_t distance) {
+  Builder& builder = value.builder();
+  const DType scalar = value.scalar();
+  const bool is_narrow = scalar == DType::kPred || bit_width(scalar) < 32;
+  const Value wide = is_narrow ? convert(value, DType::kU32) : as_unsigned(value);
+  const Value moved = builder.group_call("intel_sub_group_shuffle_xor", wide.type(),
+                                         {wide, builder.integer(DType::kU32, distance)});
+  return is_narrow ? convert(moved, scalar) : bitcast(moved, scalar);
+}
+
+// Every member ends with the team's total.
+Numbers merge_team(const StageContext& context, const Fold& fold, const Team& team,
+                   Numbers totals) {
+  Builder& builder = context.builder;
+  const int sub_group = usual_sub_group(context.target);
+  int64_t distance = team.spacing;
+  const int64_t end = team.spacing * team.size;
+  for (; distance < std::min<int64_t>(sub_group, end); distance *= 2) {
+    builder.require_sub_group(sub_group);
+    totals = fold.merge(totals,
+                        map_parts(totals, [&](Value part) { return shuffle_xor(part, distance); }));
+  }
+  if (distance >= end) return totals;
+  const std::vector<Array> shared = local_arrays(builder, totals, kGroupSize);
+  const Index item = work_item(builder);
+  for (; distance < end; distance *= 2) {
+    store_all(shared, item, totals);
+    builder.barrier();
+    const Index partner =
+        builder.index_of(evaluate(builder, item) ^ distance, kernel::below(kGroupSize));
+    totals = fold.merge(totals, load_all(builder, shared, partner));
+    builder.barrier();
+  }
+  return totals;
+}
+
+}  // namespace
+
+void emit_fold(const StageContext& context) {
+  Builder& builder = context.builder;
+  const Fold fold(context.values, context.hero());
+  const Team team = choose_team(context, fold);
+  const int64_t results = product(context.box.dims);
+  const int64_t terms = product(fold.terms());
+  const int64_t teams = kGroupSize / team.size;
+  const Index member = work_item(builder) / team.spacing % team.size;
+  const Index own_team =
+      team.spacing == 1 ? work_item(builder) / team.size : work_item(builder) % team.spacing;
+
+  context.parallel_for(ceil_div(results, teams), [&](const Index& group) {
+    const Index number = group * teams + own_team;
+    const kernel::NumberVariables total(team.size == 1 ? fold.initial() : fold.lane_initial(), 1);
+    when_below(builder, number, results, [&](const Index& result) {
+      builder.loop(ceil_div(terms, team.size), [&](const Index& round) {
+        when_below(builder, round * team.size + member, terms, [&](const Index& term) {
+          total.set(fold.accumulate(total.get(), place_in(context.box, result),
+                                    delinearize(term, fold.terms())));
+        });
+      });
+    });
+    const Numbers merged = team.size == 1
+                               ? total.get()
+                               : fold.merge_lanes(merge_team(context, fold, team, total.get()));
+    when_below(builder, member, 1, [&](const Index&) {
+      when_below(builder, number, results, [&](const Index& result) {
+        context.finish({place_in(context.box, result)}, {fold.result(merged)}, {});
+      });
+    });
+  });
+}
+
+}  // namespace jaxe::emit::gpu

@@ -1,0 +1,76 @@
+#include "compiler/codegen/gpu/grid.h"
+
+#include "compiler/kernel/index_values.h"
+
+namespace jaxe::emit::gpu {
+
+using kernel::below;
+
+namespace {
+
+// A work-item has registers for about 60 values. Vectors take four times as many, and most of all
+// where they can straddle an edge.
+bool has_registers_for_vectors(const hlo::Computation& stage) {
+  constexpr int64_t kMostValues = 20;
+  int64_t values = 0;
+  int64_t unrolled = 1;
+  for (const hlo::Instruction* each : stage.post_order()) {
+    if (each->opcode == hlo::Opcode::kPad || each->opcode == hlo::Opcode::kConcatenate)
+      return false;
+    if (fusion::is_fold(*each)) unrolled = std::max(unrolled, product(fusion::term_dims(*each)));
+    if (each->opcode != hlo::Opcode::kConstant && !fusion::is_view(*each))
+      values += ceil_div(byte_width(each->shape.leaves()[0].dtype), 4) *
+                (is_elementwise(each->opcode) ? 1 : 2);
+  }
+  return values * unrolled <= kMostValues;
+}
+
+}  // namespace
+
+Index work_item(Builder& builder) { return builder.work_item(kGroupSize); }
+
+void when_below(Builder& builder, const Index& index, int64_t count,
+                const Builder::LoopBody& body) {
+  builder.when(within(builder, index, below(count)).holds, 1,
+               [&] { body(narrow(builder, index, below(count))); });
+}
+
+void for_each_in_group(Builder& builder, int64_t count, const Builder::LoopBody& body) {
+  builder.loop(ceil_div(count, kGroupSize), [&](const Index& round) {
+    when_below(builder, round * kGroupSize + work_item(builder), count, body);
+  });
+}
+
+void for_each_item(const StageContext& context, int64_t count, const Builder::LoopBody& body) {
+  context.parallel_for(ceil_div(count, kGroupSize), [&](const Index& group) {
+    when_below(context.builder, group * kGroupSize + work_item(context.builder), count, body);
+  });
+}
+
+Indices place_in(const Box& box, const Index& number) {
+  return box.at(delinearize(assume(number, below(product(box.dims))), box.dims));
+}
+
+void for_each_element(const StageContext& context, const Box& box,
+                      const std::function<void(const Indices&)>& body) {
+  constexpr int kLanes = 4;
+  const int64_t count = product(box.dims);
+  const int64_t work_items = context.shares_tasks ? context.target.resident_work_items : kGroupSize;
+  const int lanes = count >= kLanes * std::max(work_items, kGroupSize) &&
+                            box.dims[innermost_dim(box.dims)] % kLanes == 0 &&
+                            has_registers_for_vectors(*context.stage.computation)
+                        ? kLanes
+                        : 1;
+  for_each_item(context, count / lanes, [&](const Index& item) {
+    body(place_in(box, item * lanes + context.builder.lane(lanes)));
+  });
+}
+
+std::vector<Array> local_arrays(Builder& builder, const Numbers& models, int64_t count) {
+  std::vector<Array> arrays;
+  for (const Number& model : models)
+    arrays.push_back(Array::allocate(builder, model.dtype, count, kernel::Space::kLocal));
+  return arrays;
+}
+
+}  // namespace jaxe::emit::gpu

@@ -1,0 +1,34 @@
+// How the GPU schedule hands work to work-items. Bodies run only for work that exists, so they may
+// not hold barriers.
+#pragma once
+
+#include <functional>
+
+#include "compiler/codegen/stage_context.h"
+
+namespace jaxe::emit::gpu {
+
+// One size for all kernels lets a loop kernel call any of them.
+constexpr int64_t kGroupSize = 256;
+constexpr int64_t kGroupSide = 16;
+
+Index work_item(Builder& builder);
+
+// Runs the body if the index, which is not negative, is below `count`.
+void when_below(Builder& builder, const Index& index, int64_t count, const Builder::LoopBody& body);
+
+// Shares the items among the work-items of this work-group.
+void for_each_in_group(Builder& builder, int64_t count, const Builder::LoopBody& body);
+// Shares them among all work-groups.
+void for_each_item(const StageContext& context, int64_t count, const Builder::LoopBody& body);
+
+// The index in a box of the element with this row-major number. Past the end it is unspecified.
+Indices place_in(const Box& box, const Index& number);
+// A work-item takes a short vector of elements where there are work and registers to spare.
+void for_each_element(const StageContext& context, const Box& box,
+                      const std::function<void(const Indices&)>& body);
+
+// Work-items exchange numbers through these, one array for each.
+std::vector<Array> local_arrays(Builder& builder, const Numbers& models, int64_t count);
+
+}  // namespace jaxe::emit::gpu

@@ -1,0 +1,18 @@
+// The GPU schedule of each kind of stage. A task is a work-group, whose neighbouring work-items
+// touch neighbouring addresses. No work-group waits for another.
+#pragma once
+
+#include "compiler/codegen/stage_context.h"
+
+namespace jaxe::emit::gpu {
+
+void emit_loop(const StageContext& context);
+void emit_fold(const StageContext& context);
+void emit_matrix_product(const StageContext& context);
+void emit_scan(const StageContext& context);
+void emit_butterflies(const StageContext& context);
+void emit_update(const StageContext& context);
+void emit_scatter(const StageContext& context);
+void emit_sort(const StageContext& context);
+
+}  // namespace jaxe::emit::gpu

@@ -1,0 +1,79 @@
+// Stages with no hero, updates in place and short FFTs.
+#include "compiler/codegen/elemental/butterfly.h"
+#include "compiler/codegen/elemental/turns.h"
+#include "compiler/codegen/gpu/grid.h"
+#include "compiler/codegen/gpu/kernels.h"
+
+namespace jaxe::emit::gpu {
+namespace {
+
+// A work-group reads a square along one dimension, and takes it out of local memory along the
+// other.
+void emit_through_squares(const StageContext& context, const Turns& turns) {
+  Builder& builder = context.builder;
+  const Box& box = context.box;
+  const int64_t read_dim = turns.read_dim();
+  const int64_t write_dim = turns.write_dim();
+  Dims tiles = box.dims;
+  for (const int64_t dim : {read_dim, write_dim}) tiles[dim] = ceil_div(tiles[dim], kGroupSide);
+  // The odd pitch spreads a column over the banks.
+  constexpr int64_t kPitch = kGroupSide + 1;
+  std::vector<Array> squares;
+  for (size_t i = 0; i < turns.size(); ++i)
+    squares.push_back(
+        Array::allocate(builder, turns.dtype(i), kGroupSide * kPitch, kernel::Space::kLocal));
+  const Index fast = work_item(builder) % kGroupSide;
+  const Index slow = work_item(builder) / kGroupSide;
+
+  context.parallel_for(product(tiles), [&](const Index& tile) {
+    const auto visit = [&](const Index& read_offset, const Index& write_offset,
+                           const std::function<void(const Indices&, const Index&)>& body) {
+      Indices place = delinearize(tile, tiles);
+      when_below(builder, place[read_dim] * kGroupSide + read_offset, box.dims[read_dim],
+                 [&](const Index& row) {
+                   when_below(builder, place[write_dim] * kGroupSide + write_offset,
+                              box.dims[write_dim], [&](const Index& column) {
+                                place[read_dim] = row;
+                                place[write_dim] = column;
+                                body(box.at(place), read_offset * kPitch + write_offset);
+                              });
+                 });
+      builder.barrier();
+    };
+    visit(fast, slow, [&](const Indices& place, const Index& slot) {
+      for (size_t i = 0; i < turns.size(); ++i) squares[i].store(slot, turns.read(i, place));
+    });
+    visit(slow, fast, [&](const Indices& place, const Index& slot) {
+      for (size_t i = 0; i < turns.size(); ++i)
+        turns.supply(i, place, squares[i].load(builder, slot));
+      context.compute({place}, {});
+    });
+  });
+}
+
+}  // namespace
+
+void emit_loop(const StageContext& context) {
+  if (const std::optional<Turns> turns = Turns::of(context, kGroupSide))
+    return emit_through_squares(context, *turns);
+  for_each_element(context, context.box,
+                   [&](const Indices& place) { context.compute({place}, {}); });
+}
+
+void emit_butterflies(const StageContext& context) {
+  // The narrowest sub-group leaves each work-item the most registers.
+  constexpr int64_t kMostPointsAtAnyWidth = 8;
+  const std::vector<int>& widths = context.target.sub_group_sizes;
+  if (context.box.dims.back() > kMostPointsAtAnyWidth && !widths.empty())
+    context.builder.require_sub_group(widths.front());
+  const Box box = transforms_in(context);
+  for_each_item(context, product(box.dims),
+                [&](const Index& item) { compute_butterfly(context, place_in(box, item), {}); });
+}
+
+void emit_update(const StageContext& context) {
+  for_each_element(context, Box::whole(context.hero().operand(1)->shape.dims),
+                   [&](const Indices& place) { context.update(place, {}); });
+}
+
+}  // namespace jaxe::emit::gpu

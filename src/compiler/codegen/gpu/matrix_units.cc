@@ -1,0 +1,49 @@
+#include "compiler/codegen/gpu/matrix_units.h"
+
+#include "base/text.h"
+#include "compiler/codegen/elemental/fold.h"
+
+namespace jaxe::emit::gpu {
+namespace {
+
+// What the extension specifies, for a device that only poses as having the units.
+std::string emulation(std::string_view name, DType dtype, int sub_group) {
+  const char* widen = dtype == DType::kBF16 ? "as_float((uint)bits << 16)"
+                                            : "vload_half(0, (__private half*)&bits)";
+  const char* left_element = sub_group == 8 ? "intel_sub_group_shuffle(left, k / 2) >> (k % 2 * 16)"
+                                            : "intel_sub_group_shuffle(convert_int8(left), k)";
+  return concat("static float ", name, "_widen(m_ushort bits) { return ", widen, "; }\n",
+                "static float8 ", name, '(', sub_group == 8 ? "int8" : "short8",
+                " left, int8 right, float8 sums) {\n", "  for (int k = 0; k < 16; ++k) {\n",
+                "    const int8 column = ", left_element, ";\n", "    float8 wide;\n",
+                "    for (int m = 0; m < 8; ++m) wide[m] = ", name, "_widen(column[m]);\n",
+                "    sums = fma(wide, ", name, "_widen(right[k / 2] >> (k % 2 * 16)), sums);\n",
+                "  }\n  return sums;\n}\n");
+}
+
+}  // namespace
+
+bool suits_matrix_units(const StageContext& context) {
+  const hlo::Instruction& hero = context.hero();
+  const DType dtype = hero.operand(0)->shape.dtype;
+  return context.target.matrix_sub_group != 0 && (dtype == DType::kBF16 || dtype == DType::kF16) &&
+         hero.operand(1)->shape.dtype == dtype && accumulator_type(hero) == DType::kF32;
+}
+
+Value multiply_on_units(const StageContext& context, Value left, Value right, Value sums) {
+  const Target& target = context.target;
+  const DType dtype = context.hero().operand(0)->shape.dtype;
+  const std::string name = concat(target.emulates_matrix_units ? "emulated_" : "intel_sub_group_",
+                                  name_of(dtype), '_', name_of(dtype), "_matrix_mad_k16");
+  // Older drivers have the built-ins, and no declarations of them.
+  const std::string declaration =
+      concat("__attribute__((overloadable)) float8 ", name, '(',
+             target.matrix_sub_group == 8 ? "int8" : "short8", ", int8, float8);\n");
+  context.builder.require_sub_group(target.matrix_sub_group);
+  context.builder.define(name, target.emulates_matrix_units
+                                   ? emulation(name, dtype, target.matrix_sub_group)
+                                   : declaration);
+  return context.builder.group_call(name, sums.type(), {left, right, sums});
+}
+
+}  // namespace jaxe::emit::gpu

@@ -1,0 +1,75 @@
+// Cumulative folds. A line that is contiguous is scanned by a team in local memory, a piece at a
+// time; any other by one work-item.
+#include <bit>
+
+#include "compiler/codegen/elemental/scan_lines.h"
+#include "compiler/codegen/gpu/grid.h"
+#include "compiler/codegen/gpu/kernels.h"
+#include "compiler/kernel/index_values.h"
+
+namespace jaxe::emit::gpu {
+namespace {
+
+void scan_alone(const StageContext& context, const ScanLines& scan) {
+  for_each_item(context, product(scan.lines().dims), [&](const Index& line) {
+    const kernel::NumberVariables total(scan.initial(), 1);
+    context.builder.loop(scan.length(), [&](const Index& step) {
+      const Indices place = scan.place(place_in(scan.lines(), line), step);
+      const Numbers next = scan.extend(total.get(), scan.inputs_at(place));
+      total.set(next);
+      context.finish({place}, {next}, {});
+    });
+  });
+}
+
+void scan_in_teams(const StageContext& context, const ScanLines& scan) {
+  Builder& builder = context.builder;
+  const int64_t size =
+      std::min(static_cast<int64_t>(std::bit_ceil<uint64_t>(scan.length())), kGroupSize);
+  const int64_t teams = kGroupSize / size;
+  const int64_t lines = product(scan.lines().dims);
+  const Index item = work_item(builder);
+  const Index member = item % size;
+  const std::vector<Array> shared = local_arrays(builder, scan.initial(), kGroupSize);
+
+  context.parallel_for(ceil_div(lines, teams), [&](const Index& group) {
+    const Index line = group * teams + item / size;
+    const kernel::NumberVariables carry(scan.initial(), 1);
+    builder.loop(ceil_div(scan.length(), size), [&](const Index& piece) {
+      const Index step = piece * size + member;
+      const auto exchange = [&](const Numbers& numbers, const Index& source) {
+        store_all(shared, item, numbers);
+        builder.barrier();
+        Numbers received = load_all(builder, shared, source);
+        builder.barrier();
+        return received;
+      };
+      // What lies past the end of the line comes last, and so reaches no real element.
+      Numbers totals = scan.inputs_at(
+          scan.place(place_in(scan.lines(), line), assume(step, kernel::below(scan.length()))));
+      for (int64_t distance = 1; distance < size; distance *= 2) {
+        const Numbers before = exchange(totals, item - distance);
+        totals = select(within(builder, member, {distance, size}).holds,
+                        scan.extend(before, totals), totals);
+      }
+      totals = scan.extend(carry.get(), totals);
+      if (scan.length() > size) carry.set(exchange(totals, item - member + (size - 1)));
+      when_below(builder, line, lines, [&](const Index& real_line) {
+        when_below(builder, step, scan.length(), [&](const Index& real_step) {
+          context.finish({scan.place(place_in(scan.lines(), real_line), real_step)}, {totals}, {});
+        });
+      });
+    });
+  });
+}
+
+}  // namespace
+
+void emit_scan(const StageContext& context) {
+  const ScanLines scan(context);
+  const bool lines_are_neighbours =
+      product(std::span(context.box.dims).subspan(scan.dim() + 1)) >= kGroupSide;
+  (lines_are_neighbours ? scan_alone : scan_in_teams)(context, scan);
+}
+
+}  // namespace jaxe::emit::gpu

@@ -1,0 +1,19 @@
+// Turns a whole loop of tiny launches, with the loops and conditionals inside it, into one kernel
+// that calls their functions in turn. The loop then rarely returns to the host, and the OpenCL
+// compiler can keep its state in registers.
+#pragma once
+
+#include <vector>
+
+#include "base/target.h"
+#include "compiler/codegen/library.h"
+#include "program/program.h"
+
+namespace jaxe::emit {
+
+std::vector<program::Sequence*> inner_sequences(program::Thunk& thunk);
+
+// The thunks name functions of the library where they would name kernels.
+void merge_small_loops(program::Sequence& thunks, Library& library, const Target& target);
+
+}  // namespace jaxe::emit

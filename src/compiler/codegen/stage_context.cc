@@ -1,0 +1,97 @@
+#include "compiler/codegen/stage_context.h"
+
+#include <unordered_set>
+
+namespace jaxe::emit {
+namespace {
+
+using hlo::Instruction;
+
+// Follows one-to-one users to the root. Every such path gives the same index.
+std::optional<Indices> follow_to_root(const Instruction& instruction, const Indices& index,
+                                      std::unordered_set<const Instruction*>& seen) {
+  if (&instruction == instruction.parent()->root()) return index;
+  for (const Instruction* user : instruction.users()) {
+    if (!fusion::is_one_to_one(*user) || !seen.insert(user).second) continue;
+    if (auto found = follow_to_root(*user, fusion::result_index(*user, index), seen)) return found;
+  }
+  return std::nullopt;
+}
+
+}  // namespace
+
+Indices Box::at(Indices offset) const {
+  for (size_t dim = 0; dim < offset.size(); ++dim) offset[dim] = offset[dim] + origin[dim];
+  return offset;
+}
+
+Array Scratch::allocate(Builder& builder, DType dtype, int64_t count) {
+  sizes_.push_back(count * byte_width(dtype));
+  return Array::parameter(builder, dtype, count);
+}
+
+void StageContext::parallel_for(int64_t count, const Builder::LoopBody& body) const {
+  if (shares_tasks) return builder.task_loop(count, body);
+  builder.loop(count, body);
+}
+
+void StageContext::finish(const std::vector<Indices>& places, const std::vector<Numbers>& results,
+                          const Tail& tail) const {
+  const Instruction& root = *stage.computation->root();
+  Indices positions;
+  std::vector<Numbers> stored(outputs.size());
+  for (size_t i = 0; i < places.size(); ++i) {
+    Indices index = delinearize(linearize(places[i], stage.space), fusion::result_dims(hero()));
+    Numbers numbers = results[i];
+    if (&hero() != &root) {
+      std::unordered_set<const Instruction*> seen;
+      index = follow_to_root(hero(), index, seen).value();
+      values.bind(hero(), numbers);
+      numbers = values.all_at(root, index);
+    }
+    positions.push_back(fusion::position_in(root, index));
+    for (size_t output = 0; output < outputs.size(); ++output)
+      stored[output].push_back(numbers[output]);
+  }
+
+  bool are_neighbours = true;
+  for (size_t i = 1; i < positions.size(); ++i)
+    are_neighbours &= positions[i] == positions[i - 1] + 1;
+  for (size_t output = 0; output < outputs.size(); ++output) {
+    if (are_neighbours) {
+      outputs[output].store_interleaved(positions[0], stored[output], tail);
+      continue;
+    }
+    for (size_t i = 0; i < positions.size(); ++i)
+      outputs[output].store(positions[i], stored[output][i], tail);
+  }
+}
+
+void StageContext::compute(const std::vector<Indices>& places, const Tail& tail) const {
+  std::vector<Numbers> results;
+  for (const Indices& place : places) results.push_back(values.all_at(hero(), place));
+  finish(places, results, tail);
+}
+
+void StageContext::update(const Indices& place, const Tail& tail) const {
+  const Indices destination = fusion::update_destination(hero(), place, values.start_reader());
+  outputs[0].store(fusion::position_in(hero(), destination), values.at(*hero().operand(1), place),
+                   tail);
+}
+
+void StageContext::emit_cheapest(size_t count, const std::function<void(size_t)>& emit) const {
+  size_t best = 0;
+  double least_cycles = 0;
+  for (size_t candidate = 0; count > 1 && candidate < count; ++candidate) {
+    // Earlier candidates are the plainer ones, so a later one must be clearly better.
+    constexpr double kMargin = 0.95;
+    const double cycles = builder.trial([&] { emit(candidate); });
+    if (candidate == 0 || cycles < least_cycles * kMargin) {
+      best = candidate;
+      least_cycles = cycles;
+    }
+  }
+  emit(best);
+}
+
+}  // namespace jaxe::emit

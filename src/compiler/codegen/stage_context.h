@@ -1,0 +1,73 @@
+// What the emitter of one kind of kernel is given: a stage, its memory, and the part of it to do.
+#pragma once
+
+#include <functional>
+#include <vector>
+
+#include "base/target.h"
+#include "compiler/codegen/elemental/elemental.h"
+#include "compiler/fusion/stage.h"
+
+namespace jaxe::emit {
+
+using kernel::Tail;
+
+// A box of indices.
+struct Box {
+  Indices origin;
+  Dims dims;
+
+  static Box whole(const Dims& dims) { return {Indices(dims.size()), dims}; }
+  // The index that lies `offset` into the box.
+  Indices at(Indices offset) const;
+};
+
+// The temporary global memory of one launch, handed out as further parameters.
+class Scratch {
+ public:
+  Array allocate(Builder& builder, DType dtype, int64_t count);
+  const Dims& sizes() const { return sizes_; }
+
+ private:
+  Dims sizes_;  // in bytes
+};
+
+// Work whose steps must wait for one another is emitted once for each of several launches, which
+// all allocate the same scratch memory.
+struct Launch {
+  int number = 0;
+  int count = 1;  // the emitter raises it
+};
+
+struct StageContext {
+  Builder& builder;
+  const Target& target;
+  const fusion::Stage& stage;
+  Elemental& values;
+  Scratch& scratch;
+  Launch& launch;
+  std::vector<Array> outputs;
+  Box box;  // within the stage's space
+  // False inside a row fusion, where the parts are what the tasks share.
+  bool shares_tasks = true;
+
+  const hlo::Instruction& hero() const { return *stage.hero; }
+
+  // Runs independent iterations, on several tasks if the stage may.
+  void parallel_for(int64_t count, const Builder::LoopBody& body) const;
+
+  // Takes the hero's values at some indices of the space through the rest of the stage, and stores
+  // the results.
+  void finish(const std::vector<Indices>& places, const std::vector<Numbers>& results,
+              const Tail& tail) const;
+
+  // For a stage with no hero: computes and stores the results at some indices.
+  void compute(const std::vector<Indices>& places, const Tail& tail) const;
+  // For an update in place: computes and stores its element at this index.
+  void update(const Indices& place, const Tail& tail) const;
+
+  // Emits the one of `count` alternatives that is estimated to be fastest.
+  void emit_cheapest(size_t count, const std::function<void(size_t)>& emit) const;
+};
+
+}  // namespace jaxe::emit

@@ -1,0 +1,68 @@
+#include "compiler/fusion/aliasing.h"
+
+#include "compiler/fusion/rows.h"
+
+namespace jaxe::fusion {
+namespace {
+
+using hlo::Instruction;
+
+bool has_same_elements(const Shape& a, const Shape& b) {
+  return a.element_count() == b.element_count() && a.byte_size() == b.byte_size();
+}
+
+// Other kinds read an element at another time than they write it.
+bool can_overwrite(const Stage& stage, size_t input) {
+  const bool reads_before_it_writes =
+      stage.kind == Kind::kLoop || stage.kind == Kind::kFold || stage.kind == Kind::kMatrixProduct;
+  return reads_before_it_writes && stage.inputs[input].is_read_in_step;
+}
+
+// The members before the writer are done with a part when it is overwritten, provided that no
+// other part reads it.
+bool can_overwrite(const Rows& rows, const Instruction* parameter, const Instruction* writer) {
+  bool is_written = false;
+  for (const Rows::Member& member : rows.members) {
+    for (size_t i = 0; i < member.stage.inputs.size(); ++i) {
+      if (&under_bitcasts(*member.fusion->operand(i)) != parameter) continue;
+      const bool is_safe =
+          member.fusion == writer
+              ? can_overwrite(member.stage, i)
+              : !is_written && member.stage.inputs[i].aligned_parts % rows.aligned_parts == 0;
+      if (!is_safe) return false;
+    }
+    is_written |= member.fusion == writer;
+  }
+  return true;
+}
+
+}  // namespace
+
+std::vector<Alias> in_place_updates(const Instruction& fusion) {
+  const Instruction& root = *fusion.called[0]->root();
+  std::vector<Alias> aliases;
+  for (size_t i = 0; i < in_place_count(root); ++i) {
+    aliases.push_back({static_cast<int>(i), static_cast<int>(root.operand(i)->attributes.index)});
+  }
+  return aliases;
+}
+
+std::vector<Alias> possible_overwrites(const Instruction& fusion) {
+  const hlo::Computation& fused = *fusion.called[0];
+  const std::optional<Rows> rows = is_row_fusion(fusion) ? analyze_rows(fused) : std::nullopt;
+  const std::optional<Stage> stage = rows ? std::nullopt : analyze_stage(fused);
+  const std::vector<Shape> outputs = fusion.shape.leaves();
+  std::vector<Alias> aliases;
+  for (int output = 0; output < std::ssize(outputs); ++output) {
+    for (int operand = 0; operand < std::ssize(fusion.operands()); ++operand) {
+      if (!has_same_elements(outputs[output], fusion.operand(operand)->shape)) continue;
+      if (rows ? can_overwrite(*rows, fused.parameters()[operand], fused.root()->operand(output))
+               : stage && can_overwrite(*stage, operand)) {
+        aliases.push_back({output, operand});
+      }
+    }
+  }
+  return aliases;
+}
+
+}  // namespace jaxe::fusion

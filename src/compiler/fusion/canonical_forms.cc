@@ -1,0 +1,252 @@
+#include "compiler/fusion/canonical_forms.h"
+
+#include <algorithm>
+#include <utility>
+
+#include "compiler/fusion/kinds.h"
+#include "compiler/fusion/sort_scatters.h"
+#include "compiler/hlo/builder.h"
+#include "compiler/hlo/combiners.h"
+
+namespace jaxe::fusion {
+namespace {
+
+using hlo::Direction;
+using hlo::Instruction;
+using hlo::Opcode;
+using hlo::Value;
+using hlo::Values;
+
+constexpr int64_t kMostPieces = 32;
+
+Value with_type(const Instruction& original, const Values& operands, DType dtype) {
+  return build(operands[0], original.opcode, operands, original.attributes,
+               Shape::array(dtype, original.shape.dims), original.called);
+}
+
+bool pads_its_input(const Instruction& instruction) {
+  const std::vector<hlo::WindowDim>& window = instruction.attributes.window;
+  return instruction.opcode == Opcode::kConvolution &&
+         std::any_of(window.begin(), window.end(), [](const hlo::WindowDim& dim) {
+           return dim.padding_low != 0 || dim.padding_high != 0 || dim.base_dilation != 1;
+         });
+}
+
+// With the padding in memory, the inner loops of a convolution test nothing.
+Value pad_explicitly(const Instruction& convolution) {
+  const Value input = operand_of(convolution, 0);
+  hlo::Attributes attributes = convolution.attributes;
+  std::vector<hlo::PadDim> padding(input.rank());
+  for (size_t i = 0; i < attributes.window.size(); ++i) {
+    hlo::WindowDim& window = attributes.window[i];
+    padding[attributes.convolution.input_spatial[i]] = {std::exchange(window.padding_low, 0),
+                                                        std::exchange(window.padding_high, 0),
+                                                        std::exchange(window.base_dilation, 1) - 1};
+  }
+  const Value padded = pad(input, scalar(input, input.dtype(), 0), padding);
+  return build(input, Opcode::kConvolution, {padded, operand_of(convolution, 1)}, attributes,
+               convolution.shape);
+}
+
+bool is_complex_product(const Instruction& instruction) {
+  return is_complex(instruction.shape.dtype) && kind_of(instruction) == Kind::kMatrixProduct;
+}
+
+Value multiply_parts(const Instruction& product) {
+  const auto part = [&](size_t operand, Opcode which) {
+    return hlo::elementwise(which, {convert(operand_of(product, operand), product.shape.dtype)});
+  };
+  const Value a = part(0, Opcode::kReal);
+  const Value b = part(0, Opcode::kImag);
+  const Value c = part(1, Opcode::kReal);
+  const Value d = part(1, Opcode::kImag);
+  const auto times = [&](Value x, Value y) { return with_type(product, {x, y}, x.dtype()); };
+  return hlo::elementwise(Opcode::kComplex, {times(a, c) - times(b, d), times(a, d) + times(b, c)});
+}
+
+bool is_thin_dot(const Instruction& instruction) {
+  return instruction.opcode == Opcode::kDot && kind_of(instruction) == Kind::kFold;
+}
+
+// As a reduce, it can be split among cores. The terms lie as the larger operand does in memory.
+Value multiply_and_reduce(const Instruction& dot) {
+  const hlo::DotDims& dims = dot.attributes.dot;
+  const bool left_is_larger =
+      dot.operand(0)->shape.element_count() >= dot.operand(1)->shape.element_count();
+  const DType dtype = summing_type(dot.shape.dtype);
+  const Value large = convert(operand_of(dot, left_is_larger ? 0 : 1), dtype);
+  const Value small = convert(operand_of(dot, left_is_larger ? 1 : 0), dtype);
+  const Dims left_shared = joined(dims.lhs_batch, dims.lhs_contracting);
+  const Dims right_shared = joined(dims.rhs_batch, dims.rhs_contracting);
+  const Dims& small_shared = left_is_larger ? right_shared : left_shared;
+  const Dims small_free = other_dims(small.rank(), small_shared);
+
+  // The terms' dimensions are the small operand's free ones, then all of the large operand's.
+  const Dims term_dims = joined(pick(small.dims(), small_free), large.dims());
+  const Dims large_places = other_dims(std::ssize(term_dims), iota_dims(std::ssize(small_free)));
+  const Dims shared_places = pick(large_places, left_is_larger ? left_shared : right_shared);
+  const Dims small_dims = joined(small_free, small_shared);
+  const Dims small_places = joined(iota_dims(std::ssize(small_free)), shared_places);
+  const auto ranking = [](const Dims& values) {
+    Dims order = iota_dims(std::ssize(values));
+    std::sort(order.begin(), order.end(),
+              [&](int64_t a, int64_t b) { return values[a] < values[b]; });
+    return order;
+  };
+  const Dims ascending = ranking(small_places);
+  const Value terms = broadcast(large, term_dims, large_places) *
+                      broadcast(transpose(small, pick(small_dims, ascending)), term_dims,
+                                pick(small_places, ascending));
+
+  const auto batch_end = shared_places.begin() + std::ssize(dims.lhs_batch);
+  Dims summed(batch_end, shared_places.end());
+  std::sort(summed.begin(), summed.end());
+  const Dims own_small = iota_dims(std::ssize(small_free));
+  const Dims own_large = other_dims(std::ssize(term_dims), small_places);
+  const Dims result_places =
+      joined(joined({shared_places.begin(), batch_end}, left_is_larger ? own_large : own_small),
+             left_is_larger ? own_small : own_large);
+  return convert(transpose(sum(terms, summed), ranking(ranking(result_places))), dot.shape.dtype);
+}
+
+bool sums_in_narrow_floats(const Instruction& instruction) {
+  if (instruction.opcode != Opcode::kReduce && instruction.opcode != Opcode::kReduceWindow)
+    return false;
+  const std::optional<Opcode> combiner = simple_combiner(*instruction.called[0]);
+  return (combiner == Opcode::kAdd || combiner == Opcode::kMultiply) &&
+         summing_type(instruction.shape.dtype) != instruction.shape.dtype;
+}
+
+// Rounding every partial sum to a few bits would lose most of a long sum.
+Value sum_in_f32(const Instruction& fold) {
+  const Values wide{convert(operand_of(fold, 0), DType::kF32),
+                    convert(operand_of(fold, 1), DType::kF32)};
+  const Shape element = Shape::array(DType::kF32);
+  hlo::Computation* combiner = make_computation(
+      wide[0], "combine", {element, element},
+      [&](const Values& pair) { return hlo::elementwise(fold.called[0]->root()->opcode, pair); });
+  return convert(build(wide[0], fold.opcode, wide, fold.attributes, {}, {combiner}),
+                 fold.shape.dtype);
+}
+
+bool is_select_and_scatter(const Instruction& instruction) {
+  return instruction.opcode == Opcode::kSelectAndScatter;
+}
+
+// A window finds the position of the element that it selects, and a scatter adds the source there.
+// Padding has the position -1, which is never selected over an element and which scatter drops.
+Value select_then_scatter(const Instruction& instruction) {
+  const Value input = operand_of(instruction, 0);
+  const Value source = operand_of(instruction, 1);
+  const int64_t count = product(input.dims());
+  const DType position_type = count < (int64_t{1} << 31) ? DType::kS32 : DType::kS64;
+  const Shape element = Shape::array(input.dtype());
+  const Shape position = Shape::array(position_type);
+  hlo::Computation* chooser =
+      make_computation(input, "choose", {element, position, element, position},
+                       [](const Values& p) { return p[0]; });
+  const Values p(chooser->parameters().begin(), chooser->parameters().end());
+  const Value prefers_first =
+      clone_into(*chooser, *instruction.called[0], {p[0].get(), p[2].get()});
+  const Value keeps_first =
+      compare(Direction::kLt, p[3], 0) | (compare(Direction::kGe, p[1], 0) & prefers_first);
+  chooser->set_root(
+      tuple(p[0], {select(keeps_first, p[0], p[2]), select(keeps_first, p[1], p[3])}).get());
+
+  const Value positions = reshape(iota(input, position_type, {count}, 0), input.dims());
+  const Value chosen =
+      build(input, Opcode::kReduceWindow,
+            {input, positions, scalar(input, input.dtype(), 0), scalar(input, position_type, -1)},
+            {.window = instruction.attributes.window}, {}, {chooser});
+  const Value start = broadcast(operand_of(instruction, 2), {count});
+  const hlo::IndexingDims indexing{
+      .collapsed_dims = {0}, .index_map = {0}, .index_vector_dim = source.rank()};
+  const Value flat = build(input, Opcode::kScatter, {start, hlo::element(chosen, 1), source},
+                           {.indexing = indexing}, {}, {instruction.called[1]});
+  return reshape(flat, input.dims());
+}
+
+bool is_top_k(const Instruction& instruction) { return instruction.opcode == Opcode::kTopK; }
+
+bool is_long_top_k(const Instruction& instruction) {
+  return is_top_k(instruction) && instruction.attributes.k > kLargestTopK;
+}
+
+Value sort_and_slice(const Instruction& top_k) {
+  const Value input = operand_of(top_k, 0);
+  const int64_t dim = input.rank() - 1;
+  const Shape element = Shape::array(input.dtype());
+  const Shape position = Shape::array(DType::kS32);
+  hlo::Computation* comparator = make_computation(
+      input, "precedes", {element, element, position, position}, [&](const Values& p) {
+        const Direction direction = top_k.attributes.largest ? Direction::kGt : Direction::kLt;
+        return hlo::elementwise(Opcode::kCompare, {p[0], p[1]},
+                                {.direction = direction, .total_order = is_float(input.dtype())});
+      });
+  const Value sorted =
+      build(input, Opcode::kSort, {input, iota(input, DType::kS32, input.dims(), dim)},
+            {.dimensions = {dim}, .is_stable = true}, {}, {comparator});
+  const auto best = [&](int64_t i) {
+    return slice_in_dim(hlo::element(sorted, i), dim, 0, top_k.attributes.k);
+  };
+  return tuple(input, {best(0), best(1)});
+}
+
+bool has_many_pieces(const Instruction& instruction) {
+  return instruction.opcode == Opcode::kConcatenate &&
+         std::ssize(instruction.operands()) > kMostPieces;
+}
+
+// A kernel takes only so many arguments.
+Value concatenate_in_groups(const Instruction& instruction) {
+  const int64_t dim = instruction.attributes.dimensions[0];
+  Values groups;
+  for (size_t first = 0; first < instruction.operands().size(); first += kMostPieces) {
+    groups.push_back(concatenate(operands_of(instruction, first, kMostPieces), dim));
+  }
+  return concatenate(groups, dim);
+}
+
+enum class When : uint8_t { kRequired, kPreferred, kOnGpus };
+
+struct Rule {
+  bool (*applies)(const Instruction&);
+  Value (*rewrite)(const Instruction&);
+  When when;
+};
+
+constexpr Rule kRules[] = {
+    {pads_its_input, pad_explicitly, When::kRequired},
+    {is_complex_product, multiply_parts, When::kRequired},
+    {is_thin_dot, multiply_and_reduce, When::kPreferred},
+    {sums_in_narrow_floats, sum_in_f32, When::kPreferred},
+    {is_select_and_scatter, select_then_scatter, When::kRequired},
+    {is_long_top_k, sort_and_slice, When::kRequired},
+    {has_many_pieces, concatenate_in_groups, When::kPreferred},
+    {is_top_k, sort_and_slice, When::kOnGpus},
+    {is_worth_sorting, sort_windows, When::kOnGpus},
+};
+
+}  // namespace
+
+void make_canonical(hlo::Computation& computation, const Target& target) {
+  if (is_gpu(target)) drop_weak_sorted_flags(computation);
+  for (bool changed = true; std::exchange(changed, false);) {
+    for (Instruction* instruction : computation.post_order()) {
+      const Rule* rule = std::find_if(std::begin(kRules), std::end(kRules), [&](const Rule& each) {
+        return (each.when != When::kOnGpus || is_gpu(target)) && each.applies(*instruction);
+      });
+      if (rule == std::end(kRules)) continue;
+      instruction->replace_uses_with(rule->rewrite(*instruction).get());
+      changed = true;
+    }
+  }
+}
+
+bool is_canonical(const Instruction& instruction) {
+  return std::none_of(std::begin(kRules), std::end(kRules), [&](const Rule& rule) {
+    return rule.when == When::kRequired && rule.applies(instruction);
+  });
+}
+
+}  // namespace jaxe::fusion

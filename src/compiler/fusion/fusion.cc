@@ -1,0 +1,40 @@
+#include "compiler/fusion/fusion.h"
+
+#include "compiler/fusion/canonical_forms.h"
+#include "compiler/fusion/row_planner.h"
+#include "compiler/fusion/rows.h"
+#include "compiler/fusion/split_products.h"
+#include "compiler/fusion/split_reductions.h"
+#include "compiler/fusion/split_scans.h"
+#include "compiler/fusion/stage_planner.h"
+
+namespace jaxe::fusion {
+
+void fuse(hlo::Module& module, const Target& target) {
+  // The other half is left for outputs and scratch memory.
+  const int64_t most_operands = most_arguments(target) / 2;
+  for (hlo::Computation* computation : module.control_flow_computations()) {
+    make_canonical(*computation, target);
+    split_products(*computation, target);
+    split_scans(*computation, target);
+    split_reductions(*computation, target);
+    computation->remove_dead();
+    form_stages(*computation, target, most_operands);
+    computation->remove_dead();
+    if (target.fuses) form_rows(*computation, target, most_operands);
+  }
+  module.remove_dead();
+}
+
+bool is_emittable(const hlo::Instruction& fusion, const Target& target) {
+  const size_t arguments = fusion.operands().size() + fusion.shape.leaves().size();
+  if (static_cast<int64_t>(arguments) > most_arguments(target)) return false;
+  if (!is_row_fusion(fusion)) {
+    const std::optional<Stage> stage = analyze_stage(*fusion.called[0]);
+    return stage && !(stage->kind == Kind::kTopK && is_gpu(target));
+  }
+  const std::optional<Rows> rows = analyze_rows(*fusion.called[0]);
+  return rows && choose_parts(*rows, target);
+}
+
+}  // namespace jaxe::fusion

@@ -1,0 +1,48 @@
+// The kinds of kernel. Most ops are evaluated one element at a time inside whatever consumes them.
+// The rest are heroes: a kernel has at most one, and it sets the shape of the loops.
+#pragma once
+
+#include <optional>
+
+#include "compiler/hlo/module.h"
+
+namespace jaxe::fusion {
+
+enum class Kind : uint8_t {
+  kNotFusible,
+  kLoop,  // no hero
+  // These may be followed, in their kernel, by ops that are one-to-one.
+  kFold,
+  kMatrixProduct,
+  kScan,
+  kButterfly,  // a short FFT
+  // These end their kernel. The first two work in place.
+  kUpdate,
+  kScatter,
+  kSort,
+  kTopK,
+};
+
+Kind kind_of(const hlo::Instruction& instruction);
+bool takes_epilogue(const hlo::Instruction& hero);
+// How many of the first operands are updated in place.
+size_t in_place_count(const hlo::Instruction& instruction);
+
+// A reduce-window in which each element combines all before it, or all after it, in one dimension.
+struct Scan {
+  int64_t dim;
+  bool is_reverse;
+};
+std::optional<Scan> as_scan(const hlo::Instruction& instruction);
+
+// The top-k kernel keeps a sorted list, which suits only small k.
+constexpr int64_t kLargestTopK = 64;
+
+// For a reduce like argmax, which only selects, and has the position along the reduced dimension
+// among its inputs: the number of that input. It tells which of two partial results came first.
+std::optional<size_t> position_input(const hlo::Instruction& reduce);
+
+// The type that holds a sum's partial totals.
+DType summing_type(DType dtype);
+
+}  // namespace jaxe::fusion

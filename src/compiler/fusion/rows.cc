@@ -1,0 +1,133 @@
+#include "compiler/fusion/rows.h"
+
+#include <algorithm>
+#include <cmath>
+#include <numeric>
+
+namespace jaxe::fusion {
+namespace {
+
+using hlo::Instruction;
+using hlo::Opcode;
+
+// The sizes that suit a part, in bytes of the largest array.
+struct PartLimits {
+  int64_t least;
+  int64_t best;
+  int64_t most;
+  int64_t most_in_all;  // of all the members' results
+};
+
+PartLimits part_limits(const Target& target) {
+  // A work-group keeps its parts in local memory, beside what the stages need there themselves.
+  if (is_gpu(target)) return {128, 4 << 10, 64 << 10, target.local_memory_bytes / 2};
+  // Smaller parts spend their time entering loops, a few should fit the first cache together, and
+  // private arrays live on a thread's stack.
+  return {2 << 10, target.l1_cache_bytes / 4, target.l2_cache_bytes / 2, 2 << 20};
+}
+
+bool keeps_cores_busy(int64_t parts, const Target& target) {
+  constexpr double kLeastBusyShare = 0.85;
+  return is_gpu(target) ||
+         static_cast<double>(parts) >=
+             kLeastBusyShare * static_cast<double>(round_up(parts, target.compute_units));
+}
+
+Dims divisors_of(int64_t number) {
+  Dims divisors;
+  for (int64_t divisor = 1; divisor * divisor <= number; ++divisor) {
+    if (number % divisor != 0) continue;
+    divisors.push_back(divisor);
+    divisors.push_back(number / divisor);
+  }
+  return divisors;
+}
+
+// The largest array that the member reads or writes a part at a time.
+int64_t largest_streamed_bytes(const Rows::Member& member, int64_t parts) {
+  int64_t largest = member.fusion->shape.byte_size();
+  for (size_t i = 0; i < member.stage.inputs.size(); ++i) {
+    if (member.stage.inputs[i].aligned_parts % parts != 0) continue;
+    largest = std::max(largest, member.fusion->operand(i)->shape.byte_size());
+  }
+  return largest;
+}
+
+}  // namespace
+
+const Instruction& under_bitcasts(const Instruction& instruction) {
+  const Instruction* source = &instruction;
+  while (source->opcode == Opcode::kBitcast) source = source->operand(0);
+  return *source;
+}
+
+std::optional<Rows> analyze_rows(const hlo::Computation& computation) {
+  const Instruction& root = *computation.root();
+  if (root.opcode != Opcode::kTuple) return std::nullopt;
+  for (const Instruction* result : root.operands()) {
+    if (result->opcode != Opcode::kFusion ||
+        std::count(root.operands().begin(), root.operands().end(), result) > 1) {
+      return std::nullopt;
+    }
+  }
+  Rows rows;
+  for (const Instruction* instruction : computation.post_order()) {
+    if (instruction == &root) continue;
+    if (!instruction->shape.is_array()) return std::nullopt;
+    if (instruction->opcode == Opcode::kParameter || instruction->opcode == Opcode::kBitcast)
+      continue;
+    if (instruction->opcode != Opcode::kFusion) return std::nullopt;
+    std::optional<Stage> stage = analyze_stage(*instruction->called[0]);
+    if (!stage) return std::nullopt;
+    rows.aligned_parts = std::gcd(rows.aligned_parts, stage->aligned_parts);
+    for (size_t i = 0; i < stage->inputs.size(); ++i) {
+      if (under_bitcasts(*instruction->operand(i)).opcode == Opcode::kParameter) continue;
+      rows.aligned_parts = std::gcd(rows.aligned_parts, stage->inputs[i].aligned_parts);
+    }
+    rows.members.push_back({instruction, std::move(*stage)});
+  }
+  return rows;
+}
+
+std::optional<int64_t> choose_parts(const std::vector<const Rows::Member*>& members,
+                                    int64_t aligned_parts, const Target& target) {
+  const auto is_product = [](const Rows::Member* member) {
+    return member->stage.kind == Kind::kMatrixProduct;
+  };
+  // A product needs a work-group's local memory, and many work-groups, for itself.
+  if (is_gpu(target) && std::any_of(members.begin(), members.end(), is_product))
+    return std::nullopt;
+  const PartLimits limits = part_limits(target);
+  std::optional<int64_t> best;
+  double least_distance = 0;
+  for (const int64_t parts : divisors_of(aligned_parts)) {
+    int64_t largest = 0;
+    int64_t total = 0;
+    for (const Rows::Member* member : members) {
+      largest = std::max(largest, largest_streamed_bytes(*member, parts) / parts);
+      total += member->fusion->shape.byte_size() / parts;
+    }
+    if (parts == 1 || !keeps_cores_busy(parts, target) || largest < limits.least ||
+        largest > limits.most || total > limits.most_in_all) {
+      continue;
+    }
+    double distance =
+        std::abs(std::log2(static_cast<double>(largest) / static_cast<double>(limits.best)));
+    if (largest % target.vector_bytes != 0) distance += 1;
+    if (best && distance >= least_distance) continue;
+    if (std::all_of(members.begin(), members.end(),
+                    [&](const Rows::Member* member) { return member->stage.splits_into(parts); })) {
+      best = parts;
+      least_distance = distance;
+    }
+  }
+  return best;
+}
+
+std::optional<int64_t> choose_parts(const Rows& rows, const Target& target) {
+  std::vector<const Rows::Member*> members;
+  for (const Rows::Member& member : rows.members) members.push_back(&member);
+  return choose_parts(members, rows.aligned_parts, target);
+}
+
+}  // namespace jaxe::fusion

@@ -1,0 +1,12 @@
+// A matrix product with a small result and a long depth would keep few of a GPU's work-groups busy.
+// This makes it a batch of products over pieces of the depth, and their sum.
+#pragma once
+
+#include "base/target.h"
+#include "compiler/hlo/module.h"
+
+namespace jaxe::fusion {
+
+void split_products(hlo::Computation& computation, const Target& target);
+
+}  // namespace jaxe::fusion

@@ -1,0 +1,144 @@
+#include "compiler/fusion/stage.h"
+
+#include <algorithm>
+#include <numeric>
+
+#include "compiler/fusion/canonical_forms.h"
+#include "compiler/fusion/contraction.h"
+#include "compiler/fusion/tracer.h"
+
+namespace jaxe::fusion {
+namespace {
+
+using hlo::Instruction;
+
+// Cutting a matrix into rows makes the product pack its other operand again for each part. That
+// pays only for matrices far larger than the caches, such as the scores of a long attention.
+constexpr int64_t kLeastCutMatrixBytes = 16 << 20;
+constexpr int64_t kLeastRowsInPart = 32;
+
+int64_t aligned_parts(const Dims& dims, const Index& position, const Dims& other_dims,
+                      const Index& other_position) {
+  const int64_t count = product(dims);
+  const int64_t other_count = product(other_dims);
+  int64_t best = 1;
+  for (const Dims* side : {&dims, &other_dims}) {
+    int64_t leading = 1;
+    for (const int64_t size : *side) {
+      leading *= size;
+      const int64_t parts = std::gcd(leading, std::gcd(count, other_count));
+      if (parts > best && position / (count / parts) == other_position / (other_count / parts))
+        best = parts;
+    }
+  }
+  return best;
+}
+
+bool adopt_hero(Stage& stage, const Instruction& hero, const std::vector<Access>& accesses) {
+  const bool is_root = &hero == stage.computation->root();
+  const bool fits = is_root || (stage.kind == Kind::kLoop && takes_epilogue(hero) &&
+                                accesses.size() == 1 && accesses[0].one_to_one);
+  stage.hero = &hero;
+  stage.kind = kind_of(hero);
+  return fits;
+}
+
+bool updates_safely(const Stage& stage, const std::vector<std::vector<Access>>& accesses) {
+  const std::vector<Instruction*>& operands = stage.hero->operands();
+  for (size_t i = 0; i < in_place_count(*stage.hero); ++i) {
+    const Instruction& target = *operands[i];
+    if (target.opcode != hlo::Opcode::kParameter ||
+        std::count(operands.begin(), operands.end(), &target) > 1) {
+      return false;
+    }
+    const bool is_safe = stage.kind == Kind::kUpdate
+                             ? stage.inputs[target.attributes.index].is_read_in_step
+                             : accesses[target.id()].empty();
+    if (!is_safe) return false;
+  }
+  return true;
+}
+
+}  // namespace
+
+std::optional<Stage> analyze_stage(const hlo::Computation& computation) {
+  const Instruction& root = *computation.root();
+  if (kind_of(root) == Kind::kNotFusible) return std::nullopt;
+  Stage stage{&computation, &root};
+  stage.inputs.resize(computation.parameters().size());
+  Tracer tracer;
+  const Access written = tracer.start(root);
+  const auto parts_with = [&](const Instruction& instruction, const Access& access) {
+    return aligned_parts(result_dims(root), written.position, result_dims(instruction),
+                         access.position);
+  };
+
+  std::vector<std::vector<Access>> accesses(computation.id_bound());
+  accesses[root.id()] = {written};
+  const Tracer::Visitor record = [&](Instruction& operand, Access access) {
+    add_access(accesses[operand.id()], std::move(access));
+  };
+  int64_t size = 0;
+  const std::vector<Instruction*> order = computation.post_order();
+  for (auto next = order.rbegin(); next != order.rend(); ++next) {
+    const Instruction& instruction = **next;
+    const std::vector<Access>& needs = accesses[instruction.id()];
+    if (instruction.opcode == hlo::Opcode::kParameter) {
+      if (!instruction.shape.is_array()) return std::nullopt;
+      Stage::Input& input = stage.inputs[instruction.attributes.index];
+      for (const Access& access : needs) {
+        input.aligned_parts = std::gcd(input.aligned_parts, parts_with(instruction, access));
+        input.is_read_in_step &= access.position == written.position;
+      }
+      continue;
+    }
+    const Kind kind = kind_of(instruction);
+    if (kind == Kind::kNotFusible || !is_canonical(instruction)) return std::nullopt;
+    if (kind != Kind::kLoop && !adopt_hero(stage, instruction, needs)) return std::nullopt;
+    for (const Access& access : needs) {
+      size += access.copies;
+      if (size > 64 * kLargestStage) return std::nullopt;
+      tracer.trace(instruction, access, record);
+    }
+  }
+  if (!updates_safely(stage, accesses)) return std::nullopt;
+
+  stage.space = stage.kind == Kind::kMatrixProduct ? Contraction(*stage.hero).space()
+                                                   : result_dims(*stage.hero);
+  stage.aligned_parts = parts_with(*stage.hero, accesses[stage.hero->id()][0]);
+  return stage;
+}
+
+std::optional<Dims> part_grid(const Dims& dims, int64_t parts) {
+  Dims grid;
+  for (const int64_t size : dims) {
+    if (parts % size != 0 && size % parts != 0) return std::nullopt;
+    grid.push_back(std::min(parts, size));
+    parts /= grid.back();
+  }
+  return parts == 1 ? std::optional(grid) : std::nullopt;
+}
+
+bool Stage::splits_into(int64_t parts) const {
+  const std::optional<Dims> grid = part_grid(space, parts);
+  if (!grid || aligned_parts % parts != 0 || kind > Kind::kScan) return false;
+  Dims box = space;
+  for (size_t dim = 0; dim < box.size(); ++dim) box[dim] /= (*grid)[dim];
+  if (kind == Kind::kScan) return (*grid)[as_scan(*hero)->dim] == 1;
+  if (kind == Kind::kMatrixProduct) {
+    const Contraction contraction(*hero);
+    using enum Contraction::Role;
+    if (contraction.extent(kBatch, space) % parts == 0) return true;
+    int64_t largest = hero->shape.byte_size();
+    for (const Instruction* factor : hero->operands())
+      largest = std::max(largest, factor->shape.byte_size());
+    const auto keeps_enough = [&](Contraction::Role role) {
+      return contraction.extent(role, box) >=
+             std::min(contraction.extent(role, space), kLeastRowsInPart);
+    };
+    return largest >= kLeastCutMatrixBytes && keeps_enough(kLeft) && keeps_enough(kRight);
+  }
+  return true;
+}
+
+}  // namespace jaxe::fusion

@@ -1,0 +1,45 @@
+// A stage is a fusion with one root and at most one hero: the unit that an emitter turns into
+// loops. All that is known about it is worked out here from its HLO.
+//
+// "In n parts" means that an array is cut into n equal runs of its row-major elements.
+#pragma once
+
+#include <optional>
+#include <vector>
+
+#include "compiler/fusion/kinds.h"
+#include "compiler/hlo/module.h"
+
+namespace jaxe::fusion {
+
+// The most instructions in a stage, unrolled copies included. It bounds the time to build a kernel
+// and the depth of the emitter's recursion.
+constexpr int64_t kLargestStage = 1000;
+
+struct Stage {
+  struct Input {
+    // In this many parts, or any divisor, each part of the result reads only its own of the input.
+    int64_t aligned_parts = 0;
+    // Each element is read only by the step that writes the same position of the result.
+    bool is_read_in_step = true;
+  };
+
+  const hlo::Computation* computation = nullptr;
+  const hlo::Instruction* hero = nullptr;  // the root, for a plain loop
+  Kind kind = Kind::kLoop;
+  std::vector<Input> inputs;  // for each parameter
+  // What the loops run over: the hero's result, or a reshape of it.
+  Dims space;
+  int64_t aligned_parts = 1;  // between the hero and the root
+
+  // Whether the stage can work, and work well, on one of this many parts at a time.
+  bool splits_into(int64_t parts) const;
+};
+
+// Nothing if no emitter takes the computation.
+std::optional<Stage> analyze_stage(const hlo::Computation& computation);
+
+// Into how many pieces each dimension is cut, if the parts are boxes.
+std::optional<Dims> part_grid(const Dims& dims, int64_t parts);
+
+}  // namespace jaxe::fusion

@@ -1,0 +1,12 @@
+// Decides which values are stored in memory, and wraps the ops that compute each in a fusion.
+#pragma once
+
+#include "base/target.h"
+#include "compiler/hlo/module.h"
+
+namespace jaxe::fusion {
+
+// No fusion gets more than about `most_operands` operands.
+void form_stages(hlo::Computation& computation, const Target& target, int64_t most_operands);
+
+}  // namespace jaxe::fusion

@@ -1,0 +1,185 @@
+#include "compiler/fusion/tracer.h"
+
+#include <algorithm>
+
+#include "compiler/fusion/contraction.h"
+#include "compiler/fusion/kinds.h"
+
+namespace jaxe::fusion {
+namespace {
+
+using hlo::Instruction;
+using hlo::Opcode;
+
+constexpr double kLanes = 16;
+// How often a matrix product is taken to evaluate a factor: once for each tile that packs it.
+constexpr double kFactorEvaluations = 3;
+
+double count_of(const Dims& dims) { return static_cast<double>(product(dims)); }
+
+// A value that stays the same along the innermost loops is computed outside them, as a scalar.
+double share_after_hoisting(const Instruction& broadcast) {
+  double repeats = 1;
+  for (int64_t dim = broadcast.shape.rank() - 1; dim >= 0; --dim) {
+    if (contains(broadcast.attributes.dimensions, dim) && broadcast.shape.dims[dim] > 1) break;
+    repeats *= static_cast<double>(broadcast.shape.dims[dim]);
+  }
+  return std::min(1.0, kLanes / repeats);
+}
+
+}  // namespace
+
+void add_access(std::vector<Access>& accesses, Access access) {
+  for (Access& known : accesses) {
+    if (known.branch != access.branch || known.position != access.position) continue;
+    known.one_to_one |= access.one_to_one;
+    return;
+  }
+  accesses.push_back(std::move(access));
+}
+
+// The same start, read twice, is the same variable: so a slice and the update that writes it back
+// are seen to touch the same elements.
+StartReader Tracer::start_reader(const std::function<void(Instruction&, const Indices&)>& on_read) {
+  return [this, on_read](const Instruction& source, const Indices& at, int64_t limit) -> Index {
+    on_read(const_cast<Instruction&>(source), at);
+    const auto [entry, is_new] =
+        starts_.try_emplace({&source, position_in(source, at).hash(), limit});
+    if (is_new) entry->second = pool_.variable({0, limit});
+    return entry->second;
+  };
+}
+
+Access Tracer::start(const Instruction& root) {
+  const bool in_place = in_place_count(root) > 0;
+  const Dims& dims = in_place ? update_dims(root) : result_dims(root);
+  Access access{.index = pool_.variables(dims),
+                .evaluations = std::max(count_of(dims), kLanes),
+                .one_to_one = !in_place};
+  const StartReader read_start = start_reader([](Instruction&, const Indices&) {});
+  access.position = position_in(
+      root, in_place ? update_destination(root, access.index, read_start) : access.index);
+  return access;
+}
+
+void Tracer::trace(const Instruction& instruction, const Access& access, const Visitor& visit) {
+  const Indices& at = access.index;
+  const std::vector<Instruction*>& operands = instruction.operands();
+  Access next = access;
+  next.one_to_one = access.one_to_one && is_one_to_one(instruction);
+  const auto need = [&](Instruction& operand, const Indices& index, double factor = 1) {
+    Access needed = next;
+    needed.index = index;
+    needed.position = position_in(operand, index);
+    needed.evaluations =
+        operand.shape.element_count() == 1 ? kLanes : std::max(access.evaluations * factor, kLanes);
+    visit(operand, std::move(needed));
+  };
+  const StartReader read_start = start_reader([&](Instruction& source, const Indices& index) {
+    const double vectors_per_start = count_of(source.shape.dims) * kLanes / access.evaluations;
+    need(source, index, std::min(1.0, vectors_per_start));
+  });
+  const Kind kind = kind_of(instruction);
+
+  switch (instruction.opcode) {
+    case Opcode::kBroadcast:
+      return need(*operands[0], source_index(instruction, at, read_start),
+                  share_after_hoisting(instruction));
+    case Opcode::kPad:
+      need(*operands[1], {});
+      return need(*operands[0], pad_source(instruction, at).index);
+    case Opcode::kConcatenate: {
+      const int64_t dim = instruction.attributes.dimensions[0];
+      int64_t offset = 0;
+      for (Instruction* piece : operands) {
+        const int64_t size = piece->shape.dims[dim];
+        next.branch = ++branches_;
+        need(*piece, concatenate_source(instruction, offset, size, at).index,
+             count_of(piece->shape.dims) / count_of(instruction.shape.dims));
+        offset += size;
+      }
+      return;
+    }
+    case Opcode::kBitcastConvert: {
+      const Dims& dims = operands[0]->shape.dims;
+      Indices index = at;
+      index.resize(dims.size());
+      if (dims.size() > at.size()) {
+        index.back() = pool_.variable(kernel::below(dims.back()));
+        next.copies *= dims.back();
+      }
+      return need(*operands[0], index,
+                  dims.size() > at.size() ? static_cast<double>(dims.back()) : 1);
+    }
+    case Opcode::kDot:
+    case Opcode::kConvolution: {
+      const Contraction contraction(instruction);
+      const Indices place = delinearize(access.position, contraction.space());
+      const Indices term = pool_.variables(contraction.terms());
+      if (kind == Kind::kLoop) next.copies *= product(contraction.terms());
+      for (const int side : {0, 1}) {
+        const bool is_packed = kind == Kind::kMatrixProduct && instruction.opcode == Opcode::kDot;
+        const double packed =
+            kFactorEvaluations * count_of(operands[side]->shape.dims) / access.evaluations;
+        need(*operands[side], contraction.factor_index(side, place, term),
+             is_packed ? packed : count_of(contraction.terms()));
+      }
+      return;
+    }
+    case Opcode::kReduce:
+    case Opcode::kReduceWindow: {
+      const Dims terms = term_dims(instruction);
+      const Indices index = term_source(instruction, at, pool_.variables(terms)).index;
+      // A hero's few results were rounded up to a vector, but it fills its vectors with terms.
+      const double results =
+          kind == Kind::kLoop ? 1 : count_of(result_dims(instruction)) / access.evaluations;
+      const size_t count = operands.size() / 2;
+      for (size_t i = 0; i < count; ++i) need(*operands[count + i], {});
+      if (kind == Kind::kLoop) next.copies *= product(terms);
+      for (size_t i = 0; i < count; ++i) {
+        need(*operands[i], index, kind == Kind::kScan ? 1 : results * count_of(terms));
+      }
+      return;
+    }
+    case Opcode::kFft: {
+      Indices index = at;
+      index.back() = pool_.variable(kernel::below(instruction.shape.dims.back()));
+      next.copies *= instruction.shape.dims.back();
+      return need(*operands[0], index);
+    }
+    case Opcode::kSort:
+    case Opcode::kTopK: {
+      const Dims& dims = operands[0]->shape.dims;
+      const Indices index = pool_.variables(dims);
+      for (Instruction* operand : operands)
+        need(*operand, index, count_of(dims) / access.evaluations);
+      return;
+    }
+    case Opcode::kDynamicSlice:
+    case Opcode::kDynamicUpdateSlice: {
+      const bool is_update = instruction.opcode == Opcode::kDynamicUpdateSlice;
+      for (size_t i = is_update ? 2 : 1; i < operands.size(); ++i)
+        need(*operands[i], Indices(operands[i]->shape.rank()));
+      return is_update ? need(*operands[1], at)
+                       : need(*operands[0], source_index(instruction, at, read_start));
+    }
+    case Opcode::kScatter: {
+      update_destination(instruction, at, read_start);
+      // Only the windows are vectors.
+      const double window =
+          count_of(pick(operands.back()->shape.dims, instruction.attributes.indexing.window_dims));
+      for (size_t i = operands.size() / 2 + 1; i < operands.size(); ++i) {
+        need(*operands[i], at, std::max(1.0, kLanes / window));
+      }
+      return;
+    }
+    default:
+      if (is_elementwise(instruction.opcode)) {
+        for (Instruction* operand : operands) visit(*operand, next);
+      } else if (!operands.empty()) {
+        need(*operands[0], source_index(instruction, at, read_start));
+      }
+  }
+}
+
+}  // namespace jaxe::fusion

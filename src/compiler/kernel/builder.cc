@@ -1,0 +1,250 @@
+#include "compiler/kernel/builder.h"
+
+#include <algorithm>
+#include <bit>
+#include <utility>
+
+#include "base/hash.h"
+#include "base/shape.h"
+#include "compiler/kernel/arithmetic.h"
+#include "compiler/kernel/cost.h"
+#include "compiler/kernel/index_values.h"
+
+namespace jaxe::kernel {
+namespace {
+
+constexpr double kLoopOverheadCycles = 0.5;
+
+uint64_t hash_of(const Node& node) {
+  uint64_t hash = hash_combine(static_cast<uint64_t>(node.op), node.immediate);
+  hash = hash_combine(hash, static_cast<uint64_t>(node.type.scalar) * 64 + node.type.lanes);
+  for (const int operand : node.operands) hash = hash_combine(hash, operand);
+  for (const int pick : node.picks) hash = hash_combine(hash, pick);
+  return hash;
+}
+
+}  // namespace
+
+const Node& Value::node() const { return builder_->function().nodes[id_]; }
+
+std::optional<int64_t> Value::constant_bits() const {
+  if (node().op != Op::kConstant) return std::nullopt;
+  return node().immediate;
+}
+
+Variable::Variable(Value initial, int lanes) {
+  initial = splat(initial, lanes);
+  declaration_ = initial.builder().ordered({Op::kVariable, initial.type(), {initial.id()}});
+}
+
+Value Variable::get() const {
+  return declaration_.builder().ordered({Op::kGet, declaration_.type(), {declaration_.id()}});
+}
+
+void Variable::set(Value value) const {
+  value = splat(value, declaration_.lanes());
+  value.builder().ordered({Op::kSet, value.type(), {declaration_.id(), value.id()}});
+}
+
+Builder::Builder() : open_(1) {}
+
+Value Builder::append(Node node, size_t depth) {
+  if (only_prefetches_ && (node.op == Op::kRead || node.op == Op::kStore)) {
+    if (function_.buffers[node.immediate].space == Space::kGlobal && node.type.lanes > 1 &&
+        depth + 1 == open_.size()) {
+      append({Op::kPrefetch, {}, {node.operands[0]}, node.immediate}, depth);
+    }
+    if (node.op == Op::kStore) return {};
+  }
+  const int id = static_cast<int>(function_.nodes.size());
+  Block& block = open_[depth];
+  block.nodes.push_back(id);
+  block.cycles += estimated_cycles(node);
+  places_.push_back({depth, block.serial});
+  function_.nodes.push_back(std::move(node));
+  return {this, id};
+}
+
+Value Builder::pure(Node node) {
+  const uint64_t hash = hash_of(node);
+  const auto [first, last] = numbered_.equal_range(hash);
+  for (auto entry = first; entry != last; ++entry) {
+    const Value known(this, entry->second);
+    if (in_scope(known) && known.node() == node) return known;
+  }
+  size_t depth = node.op == Op::kConstant ? 0 : open_.back().hoist_limit;
+  for (const int operand : node.operands) depth = std::max(depth, places_[operand].depth);
+  const Value value = append(std::move(node), depth);
+  numbered_.emplace(hash, value.id());
+  return value;
+}
+
+Value Builder::ordered(Node node) { return append(std::move(node), open_.size() - 1); }
+
+Value Builder::constant_from_bits(DType scalar, uint64_t bits) {
+  // One number has one encoding: signed integers are extended, and the rest cut.
+  const int spare = 64 - bit_width(scalar);
+  bits <<= spare;
+  const int64_t immediate =
+      is_signed(scalar) ? static_cast<int64_t>(bits) >> spare : static_cast<int64_t>(bits >> spare);
+  return pure({Op::kConstant, {scalar}, {}, immediate});
+}
+
+Value Builder::real(DType scalar, double value) {
+  if (scalar == DType::kF64) return constant_from_bits(scalar, std::bit_cast<uint64_t>(value));
+  return constant_from_bits(scalar, std::bit_cast<uint32_t>(static_cast<float>(value)));
+}
+
+Buffer Builder::parameter(DType scalar, int64_t count) {
+  const Buffer buffer{static_cast<int>(function_.buffers.size()), scalar, count, Space::kGlobal};
+  function_.buffers.push_back(buffer);
+  return buffer;
+}
+
+Buffer Builder::allocate(DType scalar, int64_t count, Space space) {
+  const Buffer buffer{static_cast<int>(function_.buffers.size()), scalar, count, space,
+                      local_bytes_};
+  if (space == Space::kLocal) {
+    local_bytes_ += round_up(count * byte_width(scalar), 16);
+    function_.needs.local_bytes = std::max(function_.needs.local_bytes, local_bytes_);
+  }
+  function_.buffers.push_back(buffer);
+  ordered({Op::kAllocate, {scalar}, {}, buffer.id});
+  return buffer;
+}
+
+// So that the whole function has one variable for the value.
+Value Builder::outermost(Node node) {
+  const size_t hoist_limit = std::exchange(open_.back().hoist_limit, 0);
+  const Value value = pure(std::move(node));
+  open_.back().hoist_limit = hoist_limit;
+  return value;
+}
+
+Index Builder::lane(int count) {
+  if (count == 1) return 0;
+  Node ids{Op::kVector, {DType::kS32, count}};
+  for (int i = 0; i < count; ++i) ids.operands.push_back(integer(DType::kS32, i).id());
+  return index_of(outermost(std::move(ids)), below(count));
+}
+
+Index Builder::work_item(int64_t group_size) {
+  const Node id{Op::kCall, {DType::kS32}, {integer(DType::kS32, 0).id()}, 0, "get_local_id"};
+  return index_of(outermost(id), below(group_size));
+}
+
+Value Builder::group_call(const std::string& callee, Type type,
+                          const std::vector<Value>& arguments) {
+  Node node{Op::kCall, type, {}, 0, callee};
+  for (const Value argument : arguments) node.operands.push_back(argument.id());
+  return ordered(std::move(node));
+}
+
+Index Builder::index_of(Value value, Range range) {
+  if (const std::optional<int64_t> bits = value.constant_bits()) return *bits;
+  const auto [first, last] = index_by_value_.equal_range(value.id());
+  for (auto entry = first; entry != last; ++entry) {
+    if (entry->second.range() == range) return entry->second;
+  }
+  Index index = indices_.variable(range);
+  if (!index.is_constant()) values_.emplace(index.as_atom()->id, value);
+  index_by_value_.emplace(value.id(), index);
+  return index;
+}
+
+void Builder::open(bool stops_hoisting) {
+  const size_t limit = stops_hoisting ? open_.size() : open_.back().hoist_limit;
+  open_.push_back({.hoist_limit = limit, .serial = ++blocks_made_});
+}
+
+// The owner joins its block only now, after all that was hoisted out of its body.
+void Builder::close(int owner, double repeats) {
+  Block block = std::move(open_.back());
+  open_.pop_back();
+  function_.nodes[owner].body = std::move(block.nodes);
+  open_.back().nodes.push_back(owner);
+  open_.back().cycles += (block.cycles + kLoopOverheadCycles) * repeats;
+}
+
+void Builder::nest(Node node, bool stops_hoisting, double repeats,
+                   const std::function<void(Value)>& body) {
+  open(stops_hoisting);
+  const Value owner = ordered(std::move(node));
+  open_.back().nodes.clear();
+  body(owner);
+  close(owner.id(), repeats);
+}
+
+void Builder::loop(const Index& begin, const Index& end, int64_t expected_trips,
+                   const LoopBody& body) {
+  const Index trips = end - begin;
+  if (trips == Index(1)) return body(begin);
+  if (trips.range().hi <= 0) return;
+  const Range range{resolve(begin).range().lo, resolve(end).range().hi - 1};
+  const DType scalar = index_type({range.lo, range.hi + 1});
+  const Value first = convert(evaluate(*this, begin), scalar);
+  const Value limit = convert(evaluate(*this, end), scalar);
+  // With no trips, a load that the counter's narrow range made invariant must stay inside.
+  nest({Op::kFor, {scalar}, {first.id(), limit.id()}}, range.lo == range.hi,
+       static_cast<double>(expected_trips), [&](Value counter) { body(index_of(counter, range)); });
+}
+
+void Builder::task_loop(const Index& count, int64_t expected_trips, const LoopBody& body) {
+  function_.most_tasks = std::max(function_.most_tasks, expected_trips);
+  const int64_t most = count.range().hi;
+  const Value trips = convert(evaluate(*this, count), DType::kS64);
+  nest({Op::kTaskFor, {index_type({0, most})}, {trips.id()}}, most == 1,
+       static_cast<double>(expected_trips),
+       [&](Value counter) { body(index_of(counter, below(most))); });
+}
+
+void Builder::forever(int64_t expected_trips, const Body& body) {
+  nest({Op::kForever}, false, static_cast<double>(expected_trips), [&](Value) { body(); });
+}
+
+void Builder::leave_loop_if(Value condition) { ordered({Op::kBreak, {}, {condition.id()}}); }
+
+void Builder::when(Value condition, double chance, const Body& body) {
+  if (const std::optional<int64_t> known = condition.constant_bits()) {
+    if (*known != 0) body();
+    return;
+  }
+  nest({Op::kIf, {}, {condition.id()}}, true, chance, [&](Value) { body(); });
+}
+
+void Builder::scope(const Body& body) {
+  const int64_t local_bytes = local_bytes_;
+  nest({Op::kScope}, true, 1, [&](Value) { body(); });
+  local_bytes_ = local_bytes;
+}
+
+void Builder::prefetch_for(const Body& body) {
+  const double cycles = open_.back().cycles;
+  only_prefetches_ = true;
+  scope(body);
+  only_prefetches_ = false;
+  open_.back().cycles = cycles;  // most of it is dead code
+}
+
+double Builder::trial(const Body& body) {
+  const int64_t most_tasks = function_.most_tasks;
+  open(true);
+  body();
+  const double cycles = open_.back().cycles;
+  open_.pop_back();
+  function_.most_tasks = most_tasks;
+  return cycles;
+}
+
+bool Builder::in_scope(Value value) const {
+  const Place place = places_[value.id()];
+  return place.depth < open_.size() && open_[place.depth].serial == place.serial;
+}
+
+Function Builder::finish() {
+  function_.cycles = open_.front().cycles;
+  function_.body = std::move(open_.front().nodes);
+  return std::move(function_);
+}
+
+}  // namespace jaxe::kernel

@@ -1,0 +1,227 @@
+#include "compiler/kernel/memory.h"
+
+#include <algorithm>
+#include <bit>
+
+#include "base/shape.h"
+#include "compiler/kernel/arithmetic.h"
+#include "compiler/kernel/index_values.h"
+
+namespace jaxe::kernel {
+namespace {
+
+// Lanes that lie within this many vectors are cheaper to shuffle than to gather.
+constexpr int64_t kMostShuffledVectors = 4;
+constexpr double kShortVectorChance = 0.1;
+
+// Where bounds are checked: reports an access outside the buffer, and moves it to the start.
+Value checked(const Buffer& buffer, Value position, int lanes) {
+  Builder& builder = position.builder();
+  if (!builder.fault()) return position;
+  const Value wide = convert(position, DType::kS64);
+  const Value is_outside = (wide < 0) | (wide > buffer.count - lanes);
+  builder.when(is_outside, 0, [&] {
+    builder.ordered({Op::kStore,
+                     {DType::kU8},
+                     {like(position, 0).id(), builder.integer(DType::kU8, 1).id()},
+                     builder.fault()->id});
+  });
+  return select(is_outside, 0, position);
+}
+
+class Loader {
+ public:
+  Loader(Builder& builder, const Buffer& buffer, Op op)
+      : builder_(builder), buffer_(buffer), op_(op) {}
+
+  Value at(const Index& position) const {
+    const LanePattern pattern = lane_pattern(builder_, position);
+    if (pattern.lanes == 1) return scalar(position);
+    if (pattern.offsets.empty()) return gather(position, pattern.lanes);
+
+    const auto [least, most] = std::minmax_element(pattern.offsets.begin(), pattern.offsets.end());
+    const int64_t vectors = ceil_div(*most - *least + 1, pattern.lanes);
+    const Range first = pattern.first.range();
+    const bool is_known_edge =
+        pattern.first.is_constant() &&
+        !below(buffer_.count)
+             .contains({first.lo + *least, first.lo + *least + vectors * pattern.lanes - 1});
+    if (vectors <= kMostShuffledVectors && buffer_.count >= pattern.lanes && !is_known_edge) {
+      return shuffled(pattern, *least, *most);
+    }
+    std::vector<Value> lanes;
+    for (const int64_t offset : pattern.offsets) lanes.push_back(scalar(pattern.first + offset));
+    return make_vector(lanes);
+  }
+
+ private:
+  Value access(Value position, int lanes, bool near_edge) const {
+    if (!near_edge) position = checked(buffer_, position, lanes);
+    Node node{op_, {buffer_.scalar, lanes}, {position.id()}, buffer_.id};
+    node.near_edge = near_edge;
+    return op_ == Op::kRead ? builder_.pure(std::move(node)) : builder_.ordered(std::move(node));
+  }
+
+  Value inside(const Index& position) const {
+    Value value = evaluate(builder_, position);
+    const Range range = position.range();
+    if (range.lo < 0) value = max(value, like(value, 0));
+    if (range.hi >= buffer_.count) value = min(value, like(value, buffer_.count - 1));
+    return value;
+  }
+
+  Value scalar(const Index& position) const { return access(inside(position), 1, false); }
+
+  Value contiguous(const Index& first, int lanes) const {
+    const bool is_inside = Range{0, buffer_.count - lanes}.contains(first.range());
+    return access(evaluate(builder_, first), lanes, !is_inside);
+  }
+
+  Value shuffled(const LanePattern& pattern, int64_t least, int64_t most) const {
+    const int lanes = pattern.lanes;
+    if (pattern.is_contiguous()) return contiguous(pattern.first, lanes);
+    // Starting at a multiple of the stride lets the fields of one record share their loads.
+    const int64_t stride = pattern.offsets[1];
+    if (stride > 1 && pattern.first.constant() > 0) {
+      const int64_t field = pattern.first.constant() % stride;
+      if (ceil_div(most - least + 1 + field, lanes) == ceil_div(most - least + 1, lanes))
+        least -= field;
+    }
+    Value result;
+    for (int64_t start = least; start <= most; start += lanes) {
+      const Value source = contiguous(pattern.first + start, lanes);
+      std::vector<int> picks(lanes);
+      for (int i = 0; i < lanes; ++i) {
+        const int64_t within = pattern.offsets[i] - start;
+        picks[i] = within >= 0 && within < lanes ? lanes + static_cast<int>(within) : i;
+      }
+      result = shuffle(result.is_set() ? result : source, source, std::move(picks));
+    }
+    return result;
+  }
+
+  Value gather(const Index& position, int count) const {
+    const Value positions = inside(position);
+    std::vector<Value> lanes;
+    lanes.reserve(count);
+    for (int i = 0; i < count; ++i) lanes.push_back(access(take_lanes(positions, i), 1, false));
+    return make_vector(lanes);
+  }
+
+  Builder& builder_;
+  const Buffer& buffer_;
+  Op op_;
+};
+
+void store_node(const Buffer& buffer, Value position, Value value) {
+  position = checked(buffer, position, value.lanes());
+  value.builder().ordered({Op::kStore, value.type(), {position.id(), value.id()}, buffer.id});
+}
+
+// The first `count` lanes, as pieces whose sizes are powers of two.
+void store_prefix(const Buffer& buffer, const Index& first, Value value, int count) {
+  for (int done = 0; done < count;) {
+    const int piece = static_cast<int>(std::bit_floor(static_cast<unsigned>(count - done)));
+    store_node(buffer, evaluate(value.builder(), first + done), take_lanes(value, done, piece));
+    done += piece;
+  }
+}
+
+// Calls `store_lanes` with the number of real lanes, in one branch for each case.
+void for_real_lanes(Builder& builder, const Tail& tail, int lanes,
+                    const std::function<void(int)>& store_lanes) {
+  if (!tail.is_short.is_set()) return store_lanes(lanes);
+  builder.when(~tail.is_short, 1 - kShortVectorChance, [&] { store_lanes(lanes); });
+  builder.when(tail.is_short, kShortVectorChance, [&] { store_lanes(tail.short_count); });
+}
+
+// Lane 0 of each value, then lane 1 of each, and so on, cut into vectors.
+std::vector<Value> interleave(std::span<const Value> values, int lanes) {
+  const int fields = static_cast<int>(values.size());
+  std::vector<Value> vectors(fields);
+  if (fields % lanes == 0) {
+    const int squares = fields / lanes;
+    for (int square = 0; square < squares; ++square) {
+      std::vector<Value> rows;
+      for (const Value value : values.subspan(static_cast<size_t>(square) * lanes, lanes))
+        rows.push_back(splat(value, lanes));
+      rows = transpose(std::move(rows));
+      for (int lane = 0; lane < lanes; ++lane) vectors[lane * squares + square] = rows[lane];
+    }
+    return vectors;
+  }
+  for (int start = 0; start < lanes * fields; start += lanes) {
+    Value& mixed = vectors[start / lanes] = splat(values[start % fields], lanes);
+    for (int taken = 0; taken < std::min(fields, lanes); ++taken) {
+      const int field = (start + taken) % fields;
+      std::vector<int> picks(lanes);
+      for (int i = 0; i < lanes; ++i) {
+        picks[i] = (start + i) % fields == field ? lanes + (start + i) / fields : i;
+      }
+      mixed = shuffle(mixed, splat(values[field], lanes), std::move(picks));
+    }
+  }
+  return vectors;
+}
+
+}  // namespace
+
+Value Tail::mask(Builder& builder) const {
+  if (!is_short.is_set()) return builder.boolean(true);
+  const Value count = select(is_short, short_count, builder.integer(DType::kS32, lanes));
+  return evaluate(builder, builder.lane(lanes)) < count;
+}
+
+Value read(Builder& builder, const Buffer& buffer, const Index& position) {
+  return Loader(builder, buffer, Op::kRead).at(resolve(position));
+}
+
+Value load(Builder& builder, const Buffer& buffer, const Index& position) {
+  return Loader(builder, buffer, Op::kLoad).at(resolve(position));
+}
+
+void store(const Buffer& buffer, const Index& position, Value value, const Tail& tail) {
+  Builder& builder = value.builder();
+  const Index resolved = resolve(position);
+  const LanePattern pattern = lane_pattern(builder, resolved);
+  if (pattern.is_contiguous()) {
+    value = splat(value, pattern.lanes);
+    for_real_lanes(builder, tail, pattern.lanes,
+                   [&](int count) { store_prefix(buffer, pattern.first, value, count); });
+    return;
+  }
+  const auto store_lanes = [&](int begin, int end) {
+    for (int i = begin; i < end; ++i) {
+      const Value place = pattern.offsets.empty()
+                              ? take_lanes(evaluate(builder, resolved), i)
+                              : evaluate(builder, pattern.first + pattern.offsets[i]);
+      store_node(buffer, place, take_lanes(value, i));
+    }
+  };
+  if (!tail.is_short.is_set()) return store_lanes(0, pattern.lanes);
+  store_lanes(0, tail.short_count);
+  builder.when(~tail.is_short, 1, [&] { store_lanes(tail.short_count, pattern.lanes); });
+}
+
+void store_interleaved(const Buffer& buffer, const Index& position, std::span<const Value> values,
+                       const Tail& tail) {
+  Builder& builder = values[0].builder();
+  const int fields = static_cast<int>(values.size());
+  const LanePattern pattern = lane_pattern(builder, resolve(position));
+  const int lanes = pattern.lanes;
+  bool is_dense = lanes > 1 && !pattern.offsets.empty();
+  for (int i = 0; is_dense && i < lanes; ++i) is_dense = pattern.offsets[i] == int64_t{i} * fields;
+  if (!is_dense) {
+    for (int i = 0; i < fields; ++i) store(buffer, position + i, values[i], tail);
+    return;
+  }
+  const std::vector<Value> vectors = interleave(values, lanes);
+  for_real_lanes(builder, tail, lanes, [&](int count) {
+    for (int start = 0; start < count * fields; start += lanes) {
+      store_prefix(buffer, pattern.first + start, vectors[start / lanes],
+                   std::min(lanes, count * fields - start));
+    }
+  });
+}
+
+}  // namespace jaxe::kernel

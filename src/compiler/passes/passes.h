@@ -1,0 +1,59 @@
+// The passes that turn a verified module into one that fusion accepts. Each leaves no dead code,
+// keeps the metadata of what it rewrites, and does not look inside fusions.
+#pragma once
+
+#include <functional>
+#include <string_view>
+
+#include "base/target.h"
+#include "compiler/hlo/module.h"
+#include "compiler/passes/libraries/libraries.h"
+
+namespace jaxe::passes {
+
+// A custom call without operands whose result may hold anything. It needs no thunk.
+constexpr std::string_view kUninitializedTarget = "AllocateBuffer";
+
+enum class Effort : uint8_t { kLeast, kFull };
+using Observer = std::function<void(std::string_view pass, const hlo::Module&)>;
+
+// Runs the passes from inline_calls() on in their proper order, and shows `observe` the module
+// after each. With the least effort, nothing moves into or out of a loop.
+void prepare_for_fusion(hlo::Module& module, const Target& target, Effort effort,
+                        const Observer& observe, const Libraries& libraries = {});
+
+// Turns into calls the fusions that `is_unfit` picks, and those that hold an op without a kernel.
+void dissolve_fusions(hlo::Module& module,
+                      const std::function<bool(const hlo::Instruction&)>& is_unfit);
+
+// Removes every call, and gives each loop, conditional, fusion, scan and map computations of its
+// own. Drops annotations, and the layouts that do not bind. A schedule is kept.
+void inline_calls(hlo::Module& module);
+
+// Rewrites the ops that have no kernel of their own in terms of those that do.
+void expand(hlo::Module& module);
+
+// Rewrites the ops with more arrays than a kernel of `target` takes. Returns whether there were
+// any.
+bool expand_wide_ops(hlo::Module& module, const Target& target);
+
+// Local algebra, constant folding and common subexpressions. Afterwards no zero-size array is
+// computed, or read by a computing op.
+void simplify(hlo::Module& module);
+
+// Takes out of each loop the state and the work that it does not need. Returns whether simplify()
+// may now find more to do.
+bool simplify_loops(hlo::Module& module);
+
+// Leaves uninitialised the arrays that a loop fills completely.
+void skip_overwritten_fills(hlo::Module& module);
+
+void remove_barriers(hlo::Module& module);
+
+// The first instruction that computes with f64 or c128, or null.
+const hlo::Instruction* find_double_precision(const hlo::Module& module);
+
+// Raises an error that names the first op that `target` cannot run.
+void check_supported(const hlo::Module& module, const Target& target);
+
+}  // namespace jaxe::passes

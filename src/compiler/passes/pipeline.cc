@@ -1,0 +1,39 @@
+#include "compiler/passes/passes.h"
+
+namespace jaxe::passes {
+namespace {
+
+// Each round reaches about one level further through nested loops.
+constexpr int kMostLoopRounds = 8;
+
+}  // namespace
+
+void prepare_for_fusion(hlo::Module& module, const Target& target, Effort effort,
+                        const Observer& observe, const Libraries& libraries) {
+  const auto run = [&](std::string_view name, void (*pass)(hlo::Module&)) {
+    pass(module);
+    observe(name, module);
+  };
+  run("inline", inline_calls);
+  if (call_libraries(module, target, libraries, Moment::kBeforeExpansion)) {
+    observe("libraries", module);
+  }
+  run("expand", expand);
+  if (expand_wide_ops(module, target)) observe("wide", module);
+  run("simplify", simplify);
+  for (int round = 0; effort == Effort::kFull && round < kMostLoopRounds && simplify_loops(module);
+       ++round) {
+    observe("loops", module);
+    run("simplify", simplify);
+  }
+  run("barriers", remove_barriers);
+  // A barrier may have stood between a wide constant and the conversion that narrows it.
+  if (!target.has_fp64 && find_double_precision(module) != nullptr) run("simplify", simplify);
+  if (call_libraries(module, target, libraries, Moment::kAfterSimplification)) {
+    run("libraries", simplify);
+  }
+  run("fills", skip_overwritten_fills);
+  check_supported(module, target);
+}
+
+}  // namespace jaxe::passes

@@ -1,0 +1,37 @@
+// What jaxe.profile needs: a recording, and the limits of the device.
+
+#include "plugin/bindings/export.h"
+#include "runtime/core/recorder.h"
+#include "runtime/core/roofline.h"
+
+namespace jaxe::bindings {
+
+using runtime::Activity;
+using runtime::Device;
+using runtime::Recorder;
+
+using ActivityVisitor = void (*)(Device* device, const char* name, const char* label,
+                                 const char* source, int64_t calls, double seconds, int64_t flops,
+                                 int64_t bytes);
+
+JAXE_BINDING Recorder* jaxe_private_start_recording() { return new Recorder(0); }
+
+JAXE_BINDING void jaxe_private_stop_recording(Recorder* recorder, ActivityVisitor visit) {
+  const runtime::Recording recording = std::unique_ptr<Recorder>(recorder)->take();
+  for (const Activity& each : recording.activities) {
+    if (each.kind == Activity::Kind::kProgram) continue;
+    visit(each.device, each.name.c_str(), each.label.c_str(), each.source.c_str(), each.calls,
+          std::chrono::duration<double>(each.time).count(), each.flops, each.bytes);
+  }
+}
+
+JAXE_BINDING const char* jaxe_private_measure_peak_flops(Device* device, double* rate) {
+  return message_of([&] { *rate = runtime::measure_peak_flops(*device); });
+}
+
+JAXE_BINDING const char* jaxe_private_measure_bandwidth(Device* device, int64_t bytes,
+                                                        double* rate) {
+  return message_of([&] { *rate = runtime::measure_bandwidth(*device, bytes); });
+}
+
+}  // namespace jaxe::bindings

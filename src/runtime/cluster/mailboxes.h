@@ -1,0 +1,68 @@
+// The carrier between the processes of one host.
+//
+// Each device has a mailbox in pinned memory, which the others map through an IPC handle. It holds
+// a ring of slots for each of them: the sender's queue fills a slot while the receiver's empties an
+// earlier one. So arrays need not be shareable, and no GPU ever touches another's memory.
+#pragma once
+
+#include <functional>
+#include <map>
+#include <vector>
+
+#include "runtime/cluster/carrier.h"
+#include "runtime/cluster/roster.h"
+#include "runtime/ipc/imports.h"
+
+namespace jaxe::cluster {
+
+class Mailboxes final : public Carrier {
+ public:
+  // Makes the mailboxes of `own`, this process's devices in the roster's order.
+  Mailboxes(const Roster& roster, int process, std::span<runtime::Device* const> own);
+
+  // What the others need to map them.
+  std::string handles() const;
+  // Takes the handles of each process.
+  void map_neighbours(const std::vector<std::string>& handles);
+
+  std::unique_ptr<Passage> send(End own, const runtime::Message& message) override;
+  std::unique_ptr<Passage> receive(End own, const runtime::Message& message) override;
+  void say(const Farewell& farewell) override;
+  std::optional<Farewell> farewell_of(int process) override;
+
+  // Takes a system call or two.
+  bool is_alive(int process) const;
+  // Unless `advance` moves something, sleeps until a neighbour does, or for `limit`.
+  bool advance_or_sleep(const runtime::Device& device, const std::function<bool()>& advance,
+                        std::chrono::microseconds limit);
+
+ private:
+  struct Header;
+  struct Ring;
+  class RingPassage;
+
+  struct Own {
+    runtime::Device* device = nullptr;
+    std::shared_ptr<Header> mailbox;
+    memory::Handle handle;
+    std::map<int, Header*> neighbours;  // by device id, as this device's queues can reach them
+  };
+
+  struct Neighbour {
+    Digest exporter;
+    const Header* mailbox = nullptr;
+  };
+
+  // The devices that have a ring in the mailboxes of `process`, in the order of the rings.
+  std::vector<int> senders_to(int process) const;
+  Ring& ring(Header& mailbox, int sender, int receiver) const;
+
+  const Roster& roster_;
+  const int process_;
+  memory::Imports imports_;
+  std::map<int, Own> own_;                   // by device id
+  std::map<int, Neighbour> neighbours_;      // by process
+  std::map<int, std::vector<int>> senders_;  // by process
+};
+
+}  // namespace jaxe::cluster

@@ -1,0 +1,37 @@
+// The carrier between hosts. A message goes in pieces, straight from its memory where the library
+// can reach that, and otherwise through pinned memory, one piece being copied while another
+// travels.
+#pragma once
+
+#include <map>
+
+#include "runtime/cluster/carrier.h"
+#include "runtime/cluster/mpi.h"
+#include "runtime/cluster/roster.h"
+
+namespace jaxe::cluster {
+
+class MpiCarrier final : public Carrier {
+ public:
+  // Returns when all processes have made theirs.
+  MpiCarrier(const Roster& roster, int process, driver::Backend backend, const Settings& settings);
+  ~MpiCarrier() override;
+
+  std::unique_ptr<Passage> send(End own, const runtime::Message& message) override;
+  std::unique_ptr<Passage> receive(End own, const runtime::Message& message) override;
+  void say(const Farewell& farewell) override;
+  std::optional<Farewell> farewell_of(int process) override;
+
+ private:
+  class Pieces;
+
+  const Roster& roster_;
+  const int process_;
+  Mpi& mpi_;
+  Mpi::Communicator communicator_ = 0;  // in which a rank is a process's index
+  bool takes_device_memory_ = false;
+  std::mutex mutex_;
+  std::map<int, Farewell> farewells_;
+};
+
+}  // namespace jaxe::cluster

@@ -1,0 +1,122 @@
+#include "runtime/core/recorder.h"
+
+#include <mutex>
+#include <utility>
+
+#include "program/inspect.h"
+#include "runtime/core/device.h"
+
+namespace jaxe::runtime {
+namespace {
+
+struct LiveRecorders {
+  std::mutex mutex;  // also guards their contents
+  std::vector<Recorder*> all;
+};
+
+LiveRecorders& live_recorders() {
+  static auto* const recorders = new LiveRecorders;
+  return *recorders;
+}
+
+Activity describe(const program::Program& program, const program::Thunk* thunk) {
+  Activity activity{.program = program.name, .name = program.name};
+  if (!thunk) return activity;
+  activity.label = thunk->label;
+  activity.source = thunk->source;
+  if (const auto* launch = std::get_if<program::KernelThunk>(&thunk->action)) {
+    activity.kind = Activity::Kind::kKernel;
+    activity.name = program.kernels[launch->kernel].name;
+    activity.flops = launch->flops;
+    activity.bytes = launch->bytes_accessed;
+  } else if (const auto* copy = std::get_if<program::CopyThunk>(&thunk->action)) {
+    activity.kind = Activity::Kind::kCopy;
+    activity.name = "copy";
+    activity.bytes = 2 * copy->source.size;
+  } else if (const auto* call = std::get_if<program::CustomCallThunk>(&thunk->action)) {
+    activity.kind = Activity::Kind::kCustomCall;
+    activity.name = call->target;
+    for (const auto* buffers : {&call->operands, &call->results}) {
+      for (const program::Buffer& buffer : *buffers) activity.bytes += buffer.slice.size;
+    }
+  } else if (const auto* exchange = std::get_if<program::ExchangeThunk>(&thunk->action)) {
+    activity.kind = Activity::Kind::kExchange;
+    activity.name = exchange->name;
+    activity.bytes = program::received_bytes(*exchange);
+  }
+  return activity;
+}
+
+}  // namespace
+
+bool is_activity(const program::Thunk& thunk) {
+  return std::holds_alternative<program::KernelThunk>(thunk.action) ||
+         std::holds_alternative<program::CopyThunk>(thunk.action) ||
+         std::holds_alternative<program::ExchangeThunk>(thunk.action) ||
+         std::holds_alternative<program::CustomCallThunk>(thunk.action);
+}
+
+std::atomic<int> Recorder::live_count_ = 0;
+
+Recorder::Recorder(size_t most_calls) : most_calls_(most_calls) {
+  const std::lock_guard lock(live_recorders().mutex);
+  live_recorders().all.push_back(this);
+  ++live_count_;
+}
+
+Recorder::~Recorder() {
+  const std::lock_guard lock(live_recorders().mutex);
+  std::erase(live_recorders().all, this);
+  --live_count_;
+}
+
+Recording Recorder::take() {
+  const std::lock_guard lock(live_recorders().mutex);
+  known_.clear();
+  return std::exchange(recording_, {});
+}
+
+template <typename Describe>
+void Recorder::report(const Key& key, const std::shared_ptr<const void>& owner, Interval interval,
+                      Describe describe) {
+  const std::lock_guard lock(live_recorders().mutex);
+  for (Recorder* recorder : live_recorders().all) {
+    Recording& recording = recorder->recording_;
+    const auto [entry, is_new] = recorder->known_.try_emplace(key);
+    Known& known = entry->second;
+    if (is_new) {
+      known = {recording.activities.size(), owner};
+      Activity& added = recording.activities.emplace_back(describe());
+      added.device = std::get<Device*>(key);
+      added.device_id = added.device->id();
+    }
+    Activity& activity = recording.activities[known.activity];
+    ++activity.calls;
+    activity.time += interval.end - interval.start;
+    if (recording.calls.size() < recorder->most_calls_) {
+      recording.calls.push_back({known.activity, interval});
+    } else {
+      ++recording.dropped_calls;
+    }
+  }
+}
+
+void Recorder::report(Device& device, const std::shared_ptr<const program::Program>& program,
+                      const program::Thunk* thunk, Interval interval) {
+  const void* const subject = thunk ? static_cast<const void*>(thunk) : program.get();
+  report({&device, subject, 0}, program, interval, [&] { return describe(*program, thunk); });
+}
+
+Recorder::Transfer::Transfer(Device& device, const char* direction, int64_t bytes)
+    : device_(device), direction_(direction), bytes_(bytes) {
+  if (any_is_live()) start_ = Clock::now();
+}
+
+Recorder::Transfer::~Transfer() {
+  if (!start_) return;
+  report({&device_, direction_, bytes_}, nullptr, {*start_, Clock::now()}, [this] {
+    return Activity{.kind = Activity::Kind::kTransfer, .name = direction_, .bytes = bytes_};
+  });
+}
+
+}  // namespace jaxe::runtime

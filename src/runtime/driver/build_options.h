@@ -1,0 +1,29 @@
+// What all drivers tell their OpenCL C compiler, and the user when it fails.
+#pragma once
+
+#include <algorithm>
+
+#include "base/error.h"
+#include "runtime/driver/driver.h"
+
+namespace jaxe::driver {
+
+// Denormals are flushed, as on XLA:CPU.
+inline std::string build_options(std::string_view language, bool can_round_correctly) {
+  return concat("-cl-std=", language, " -cl-denorms-are-zero -w",
+                can_round_correctly ? " -cl-fp32-correctly-rounded-divide-sqrt" : "");
+}
+
+inline bool use_large_allocations(std::span<const KernelSource> sources) {
+  return std::any_of(sources.begin(), sources.end(),
+                     [](const KernelSource& source) { return source.large_allocations; });
+}
+
+[[noreturn]] inline void fail_build(std::string_view compiler, int64_t status,
+                                    std::string_view log) {
+  constexpr size_t kLongestLog = 4000;
+  fail(ErrorCode::kInternal, compiler, " could not build the kernels (error ", status, "):\n",
+       log.substr(0, kLongestLog));
+}
+
+}  // namespace jaxe::driver

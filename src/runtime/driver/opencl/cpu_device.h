@@ -1,0 +1,30 @@
+// Intel's OpenCL CPU runtime as a device.
+#pragma once
+
+#include <memory>
+#include <string>
+
+#include "runtime/driver/driver.h"
+
+namespace jaxe::driver::opencl {
+
+struct CpuOptions {
+  int number = 0;  // tells the devices apart
+  bool shareable_memory = false;
+  // Off, every kernel goes through an OpenCL queue, as on a runtime that we do not know.
+  bool direct_calls = true;
+  // Child processes help with large batches of kernels.
+  bool parallel_builds = true;
+};
+
+// Must outlive its devices, and all that they make.
+class CpuPlatform {
+ public:
+  virtual ~CpuPlatform() = default;
+  // Each device has memory of its own. They share the cores and their kernels.
+  virtual std::shared_ptr<Device> open_device(const CpuOptions& options) = 0;
+};
+
+std::shared_ptr<CpuPlatform> open_cpu_platform(const std::string& library);
+
+}  // namespace jaxe::driver::opencl
