@@ -29,7 +29,7 @@ class EmitterBackend : public Backend {
   int64_t scratch_bytes(const hlo::Instruction& fusion) override {
     return emitter_.scratch_bytes(fusion);
   }
-  void append_launches(const hlo::Instruction& fusion, const emit::FusionMemory& memory,
+  void append_launches(const hlo::Instruction& fusion, const codegen::FusionMemory& memory,
                        program::Sequence& thunks) override {
     emitter_.append_launches(fusion, memory, thunks);
   }
@@ -38,7 +38,7 @@ class EmitterBackend : public Backend {
   void finish(program::Program& program) { emitter_.finish(program); }
 
  private:
-  emit::Emitter emitter_;
+  codegen::Emitter emitter_;
 };
 
 std::unique_ptr<hlo::Module> import_verified(std::string_view proto) {

@@ -17,7 +17,7 @@ class Backend {
   virtual std::vector<fusion::Alias> possible_overwrites(const hlo::Instruction& fusion) = 0;
   virtual int64_t scratch_bytes(const hlo::Instruction& fusion) = 0;
   virtual int64_t smallest_costly_copy() const = 0;
-  virtual void append_launches(const hlo::Instruction& fusion, const emit::FusionMemory& memory,
+  virtual void append_launches(const hlo::Instruction& fusion, const codegen::FusionMemory& memory,
                                program::Sequence& thunks) = 0;
 };
 

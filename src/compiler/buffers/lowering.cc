@@ -146,7 +146,7 @@ class Lowering {
     }
   }
 
-  void append(const Step& step, const emit::FusionMemory& memory, Sequence& thunks) {
+  void append(const Step& step, const codegen::FusionMemory& memory, Sequence& thunks) {
     const Instruction& instruction = *step.instruction;
     const std::string& label =
         instruction.metadata.op_name.empty() ? instruction.name : instruction.metadata.op_name;
@@ -169,7 +169,7 @@ class Lowering {
     }
   }
 
-  void append_loop(const Step& step, const emit::FusionMemory& memory, const std::string& label,
+  void append_loop(const Step& step, const codegen::FusionMemory& memory, const std::string& label,
                    Sequence& thunks) {
     const Slices& state = memory.operands;
     const Slice arena = part_of(memory.scratch, program::kAlignment);
@@ -187,7 +187,8 @@ class Lowering {
     thunks.push_back({std::move(loop), label});
   }
 
-  void append_there_and_back(const Step& step, const emit::FusionMemory& memory, Sequence& thunks) {
+  void append_there_and_back(const Step& step, const codegen::FusionMemory& memory,
+                             Sequence& thunks) {
     const Slices& here = memory.operands;
     Slices there;
     for (size_t i = 0; i < here.size(); ++i) {
@@ -201,7 +202,8 @@ class Lowering {
     lower(step.callees[2], {there, here, arena}, thunks);
   }
 
-  program::ConditionalThunk lower_conditional(const Step& step, const emit::FusionMemory& memory) {
+  program::ConditionalThunk lower_conditional(const Step& step,
+                                              const codegen::FusionMemory& memory) {
     const std::vector<int> offsets = branch_input_offsets(*step.instruction);
     program::ConditionalThunk conditional = {memory.operands[0]};
     for (size_t i = 0; i < step.callees.size(); ++i) {
@@ -214,7 +216,7 @@ class Lowering {
   }
 
   static program::CustomCallThunk lower_custom_call(const Instruction& call,
-                                                    const emit::FusionMemory& memory) {
+                                                    const codegen::FusionMemory& memory) {
     program::CustomCallThunk thunk = {call.attributes.custom_call.target,
                                       buffers_of(leaves_of(call.operands()), memory.operands),
                                       buffers_of(call.shape.leaves(), memory.outputs)};

@@ -12,7 +12,7 @@
 #include "compiler/codegen/work.h"
 #include "compiler/kernel/memory.h"
 
-namespace jaxe::emit {
+namespace jaxe::codegen {
 namespace {
 
 using hlo::Instruction;
@@ -223,4 +223,4 @@ void Emitter::finish(program::Program& program) {
   state_->collect_kernels(program.thunks, program.kernels);
 }
 
-}  // namespace jaxe::emit
+}  // namespace jaxe::codegen

@@ -9,7 +9,7 @@
 #include "compiler/hlo/module.h"
 #include "program/program.h"
 
-namespace jaxe::emit {
+namespace jaxe::codegen {
 
 // Where a fusion's values live. The scratch slice overlaps nothing else that the fusion touches.
 struct FusionMemory {
@@ -41,4 +41,4 @@ class Emitter {
   std::unique_ptr<State> state_;
 };
 
-}  // namespace jaxe::emit
+}  // namespace jaxe::codegen

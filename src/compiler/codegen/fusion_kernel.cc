@@ -8,7 +8,7 @@
 #include "compiler/codegen/gpu/kernels.h"
 #include "compiler/fusion/rows.h"
 
-namespace jaxe::emit {
+namespace jaxe::codegen {
 namespace {
 
 using fusion::Kind;
@@ -138,4 +138,4 @@ FusionKernel generate_kernel(const Instruction& fusion, const Target& target) {
   }
 }
 
-}  // namespace jaxe::emit
+}  // namespace jaxe::codegen

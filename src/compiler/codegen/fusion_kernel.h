@@ -8,7 +8,7 @@
 #include "compiler/hlo/module.h"
 #include "compiler/kernel/ir.h"
 
-namespace jaxe::emit {
+namespace jaxe::codegen {
 
 // The functions' buffers are the fusion's operands, its outputs, the scratch arrays and the
 // constants. Where bounds are checked, the first scratch array is a byte that a fault sets.
@@ -20,4 +20,4 @@ struct FusionKernel {
 
 FusionKernel generate_kernel(const hlo::Instruction& fusion, const Target& target);
 
-}  // namespace jaxe::emit
+}  // namespace jaxe::codegen

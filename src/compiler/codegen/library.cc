@@ -7,7 +7,7 @@
 #include "compiler/codegen/gpu/grid.h"
 #include "compiler/kernel/printer.h"
 
-namespace jaxe::emit {
+namespace jaxe::codegen {
 
 Library::Library(const Target& target) : group_size_(is_gpu(target) ? gpu::kGroupSize : 1) {}
 
@@ -82,4 +82,4 @@ program::Kernel Library::kernel(int32_t number) const {
   return {name, source};
 }
 
-}  // namespace jaxe::emit
+}  // namespace jaxe::codegen

@@ -10,7 +10,7 @@
 #include "compiler/kernel/ir.h"
 #include "program/program.h"
 
-namespace jaxe::emit {
+namespace jaxe::codegen {
 
 class Library {
  public:
@@ -44,4 +44,4 @@ class Library {
   std::unordered_map<std::string, int32_t> numbers_;
 };
 
-}  // namespace jaxe::emit
+}  // namespace jaxe::codegen

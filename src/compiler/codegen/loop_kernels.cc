@@ -4,7 +4,7 @@
 
 #include "base/error.h"
 
-namespace jaxe::emit {
+namespace jaxe::codegen {
 namespace {
 
 using program::ConditionalThunk;
@@ -212,4 +212,4 @@ void merge_small_loops(Sequence& thunks, Library& library, const Target& target)
   thunks = std::move(merged);
 }
 
-}  // namespace jaxe::emit
+}  // namespace jaxe::codegen

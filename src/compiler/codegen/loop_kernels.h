@@ -9,11 +9,11 @@
 #include "compiler/codegen/library.h"
 #include "program/program.h"
 
-namespace jaxe::emit {
+namespace jaxe::codegen {
 
 std::vector<program::Sequence*> inner_sequences(program::Thunk& thunk);
 
 // The thunks name functions of the library where they would name kernels.
 void merge_small_loops(program::Sequence& thunks, Library& library, const Target& target);
 
-}  // namespace jaxe::emit
+}  // namespace jaxe::codegen

@@ -2,7 +2,7 @@
 
 #include <unordered_set>
 
-namespace jaxe::emit {
+namespace jaxe::codegen {
 namespace {
 
 using hlo::Instruction;
@@ -94,4 +94,4 @@ void StageContext::emit_cheapest(size_t count, const std::function<void(size_t)>
   emit(best);
 }
 
-}  // namespace jaxe::emit
+}  // namespace jaxe::codegen

@@ -8,7 +8,7 @@
 #include "compiler/codegen/elemental/elemental.h"
 #include "compiler/fusion/stage.h"
 
-namespace jaxe::emit {
+namespace jaxe::codegen {
 
 using kernel::Tail;
 
@@ -70,4 +70,4 @@ struct StageContext {
   void emit_cheapest(size_t count, const std::function<void(size_t)>& emit) const;
 };
 
-}  // namespace jaxe::emit
+}  // namespace jaxe::codegen

@@ -6,7 +6,7 @@
 #include "compiler/fusion/indexing.h"
 #include "compiler/fusion/kinds.h"
 
-namespace jaxe::emit {
+namespace jaxe::codegen {
 namespace {
 
 using hlo::Instruction;
@@ -75,4 +75,4 @@ Work work_of(const Instruction& fusion) {
   return work;
 }
 
-}  // namespace jaxe::emit
+}  // namespace jaxe::codegen

@@ -3,7 +3,7 @@
 
 #include "compiler/hlo/module.h"
 
-namespace jaxe::emit {
+namespace jaxe::codegen {
 
 struct Work {
   int64_t flops = 0;
@@ -12,4 +12,4 @@ struct Work {
 
 Work work_of(const hlo::Instruction& fusion);
 
-}  // namespace jaxe::emit
+}  // namespace jaxe::codegen

@@ -98,7 +98,7 @@ JAXE_BINDING void* jaxe_private_export(Tensor* tensor, bool is_exposed, bool ver
   if (storage) {
     tensor->data = storage->space().device->driver().native_address(storage->data());
   } else {
-    held = memory::Service::get().imports().hold(tensor->data);
+    held = ipc::Service::get().imports().hold(tensor->data);
   }
   if (versioned) return make_capsule(VersionedExport{.flags = flags}, *tensor, std::move(held));
   return make_capsule(PlainExport{}, *tensor, std::move(held));

@@ -12,7 +12,7 @@
 namespace jaxe::bindings {
 namespace {
 
-using memory::Service;
+using ipc::Service;
 
 thread_local std::string last_error;
 
@@ -123,7 +123,7 @@ JAXE_BINDING int jaxe_memory_map(const jaxe_memory_handle* handle, int device, v
   return answer_with(pointer, [&](Service& service) {
     size_t& mapped_size = required(size);
     const std::span<char> mapped =
-        service.map(std::bit_cast<memory::Handle>(required(handle)), device);
+        service.map(std::bit_cast<ipc::Handle>(required(handle)), device);
     mapped_size = mapped.size();
     return mapped.data();
   });

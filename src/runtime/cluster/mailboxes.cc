@@ -19,8 +19,8 @@ constexpr int64_t kSlotBytes = int64_t{256} << 10;
 constexpr uint64_t kSlotCount = 4;
 constexpr size_t kLongestReason = 2000;
 
-memory::Exports& exports() {
-  static auto* const state = new memory::Exports;
+ipc::Exports& exports() {
+  static auto* const state = new ipc::Exports;
   return *state;
 }
 
@@ -146,7 +146,7 @@ std::string Mailboxes::handles() const {
 void Mailboxes::map_neighbours(const std::vector<std::string>& handles) {
   for (const int id : senders_[process_]) {
     const Member& member = roster_.members[id];
-    memory::Handle handle;
+    ipc::Handle handle;
     const std::string& theirs = handles[member.process];
     if (theirs.size() < (member.position + 1) * sizeof handle) {
       fail(ErrorCode::kUnavailable, "process ", member.process, " shares no memory");
@@ -198,8 +198,7 @@ std::optional<Farewell> Mailboxes::farewell_of(int process) {
 }
 
 bool Mailboxes::is_alive(int process) const {
-  return static_cast<bool>(
-      memory::connect_to(memory::socket_name(neighbours_.at(process).exporter)));
+  return static_cast<bool>(ipc::connect_to(ipc::socket_name(neighbours_.at(process).exporter)));
 }
 
 bool Mailboxes::advance_or_sleep(const runtime::Device& device,

@@ -44,7 +44,7 @@ class Mailboxes final : public Carrier {
   struct Own {
     runtime::Device* device = nullptr;
     std::shared_ptr<Header> mailbox;
-    memory::Handle handle;
+    ipc::Handle handle;
     std::map<int, Header*> neighbours;  // by device id, as this device's queues can reach them
   };
 
@@ -59,7 +59,7 @@ class Mailboxes final : public Carrier {
 
   const Roster& roster_;
   const int process_;
-  memory::Imports imports_;
+  ipc::Imports imports_;
   std::map<int, Own> own_;                   // by device id
   std::map<int, Neighbour> neighbours_;      // by process
   std::map<int, std::vector<int>> senders_;  // by process

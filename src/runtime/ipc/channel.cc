@@ -12,7 +12,7 @@
 
 #include "base/error.h"
 
-namespace jaxe::memory {
+namespace jaxe::ipc {
 namespace {
 
 // The other process may be stopped.
@@ -146,4 +146,4 @@ void hang_up(const File& socket) {
   receive_message(socket, &nothing, sizeof nothing);
 }
 
-}  // namespace jaxe::memory
+}  // namespace jaxe::ipc

@@ -4,7 +4,7 @@
 #include <string>
 #include <utility>
 
-namespace jaxe::memory {
+namespace jaxe::ipc {
 
 class File {
  public:
@@ -37,4 +37,4 @@ bool receive_message(const File& socket, void* data, size_t size, File* file = n
 // Tells the other side that nothing more will come, and waits until it has closed its end.
 void hang_up(const File& socket);
 
-}  // namespace jaxe::memory
+}  // namespace jaxe::ipc

@@ -9,7 +9,7 @@
 
 #include "base/error.h"
 
-namespace jaxe::memory {
+namespace jaxe::ipc {
 namespace {
 
 // When a connection cannot be accepted, for want of descriptors say, it stays ready.
@@ -126,4 +126,4 @@ void Exports::let_go(const void* block) {
   if (--entry.importers == 0) released.swap(entry.released);
 }
 
-}  // namespace jaxe::memory
+}  // namespace jaxe::ipc

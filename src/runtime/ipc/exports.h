@@ -9,7 +9,7 @@
 #include "runtime/ipc/channel.h"
 #include "runtime/ipc/handle.h"
 
-namespace jaxe::memory {
+namespace jaxe::ipc {
 
 class Exports {
  public:
@@ -49,4 +49,4 @@ class Exports {
   bool is_serving_ = false;
 };
 
-}  // namespace jaxe::memory
+}  // namespace jaxe::ipc

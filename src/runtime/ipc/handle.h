@@ -10,7 +10,7 @@
 #include "base/hash.h"
 #include "runtime/driver/driver.h"
 
-namespace jaxe::memory {
+namespace jaxe::ipc {
 
 struct Handle {
   static constexpr uint64_t kFormat = 0x3163'7069'6578'616a;  // "jaxeipc1"
@@ -36,4 +36,4 @@ struct Grant {
 
 inline std::string socket_name(const Digest& exporter) { return "jaxe-memory-" + exporter.hex(); }
 
-}  // namespace jaxe::memory
+}  // namespace jaxe::ipc

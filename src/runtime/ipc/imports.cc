@@ -8,7 +8,7 @@
 #include "runtime/core/memory_pool.h"
 #include "runtime/ipc/channel.h"
 
-namespace jaxe::memory {
+namespace jaxe::ipc {
 namespace {
 
 // Each keeps its exporter's pages from returning to the system.
@@ -138,4 +138,4 @@ Imports::Entries::iterator Imports::entry_at(const void* pointer) {
   });
 }
 
-}  // namespace jaxe::memory
+}  // namespace jaxe::ipc

@@ -11,7 +11,7 @@
 
 #include "runtime/ipc/handle.h"
 
-namespace jaxe::memory {
+namespace jaxe::ipc {
 
 class Imports {
  public:
@@ -44,4 +44,4 @@ class Imports {
   Entries entries_;  // the latest first
 };
 
-}  // namespace jaxe::memory
+}  // namespace jaxe::ipc

@@ -6,7 +6,7 @@
 #include "base/error.h"
 #include "runtime/driver/discovery.h"
 
-namespace jaxe::memory {
+namespace jaxe::ipc {
 namespace {
 
 // Below the processor's address space, so that no size overflows.
@@ -229,4 +229,4 @@ std::span<char> Service::map(const Handle& handle, int device_id) {
   invalid("the handle's device is not one of this process's: name the device to map it on");
 }
 
-}  // namespace jaxe::memory
+}  // namespace jaxe::ipc

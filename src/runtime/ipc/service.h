@@ -10,7 +10,7 @@
 #include "runtime/ipc/exports.h"
 #include "runtime/ipc/imports.h"
 
-namespace jaxe::memory {
+namespace jaxe::ipc {
 
 class Service final : private runtime::BlockWatcher {
  public:
@@ -62,4 +62,4 @@ class Service final : private runtime::BlockWatcher {
   Imports imports_;
 };
 
-}  // namespace jaxe::memory
+}  // namespace jaxe::ipc

@@ -56,8 +56,8 @@ void read_cache_entry(std::string_view bytes) {
 // The bytes flip bits of a real handle. What still maps must be the exported memory, or its end.
 void read_handle(std::string_view bytes) {
   constexpr size_t kSize = 4096;
-  memory::Service& service = memory::Service::get();
-  static const memory::Handle real = [&] {
+  ipc::Service& service = ipc::Service::get();
+  static const ipc::Handle real = [&] {
     service.init();
     void* block = service.allocate(driver::MemoryKind::kDevice, 0, kSize);
     std::memset(block, 'x', kSize);
@@ -67,7 +67,7 @@ void read_handle(std::string_view bytes) {
   for (size_t index = 0; index < std::min(bytes.size(), changed.size()); ++index) {
     changed[index] = static_cast<char>(changed[index] ^ bytes[index]);
   }
-  auto handle = std::bit_cast<memory::Handle>(changed);
+  auto handle = std::bit_cast<ipc::Handle>(changed);
   handle.checksum = handle.expected_checksum();
   const std::span<char> mapped = service.map(handle, -1);
   if (std::cmp_not_equal(std::ranges::count(mapped, 'x'), kSize - handle.offset)) std::abort();

@@ -7,7 +7,7 @@
 #include "compiler/codegen/cpu/walk.h"
 #include "compiler/codegen/elemental/fold.h"
 
-namespace jaxe::emit::cpu {
+namespace jaxe::codegen::cpu {
 namespace {
 
 // A window this small stays in the cache from one result to the next.
@@ -121,4 +121,4 @@ void emit_fold(const StageContext& context) {
   context.emit_cheapest(schedules.size(), [&](size_t i) { schedules[i](); });
 }
 
-}  // namespace jaxe::emit::cpu
+}  // namespace jaxe::codegen::cpu

@@ -4,7 +4,7 @@
 
 #include "compiler/codegen/stage_context.h"
 
-namespace jaxe::emit::cpu {
+namespace jaxe::codegen::cpu {
 
 void emit_loop(const StageContext& context);
 void emit_fold(const StageContext& context);
@@ -16,4 +16,4 @@ void emit_scatter(const StageContext& context);
 void emit_sort(const StageContext& context);
 void emit_top_k(const StageContext& context);
 
-}  // namespace jaxe::emit::cpu
+}  // namespace jaxe::codegen::cpu

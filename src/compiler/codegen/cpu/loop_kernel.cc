@@ -6,7 +6,7 @@
 #include "compiler/kernel/arithmetic.h"
 #include "compiler/kernel/index_values.h"
 
-namespace jaxe::emit::cpu {
+namespace jaxe::codegen::cpu {
 namespace {
 
 void walk_cheapest(const StageContext& context, const Box& box,
@@ -128,4 +128,4 @@ void emit_update(const StageContext& context) {
   });
 }
 
-}  // namespace jaxe::emit::cpu
+}  // namespace jaxe::codegen::cpu

@@ -19,7 +19,7 @@
 #include "compiler/kernel/arithmetic.h"
 #include "compiler/kernel/index_values.h"
 
-namespace jaxe::emit::cpu {
+namespace jaxe::codegen::cpu {
 namespace {
 
 using kernel::below;
@@ -314,4 +314,4 @@ void emit_matrix_product(const StageContext& context) {
       2, [&](size_t row_operand) { MatrixEmitter(context, static_cast<int>(row_operand)).emit(); });
 }
 
-}  // namespace jaxe::emit::cpu
+}  // namespace jaxe::codegen::cpu

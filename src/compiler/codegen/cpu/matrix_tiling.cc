@@ -6,7 +6,7 @@
 
 #include "base/shape.h"
 
-namespace jaxe::emit::cpu {
+namespace jaxe::codegen::cpu {
 namespace {
 
 constexpr int kMostVectors = 4;
@@ -90,4 +90,4 @@ Block choose_block(const MatrixProblem& problem, const RegisterTile& tile, const
   return best;
 }
 
-}  // namespace jaxe::emit::cpu
+}  // namespace jaxe::codegen::cpu

@@ -6,7 +6,7 @@
 
 #include "base/target.h"
 
-namespace jaxe::emit::cpu {
+namespace jaxe::codegen::cpu {
 
 struct MatrixProblem {
   int64_t batches = 1;
@@ -52,4 +52,4 @@ struct Block {
 // At most `largest`, and such that the cores finish together.
 Block choose_block(const MatrixProblem& problem, const RegisterTile& tile, const Block& largest);
 
-}  // namespace jaxe::emit::cpu
+}  // namespace jaxe::codegen::cpu

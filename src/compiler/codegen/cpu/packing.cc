@@ -2,7 +2,7 @@
 
 #include "compiler/kernel/arithmetic.h"
 
-namespace jaxe::emit::cpu {
+namespace jaxe::codegen::cpu {
 
 PackedTile PackedTile::allocate(Builder& builder, DType scalar, int64_t lines, int64_t length,
                                 int lanes) {
@@ -43,4 +43,4 @@ void pack_transposed(Builder& builder, const PackedTile& tile, const TileSource&
   });
 }
 
-}  // namespace jaxe::emit::cpu
+}  // namespace jaxe::codegen::cpu

@@ -5,7 +5,7 @@
 
 #include "compiler/codegen/stage_context.h"
 
-namespace jaxe::emit::cpu {
+namespace jaxe::codegen::cpu {
 
 // Whole vectors cover it in both directions, so the source is also asked for elements past its
 // ends.
@@ -28,4 +28,4 @@ void pack(Builder& builder, const PackedTile& tile, const TileSource& source);
 // Reads it in vectors that lie across the lines, and transposes them in registers.
 void pack_transposed(Builder& builder, const PackedTile& tile, const TileSource& source);
 
-}  // namespace jaxe::emit::cpu
+}  // namespace jaxe::codegen::cpu

@@ -1,6 +1,6 @@
 #include "compiler/codegen/cpu/running_totals.h"
 
-namespace jaxe::emit::cpu {
+namespace jaxe::codegen::cpu {
 
 RunningTotals::RunningTotals(Builder& builder, const Run& run, const Numbers& initial)
     : builder_(builder), places_in_step_(run.places_in_step), lanes_(run.lanes) {
@@ -32,4 +32,4 @@ void RunningTotals::set(const Step& step, size_t place, const Numbers& totals) c
   store_all(arrays_, position(step, place), totals);
 }
 
-}  // namespace jaxe::emit::cpu
+}  // namespace jaxe::codegen::cpu

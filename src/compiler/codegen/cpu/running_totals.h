@@ -6,7 +6,7 @@
 
 #include "compiler/codegen/cpu/walk.h"
 
-namespace jaxe::emit::cpu {
+namespace jaxe::codegen::cpu {
 
 // So many vectors of totals stay in the first cache.
 constexpr int64_t kLongestRunOfTotals = 256;
@@ -28,4 +28,4 @@ class RunningTotals {
   std::vector<Array> arrays_;                       // otherwise
 };
 
-}  // namespace jaxe::emit::cpu
+}  // namespace jaxe::codegen::cpu

@@ -6,7 +6,7 @@
 #include "compiler/kernel/arithmetic.h"
 #include "compiler/kernel/index_values.h"
 
-namespace jaxe::emit::cpu {
+namespace jaxe::codegen::cpu {
 namespace {
 
 void scan_across_lines(const StageContext& context, const ScanLines& scan,
@@ -69,4 +69,4 @@ void emit_scan(const StageContext& context) {
   });
 }
 
-}  // namespace jaxe::emit::cpu
+}  // namespace jaxe::codegen::cpu

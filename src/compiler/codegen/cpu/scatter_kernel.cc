@@ -9,7 +9,7 @@
 #include "compiler/kernel/arithmetic.h"
 #include "compiler/kernel/index_values.h"
 
-namespace jaxe::emit::cpu {
+namespace jaxe::codegen::cpu {
 namespace {
 
 // Tasks that all scan the indices gain only if a window is this much work.
@@ -104,4 +104,4 @@ class ScatterEmitter {
 
 void emit_scatter(const StageContext& context) { ScatterEmitter(context).emit(); }
 
-}  // namespace jaxe::emit::cpu
+}  // namespace jaxe::codegen::cpu

@@ -9,7 +9,7 @@
 #include "compiler/kernel/arithmetic.h"
 #include "compiler/kernel/index_values.h"
 
-namespace jaxe::emit::cpu {
+namespace jaxe::codegen::cpu {
 namespace {
 
 using kernel::below;
@@ -212,4 +212,4 @@ class SortEmitter {
 
 void emit_sort(const StageContext& context) { SortEmitter(context).emit(); }
 
-}  // namespace jaxe::emit::cpu
+}  // namespace jaxe::codegen::cpu

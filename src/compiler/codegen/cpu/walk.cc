@@ -6,7 +6,7 @@
 #include "compiler/kernel/arithmetic.h"
 #include "compiler/kernel/index_values.h"
 
-namespace jaxe::emit::cpu {
+namespace jaxe::codegen::cpu {
 namespace {
 
 constexpr int64_t kMostUnrolled = 4;
@@ -155,4 +155,4 @@ void walk(const StageContext& context, const Box& box, const Vectorization& vect
   walk_runs(context, box, vectorization, options, [&](const Run& run) { run.each_step(body); });
 }
 
-}  // namespace jaxe::emit::cpu
+}  // namespace jaxe::codegen::cpu

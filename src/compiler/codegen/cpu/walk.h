@@ -7,7 +7,7 @@
 
 #include "compiler/codegen/stage_context.h"
 
-namespace jaxe::emit::cpu {
+namespace jaxe::codegen::cpu {
 
 // Dimensions from `first` up to `end` are merged and cut into vectors. Those after are unrolled.
 struct Vectorization {
@@ -61,4 +61,4 @@ void bounded_loop(Builder& builder, const Index& first, int64_t count, int64_t l
 void for_each_index(Builder& builder, const Dims& dims,
                     const std::function<void(const Indices&)>& body);
 
-}  // namespace jaxe::emit::cpu
+}  // namespace jaxe::codegen::cpu

@@ -9,7 +9,7 @@
 #include "compiler/kernel/arithmetic.h"
 #include "compiler/kernel/index_values.h"
 
-namespace jaxe::emit {
+namespace jaxe::codegen {
 namespace {
 
 using hlo::Instruction;
@@ -352,4 +352,4 @@ std::optional<FusionKernel> generate_any_size_kernel(const Instruction& fusion,
   return is_gpu(target) || best->launches[0].cycles <= kMostCycles ? best : std::nullopt;
 }
 
-}  // namespace jaxe::emit
+}  // namespace jaxe::codegen

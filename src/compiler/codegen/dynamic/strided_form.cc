@@ -6,7 +6,7 @@
 #include "compiler/fusion/contraction.h"
 #include "compiler/fusion/indexing.h"
 
-namespace jaxe::emit {
+namespace jaxe::codegen {
 namespace {
 
 using hlo::Instruction;
@@ -115,4 +115,4 @@ std::optional<StridedForm> strided_form(const hlo::Computation& fused) {
   return Analysis().run(*fused.root());
 }
 
-}  // namespace jaxe::emit
+}  // namespace jaxe::codegen

@@ -6,7 +6,7 @@
 
 #include "compiler/hlo/module.h"
 
-namespace jaxe::emit {
+namespace jaxe::codegen {
 
 struct StridedForm {
   // A position in a parameter, or the value of an iota.
@@ -27,4 +27,4 @@ struct StridedForm {
 // Nothing if there are several folds, or an index is not linear, or a value is needed at two.
 std::optional<StridedForm> strided_form(const hlo::Computation& fused);
 
-}  // namespace jaxe::emit
+}  // namespace jaxe::codegen

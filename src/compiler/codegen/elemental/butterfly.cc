@@ -4,7 +4,7 @@
 #include "compiler/codegen/elemental/elementwise.h"
 #include "compiler/kernel/arithmetic.h"
 
-namespace jaxe::emit {
+namespace jaxe::codegen {
 namespace {
 
 // Real inputs and padding bring zeros, with which the OpenCL compiler may not take short cuts.
@@ -92,4 +92,4 @@ void compute_butterfly(const StageContext& context, const Indices& place, const 
   context.finish(places, results, tail);
 }
 
-}  // namespace jaxe::emit
+}  // namespace jaxe::codegen

@@ -3,11 +3,11 @@
 
 #include "compiler/codegen/stage_context.h"
 
-namespace jaxe::emit {
+namespace jaxe::codegen {
 
 // The stage's box with one place for each transform: its last dimension has size 1.
 Box transforms_in(const StageContext& context);
 // Computes and stores all outputs of the transform at this place.
 void compute_butterfly(const StageContext& context, const Indices& place, const Tail& tail);
 
-}  // namespace jaxe::emit
+}  // namespace jaxe::codegen

@@ -6,7 +6,7 @@
 #include "base/error.h"
 #include "compiler/kernel/arithmetic.h"
 
-namespace jaxe::emit {
+namespace jaxe::codegen {
 namespace {
 
 using hlo::Opcode;
@@ -276,4 +276,4 @@ kernel::Number apply_complex(Opcode opcode, const kernel::Numbers& operands) {
   return {dtype, result.re, result.im};
 }
 
-}  // namespace jaxe::emit
+}  // namespace jaxe::codegen

@@ -4,9 +4,9 @@
 #include "compiler/hlo/opcode.h"
 #include "compiler/kernel/numbers.h"
 
-namespace jaxe::emit {
+namespace jaxe::codegen {
 
 // The result is real for abs.
 kernel::Number apply_complex(hlo::Opcode opcode, const kernel::Numbers& operands);
 
-}  // namespace jaxe::emit
+}  // namespace jaxe::codegen

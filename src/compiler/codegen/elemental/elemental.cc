@@ -9,7 +9,7 @@
 #include "compiler/kernel/arithmetic.h"
 #include "compiler/kernel/index_values.h"
 
-namespace jaxe::emit {
+namespace jaxe::codegen {
 
 using hlo::Instruction;
 using hlo::Opcode;
@@ -243,4 +243,4 @@ Value precedes(const Instruction& sort, const Numbers& a, const Numbers& b) {
   return call(*sort.called[0], pairs)[0].value;
 }
 
-}  // namespace jaxe::emit
+}  // namespace jaxe::codegen

@@ -9,7 +9,7 @@
 #include "compiler/fusion/indexing.h"
 #include "compiler/kernel/numbers.h"
 
-namespace jaxe::emit {
+namespace jaxe::codegen {
 
 using fusion::innermost_dim;
 using kernel::Array;
@@ -72,4 +72,4 @@ Numbers call(const hlo::Computation& computation, const Numbers& first, const Nu
 // Whether a sort puts the elements `a` strictly before the elements `b`.
 Value precedes(const hlo::Instruction& sort, const Numbers& a, const Numbers& b);
 
-}  // namespace jaxe::emit
+}  // namespace jaxe::codegen

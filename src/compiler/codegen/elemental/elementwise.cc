@@ -8,7 +8,7 @@
 #include "compiler/kernel/arithmetic.h"
 #include "compiler/kernel/float_formats.h"
 
-namespace jaxe::emit {
+namespace jaxe::codegen {
 namespace {
 
 using hlo::Direction;
@@ -248,4 +248,4 @@ Value sort_key(const Number& number) {
   return key ^ (uint64_t{1} << (bit_width(key.scalar()) - 1));
 }
 
-}  // namespace jaxe::emit
+}  // namespace jaxe::codegen

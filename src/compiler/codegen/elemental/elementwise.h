@@ -4,7 +4,7 @@
 #include "compiler/hlo/module.h"
 #include "compiler/kernel/numbers.h"
 
-namespace jaxe::emit {
+namespace jaxe::codegen {
 
 using kernel::Number;
 using kernel::Numbers;
@@ -19,4 +19,4 @@ kernel::Value multiply_add(kernel::Value a, kernel::Value b, kernel::Value c);
 // An unsigned integer that orders real numbers as a total-order comparison does.
 kernel::Value sort_key(const Number& number);
 
-}  // namespace jaxe::emit
+}  // namespace jaxe::codegen

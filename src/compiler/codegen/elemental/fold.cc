@@ -5,7 +5,7 @@
 #include "compiler/hlo/combiners.h"
 #include "compiler/kernel/arithmetic.h"
 
-namespace jaxe::emit {
+namespace jaxe::codegen {
 
 using hlo::Opcode;
 
@@ -87,4 +87,4 @@ Numbers Fold::merge_lanes(Numbers totals) const {
   return simple_ ? combine(initial(), totals) : totals;
 }
 
-}  // namespace jaxe::emit
+}  // namespace jaxe::codegen

@@ -6,7 +6,7 @@
 #include "compiler/codegen/elemental/elemental.h"
 #include "compiler/fusion/contraction.h"
 
-namespace jaxe::emit {
+namespace jaxe::codegen {
 
 class Fold {
  public:
@@ -39,4 +39,4 @@ class Fold {
 // The type in which a dot or convolution multiplies and sums.
 DType accumulator_type(const hlo::Instruction& contraction);
 
-}  // namespace jaxe::emit
+}  // namespace jaxe::codegen

@@ -3,7 +3,7 @@
 #include "base/error.h"
 #include "compiler/kernel/arithmetic.h"
 
-namespace jaxe::emit {
+namespace jaxe::codegen {
 namespace {
 
 using hlo::Opcode;
@@ -107,4 +107,4 @@ Number apply_integer(Opcode opcode, const kernel::Numbers& operands) {
   return from_bits(operands[0].dtype, compute(opcode, operands.front(), operands.back()));
 }
 
-}  // namespace jaxe::emit
+}  // namespace jaxe::codegen

@@ -4,8 +4,8 @@
 #include "compiler/hlo/opcode.h"
 #include "compiler/kernel/numbers.h"
 
-namespace jaxe::emit {
+namespace jaxe::codegen {
 
 kernel::Number apply_integer(hlo::Opcode opcode, const kernel::Numbers& operands);
 
-}  // namespace jaxe::emit
+}  // namespace jaxe::codegen

@@ -2,7 +2,7 @@
 
 #include "compiler/codegen/elemental/fold.h"
 
-namespace jaxe::emit {
+namespace jaxe::codegen {
 
 using kernel::below;
 using Role = fusion::Contraction::Role;
@@ -68,4 +68,4 @@ std::optional<int64_t> MatrixView::spacing(int operand, bool along_depth, int64_
   return distance == step * each ? std::optional(each) : std::nullopt;
 }
 
-}  // namespace jaxe::emit
+}  // namespace jaxe::codegen

@@ -8,7 +8,7 @@
 #include "compiler/codegen/stage_context.h"
 #include "compiler/fusion/contraction.h"
 
-namespace jaxe::emit {
+namespace jaxe::codegen {
 
 class MatrixView {
  public:
@@ -45,4 +45,4 @@ class MatrixView {
   Index batch_;
 };
 
-}  // namespace jaxe::emit
+}  // namespace jaxe::codegen

@@ -1,6 +1,6 @@
 #include "compiler/codegen/elemental/scan_lines.h"
 
-namespace jaxe::emit {
+namespace jaxe::codegen {
 
 ScanLines::ScanLines(const StageContext& context)
     : context_(context),
@@ -25,4 +25,4 @@ Numbers ScanLines::extend(const Numbers& total, const Numbers& next) const {
   return scan_.is_reverse ? fold_.combine(next, total) : fold_.combine(total, next);
 }
 
-}  // namespace jaxe::emit
+}  // namespace jaxe::codegen

@@ -5,7 +5,7 @@
 #include "compiler/codegen/elemental/fold.h"
 #include "compiler/codegen/stage_context.h"
 
-namespace jaxe::emit {
+namespace jaxe::codegen {
 
 class ScanLines {
  public:
@@ -29,4 +29,4 @@ class ScanLines {
   Box lines_;
 };
 
-}  // namespace jaxe::emit
+}  // namespace jaxe::codegen

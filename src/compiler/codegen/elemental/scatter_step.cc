@@ -2,7 +2,7 @@
 
 #include "compiler/kernel/arithmetic.h"
 
-namespace jaxe::emit {
+namespace jaxe::codegen {
 
 Destination scatter_destination(const StageContext& context, const Indices& place) {
   Value is_inside = context.builder.boolean(true);
@@ -28,4 +28,4 @@ void scatter_apply(const StageContext& context, const Indices& place, const Tail
   store_all(context.outputs, position, scatter_combine(context, current, place), tail);
 }
 
-}  // namespace jaxe::emit
+}  // namespace jaxe::codegen

@@ -3,7 +3,7 @@
 
 #include "compiler/codegen/stage_context.h"
 
-namespace jaxe::emit {
+namespace jaxe::codegen {
 
 struct Destination {
   Indices index;
@@ -19,4 +19,4 @@ Numbers scatter_combine(const StageContext& context, const Numbers& current, con
 // Loads, combines and stores.
 void scatter_apply(const StageContext& context, const Indices& place, const Tail& tail = {});
 
-}  // namespace jaxe::emit
+}  // namespace jaxe::codegen

@@ -5,7 +5,7 @@
 #include "compiler/codegen/elemental/elementwise.h"
 #include "compiler/kernel/arithmetic.h"
 
-namespace jaxe::emit {
+namespace jaxe::codegen {
 namespace {
 
 using hlo::Instruction;
@@ -56,4 +56,4 @@ Value SortKeys::key(const Numbers& elements) const {
   return root.attributes.direction == hlo::Direction::kLt ? key : ~key;
 }
 
-}  // namespace jaxe::emit
+}  // namespace jaxe::codegen

@@ -5,7 +5,7 @@
 
 #include "compiler/codegen/elemental/elemental.h"
 
-namespace jaxe::emit {
+namespace jaxe::codegen {
 
 class SortKeys {
  public:
@@ -22,4 +22,4 @@ class SortKeys {
   const hlo::Computation* comparator_;
 };
 
-}  // namespace jaxe::emit
+}  // namespace jaxe::codegen

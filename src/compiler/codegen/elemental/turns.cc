@@ -3,7 +3,7 @@
 #include <functional>
 #include <unordered_set>
 
-namespace jaxe::emit {
+namespace jaxe::codegen {
 namespace {
 
 using hlo::Instruction;
@@ -71,4 +71,4 @@ void Turns::supply(size_t turn, const Indices& place, const Number& number) cons
   context_->values.remember(*paths_[turn].back(), follow(paths_[turn], place), {number});
 }
 
-}  // namespace jaxe::emit
+}  // namespace jaxe::codegen

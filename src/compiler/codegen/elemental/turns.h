@@ -7,7 +7,7 @@
 
 #include "compiler/codegen/stage_context.h"
 
-namespace jaxe::emit {
+namespace jaxe::codegen {
 
 class Turns {
  public:
@@ -37,4 +37,4 @@ class Turns {
   std::vector<Path> paths_;
 };
 
-}  // namespace jaxe::emit
+}  // namespace jaxe::codegen

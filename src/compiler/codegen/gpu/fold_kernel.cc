@@ -9,7 +9,7 @@
 #include "compiler/kernel/arithmetic.h"
 #include "compiler/kernel/index_values.h"
 
-namespace jaxe::emit::gpu {
+namespace jaxe::codegen::gpu {
 namespace {
 
 constexpr int64_t kLeastTermsForEach = 4;
@@ -118,4 +118,4 @@ void emit_fold(const StageContext& context) {
   });
 }
 
-}  // namespace jaxe::emit::gpu
+}  // namespace jaxe::codegen::gpu

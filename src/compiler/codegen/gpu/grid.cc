@@ -2,7 +2,7 @@
 
 #include "compiler/kernel/index_values.h"
 
-namespace jaxe::emit::gpu {
+namespace jaxe::codegen::gpu {
 
 using kernel::below;
 
@@ -73,4 +73,4 @@ std::vector<Array> local_arrays(Builder& builder, const Numbers& models, int64_t
   return arrays;
 }
 
-}  // namespace jaxe::emit::gpu
+}  // namespace jaxe::codegen::gpu

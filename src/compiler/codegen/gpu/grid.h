@@ -6,7 +6,7 @@
 
 #include "compiler/codegen/stage_context.h"
 
-namespace jaxe::emit::gpu {
+namespace jaxe::codegen::gpu {
 
 // One size for all kernels lets a loop kernel call any of them.
 constexpr int64_t kGroupSize = 256;
@@ -31,4 +31,4 @@ void for_each_element(const StageContext& context, const Box& box,
 // Work-items exchange numbers through these, one array for each.
 std::vector<Array> local_arrays(Builder& builder, const Numbers& models, int64_t count);
 
-}  // namespace jaxe::emit::gpu
+}  // namespace jaxe::codegen::gpu

@@ -4,7 +4,7 @@
 
 #include "compiler/codegen/stage_context.h"
 
-namespace jaxe::emit::gpu {
+namespace jaxe::codegen::gpu {
 
 void emit_loop(const StageContext& context);
 void emit_fold(const StageContext& context);
@@ -15,4 +15,4 @@ void emit_update(const StageContext& context);
 void emit_scatter(const StageContext& context);
 void emit_sort(const StageContext& context);
 
-}  // namespace jaxe::emit::gpu
+}  // namespace jaxe::codegen::gpu

@@ -4,7 +4,7 @@
 #include "compiler/codegen/gpu/grid.h"
 #include "compiler/codegen/gpu/kernels.h"
 
-namespace jaxe::emit::gpu {
+namespace jaxe::codegen::gpu {
 namespace {
 
 // A work-group reads a square along one dimension, and takes it out of local memory along the
@@ -76,4 +76,4 @@ void emit_update(const StageContext& context) {
                    [&](const Indices& place) { context.update(place, {}); });
 }
 
-}  // namespace jaxe::emit::gpu
+}  // namespace jaxe::codegen::gpu

@@ -12,7 +12,7 @@
 #include "compiler/kernel/arithmetic.h"
 #include "compiler/kernel/index_values.h"
 
-namespace jaxe::emit::gpu {
+namespace jaxe::codegen::gpu {
 namespace {
 
 using kernel::Buffer;
@@ -208,4 +208,4 @@ class MatrixEmitter {
 
 void emit_matrix_product(const StageContext& context) { MatrixEmitter(context).emit(); }
 
-}  // namespace jaxe::emit::gpu
+}  // namespace jaxe::codegen::gpu

@@ -3,7 +3,7 @@
 #include "base/text.h"
 #include "compiler/codegen/elemental/fold.h"
 
-namespace jaxe::emit::gpu {
+namespace jaxe::codegen::gpu {
 namespace {
 
 // What the extension specifies, for a device that only poses as having the units.
@@ -46,4 +46,4 @@ Value multiply_on_units(const StageContext& context, Value left, Value right, Va
   return context.builder.group_call(name, sums.type(), {left, right, sums});
 }
 
-}  // namespace jaxe::emit::gpu
+}  // namespace jaxe::codegen::gpu

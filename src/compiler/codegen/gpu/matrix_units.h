@@ -8,7 +8,7 @@
 
 #include "compiler/codegen/stage_context.h"
 
-namespace jaxe::emit::gpu {
+namespace jaxe::codegen::gpu {
 
 constexpr int kUnitRows = 8;
 constexpr int kUnitDepth = 16;
@@ -19,4 +19,4 @@ bool suits_matrix_units(const StageContext& context);
 // `left` is a vector of eight s32 or s16, and `right` one of eight s32.
 Value multiply_on_units(const StageContext& context, Value left, Value right, Value sums);
 
-}  // namespace jaxe::emit::gpu
+}  // namespace jaxe::codegen::gpu

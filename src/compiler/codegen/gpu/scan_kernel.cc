@@ -7,7 +7,7 @@
 #include "compiler/codegen/gpu/kernels.h"
 #include "compiler/kernel/index_values.h"
 
-namespace jaxe::emit::gpu {
+namespace jaxe::codegen::gpu {
 namespace {
 
 void scan_alone(const StageContext& context, const ScanLines& scan) {
@@ -72,4 +72,4 @@ void emit_scan(const StageContext& context) {
   (lines_are_neighbours ? scan_alone : scan_in_teams)(context, scan);
 }
 
-}  // namespace jaxe::emit::gpu
+}  // namespace jaxe::codegen::gpu

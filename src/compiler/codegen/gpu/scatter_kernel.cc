@@ -6,7 +6,7 @@
 #include "compiler/kernel/arithmetic.h"
 #include "compiler/kernel/index_values.h"
 
-namespace jaxe::emit::gpu {
+namespace jaxe::codegen::gpu {
 namespace {
 
 // The updates as a list of windows.
@@ -90,4 +90,4 @@ void emit_scatter(const StageContext& context) {
   });
 }
 
-}  // namespace jaxe::emit::gpu
+}  // namespace jaxe::codegen::gpu

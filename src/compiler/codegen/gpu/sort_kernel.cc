@@ -8,7 +8,7 @@
 #include "compiler/kernel/arithmetic.h"
 #include "compiler/kernel/index_values.h"
 
-namespace jaxe::emit::gpu {
+namespace jaxe::codegen::gpu {
 namespace {
 
 using kernel::below;
@@ -156,4 +156,4 @@ class SortEmitter {
 
 void emit_sort(const StageContext& context) { SortEmitter(context).emit(); }
 
-}  // namespace jaxe::emit::gpu
+}  // namespace jaxe::codegen::gpu

@@ -181,7 +181,7 @@ int64_t MockBackend::scratch_bytes(const Instruction& fusion) {
   return kernels_[fusion.attributes.k].scratch;
 }
 
-void MockBackend::append_launches(const Instruction& fusion, const emit::FusionMemory& memory,
+void MockBackend::append_launches(const Instruction& fusion, const codegen::FusionMemory& memory,
                                   program::Sequence& thunks) {
   program::KernelThunk launch = {static_cast<int32_t>(fusion.attributes.k), memory.operands,
                                  std::ssize(memory.operands)};

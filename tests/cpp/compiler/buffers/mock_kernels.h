@@ -36,7 +36,7 @@ class MockBackend : public Backend {
   std::vector<fusion::Alias> possible_overwrites(const hlo::Instruction& fusion) override;
   int64_t scratch_bytes(const hlo::Instruction& fusion) override;
   int64_t smallest_costly_copy() const override { return 1; }
-  void append_launches(const hlo::Instruction& fusion, const emit::FusionMemory& memory,
+  void append_launches(const hlo::Instruction& fusion, const codegen::FusionMemory& memory,
                        program::Sequence& thunks) override;
 
   program::Program compile(hlo::Module& module);

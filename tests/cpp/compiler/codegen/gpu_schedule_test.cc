@@ -11,7 +11,7 @@
 #include "compiler/fusion/fusion.h"
 #include "compiler/hlo/builder.h"
 
-namespace jaxe::emit {
+namespace jaxe::codegen {
 namespace {
 
 using hlo::Opcode;
@@ -229,4 +229,4 @@ TEST_P(GpuSchedule, LaunchesAndBytesStayNearTheCpuSchedules) {
 INSTANTIATE_TEST_SUITE_P(Targets, GpuSchedule, testing::ValuesIn(gpu_names()));
 
 }  // namespace
-}  // namespace jaxe::emit
+}  // namespace jaxe::codegen
