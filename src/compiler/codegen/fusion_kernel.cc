@@ -24,7 +24,7 @@ struct Schedules {
 
 constexpr Schedules kSchedules[] = {
     {Kind::kLoop, cpu::emit_loop, gpu::emit_loop},
-    {Kind::kFold, cpu::emit_fold, gpu::emit_fold},
+    {Kind::kReduction, cpu::emit_reduction, gpu::emit_reduction},
     {Kind::kMatrixProduct, cpu::emit_matrix_product, gpu::emit_matrix_product},
     {Kind::kScan, cpu::emit_scan, gpu::emit_scan},
     {Kind::kButterfly, cpu::emit_butterflies, gpu::emit_butterflies},

@@ -65,7 +65,7 @@ Value multiply_parts(const Instruction& product) {
 }
 
 bool is_thin_dot(const Instruction& instruction) {
-  return instruction.opcode == Opcode::kDot && kind_of(instruction) == Kind::kFold;
+  return instruction.opcode == Opcode::kDot && kind_of(instruction) == Kind::kReduction;
 }
 
 // As a reduce, it can be split among cores. The terms lie as the larger operand does in memory.
@@ -118,15 +118,16 @@ bool sums_in_narrow_floats(const Instruction& instruction) {
 }
 
 // Rounding every partial sum to a few bits would lose most of a long sum.
-Value sum_in_f32(const Instruction& fold) {
-  const Values wide{convert(operand_of(fold, 0), DType::kF32),
-                    convert(operand_of(fold, 1), DType::kF32)};
+Value sum_in_f32(const Instruction& reduction) {
+  const Values wide{convert(operand_of(reduction, 0), DType::kF32),
+                    convert(operand_of(reduction, 1), DType::kF32)};
   const Shape element = Shape::array(DType::kF32);
-  hlo::Computation* combiner = make_computation(
-      wide[0], "combine", {element, element},
-      [&](const Values& pair) { return hlo::elementwise(fold.called[0]->root()->opcode, pair); });
-  return convert(build(wide[0], fold.opcode, wide, fold.attributes, {}, {combiner}),
-                 fold.shape.dtype);
+  hlo::Computation* combiner =
+      make_computation(wide[0], "combine", {element, element}, [&](const Values& pair) {
+        return hlo::elementwise(reduction.called[0]->root()->opcode, pair);
+      });
+  return convert(build(wide[0], reduction.opcode, wide, reduction.attributes, {}, {combiner}),
+                 reduction.shape.dtype);
 }
 
 bool is_select_and_scatter(const Instruction& instruction) {

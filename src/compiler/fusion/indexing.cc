@@ -204,38 +204,38 @@ Guarded concatenate_source(const Instruction& concatenate, int64_t offset, int64
   return source;
 }
 
-bool is_fold(const Instruction& instruction) {
+bool is_reduction(const Instruction& instruction) {
   return instruction.opcode == Opcode::kReduce || instruction.opcode == Opcode::kReduceWindow ||
          instruction.opcode == Opcode::kDot || instruction.opcode == Opcode::kConvolution;
 }
 
-Dims term_dims(const Instruction& fold) {
-  if (fold.opcode == Opcode::kDot || fold.opcode == Opcode::kConvolution)
-    return Contraction(fold).terms();
+Dims term_dims(const Instruction& reduction) {
+  if (reduction.opcode == Opcode::kDot || reduction.opcode == Opcode::kConvolution)
+    return Contraction(reduction).terms();
   Dims dims;
-  if (fold.opcode == Opcode::kReduceWindow) {
-    for (const hlo::WindowDim& window : fold.attributes.window) dims.push_back(window.size);
+  if (reduction.opcode == Opcode::kReduceWindow) {
+    for (const hlo::WindowDim& window : reduction.attributes.window) dims.push_back(window.size);
     return dims;
   }
-  const Shape& input = fold.operand(0)->shape;
+  const Shape& input = reduction.operand(0)->shape;
   for (int64_t dim = 0; dim < input.rank(); ++dim) {
-    if (contains(fold.attributes.dimensions, dim)) dims.push_back(input.dims[dim]);
+    if (contains(reduction.attributes.dimensions, dim)) dims.push_back(input.dims[dim]);
   }
   return dims;
 }
 
-Guarded term_source(const Instruction& fold, const Indices& at, const Indices& term) {
-  const Shape& input = fold.operand(0)->shape;
+Guarded term_source(const Instruction& reduction, const Indices& at, const Indices& term) {
+  const Shape& input = reduction.operand(0)->shape;
   Guarded source;
   auto next_kept = at.begin();
   auto next_term = term.begin();
   for (int64_t dim = 0; dim < input.rank(); ++dim) {
-    if (fold.opcode == Opcode::kReduce) {
-      source.index.push_back(contains(fold.attributes.dimensions, dim) ? *next_term++
-                                                                       : *next_kept++);
+    if (reduction.opcode == Opcode::kReduce) {
+      source.index.push_back(contains(reduction.attributes.dimensions, dim) ? *next_term++
+                                                                            : *next_kept++);
       continue;
     }
-    const hlo::WindowDim& window = fold.attributes.window[dim];
+    const hlo::WindowDim& window = reduction.attributes.window[dim];
     const Index position = at[dim] * window.stride + term[dim] * window.window_dilation;
     add_spaced_dim(source, position - window.padding_low, input.dims[dim], window.base_dilation);
   }

@@ -64,10 +64,11 @@ Guarded pad_source(const hlo::Instruction& pad, const Indices& at);
 Guarded concatenate_source(const hlo::Instruction& concatenate, int64_t offset, int64_t size,
                            const Indices& at);
 
-// A fold (reduce, reduce-window, dot or convolution) combines a box of terms into each element.
-bool is_fold(const hlo::Instruction& instruction);
-Dims term_dims(const hlo::Instruction& fold);
+// A reduction (reduce, reduce-window, dot or convolution) combines a box of terms into each
+// element.
+bool is_reduction(const hlo::Instruction& instruction);
+Dims term_dims(const hlo::Instruction& reduction);
 // For reduce and reduce-window: the index of a term in the inputs.
-Guarded term_source(const hlo::Instruction& fold, const Indices& at, const Indices& term);
+Guarded term_source(const hlo::Instruction& reduction, const Indices& at, const Indices& term);
 
 }  // namespace jaxe::fusion

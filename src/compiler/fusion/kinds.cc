@@ -12,16 +12,16 @@ namespace {
 using hlo::Instruction;
 using hlo::Opcode;
 
-// Terms that are neighbours in memory must be shuffled apart when a fold is unrolled, so fewer of
-// them pay.
+// Terms that are neighbours in memory must be shuffled apart when a reduction is unrolled, so fewer
+// of them pay.
 constexpr int64_t kMostUnrolledTerms = 9;
 constexpr int64_t kMostUnrolledNeighbours = 4;
 
-bool is_unrolled(const Instruction& fold) {
+bool is_unrolled(const Instruction& reduction) {
   const bool has_neighbours =
-      fold.opcode == Opcode::kReduce &&
-      contains(fold.attributes.dimensions, fold.operand(0)->shape.rank() - 1);
-  return product(term_dims(fold)) <=
+      reduction.opcode == Opcode::kReduce &&
+      contains(reduction.attributes.dimensions, reduction.operand(0)->shape.rank() - 1);
+  return product(term_dims(reduction)) <=
          (has_neighbours ? kMostUnrolledNeighbours : kMostUnrolledTerms);
 }
 
@@ -68,7 +68,7 @@ Kind kind_of(const Instruction& instruction) {
     case Opcode::kReduce:
     case Opcode::kReduceWindow:
       if (is_unrolled(instruction)) return Kind::kLoop;
-      return as_scan(instruction) ? Kind::kScan : Kind::kFold;
+      return as_scan(instruction) ? Kind::kScan : Kind::kReduction;
     case Opcode::kFft:
       return is_short_fft(instruction) ? Kind::kButterfly : Kind::kNotFusible;
     case Opcode::kDynamicUpdateSlice:
@@ -90,7 +90,7 @@ DType summing_type(DType dtype) {
 
 bool takes_epilogue(const Instruction& hero) {
   const Kind kind = kind_of(hero);
-  return hero.shape.is_array() && kind >= Kind::kFold && kind <= Kind::kButterfly;
+  return hero.shape.is_array() && kind >= Kind::kReduction && kind <= Kind::kButterfly;
 }
 
 size_t in_place_count(const Instruction& instruction) {

@@ -12,7 +12,7 @@ enum class Kind : uint8_t {
   kNotFusible,
   kLoop,  // no hero
   // These may be followed, in their kernel, by ops that are one-to-one.
-  kFold,
+  kReduction,
   kMatrixProduct,
   kScan,
   kButterfly,  // a short FFT

@@ -1,5 +1,5 @@
-// Turns a long cumulative fold into independent ones over short runs, and one over their totals.
-// Many cores can then share it, and rounding errors grow far more slowly.
+// Turns a long cumulative reduction into independent ones over short runs, and one over their
+// totals. Many cores can then share it, and rounding errors grow far more slowly.
 #pragma once
 
 #include "base/target.h"

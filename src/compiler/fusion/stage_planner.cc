@@ -159,7 +159,7 @@ class Planner {
       return;
     }
     const double terms =
-        is_fold(instruction) ? static_cast<double>(product(term_dims(instruction))) : 1;
+        is_reduction(instruction) ? static_cast<double>(product(term_dims(instruction))) : 1;
     known.cost = own_cost(instruction) * terms;
     for (auto operand = operands.begin(); operand != operands.end(); ++operand) {
       const double share = std::min(1.0, size_of(**operand) / size_of(instruction) / terms);

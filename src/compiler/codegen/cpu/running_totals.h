@@ -1,5 +1,5 @@
-// Accumulators for every step of a run, so that a fold or scan down the columns of a matrix can
-// still read it row by row.
+// Accumulators for every step of a run, so that a reduction or scan down the columns of a matrix
+// can still read it row by row.
 #pragma once
 
 #include <vector>

@@ -1,4 +1,4 @@
-// Cumulative folds in linear time, for any associative combiner.
+// Cumulative reductions in linear time, for any associative combiner.
 #include "compiler/codegen/cpu/kernels.h"
 #include "compiler/codegen/cpu/running_totals.h"
 #include "compiler/codegen/cpu/walk.h"

@@ -3,7 +3,7 @@
 #include <algorithm>
 
 #include "compiler/codegen/dynamic/strided_form.h"
-#include "compiler/codegen/elemental/fold.h"
+#include "compiler/codegen/elemental/reduction.h"
 #include "compiler/codegen/gpu/grid.h"
 #include "compiler/fusion/rows.h"
 #include "compiler/kernel/arithmetic.h"
@@ -125,15 +125,15 @@ class Generator {
     });
   }
 
-  // A fold keeps a tile of totals, which share their loads and hide each other's latency. A tile
-  // that would pass an end repeats the last row or vector.
+  // A reduction keeps a tile of totals, which share their loads and hide each other's latency. A
+  // tile that would pass an end repeats the last row or vector.
   void walk_by_tiles() {
     const size_t inner = form_.result_rank - 1;
     Dims sides(form_.result_rank, 1);
-    if (form_.fold != nullptr && inner > 0) {
+    if (form_.reduction != nullptr && inner > 0) {
       sides[inner - 1] = 4;
       sides[inner] = 2;
-    } else if (form_.fold != nullptr && form_.extents[inner] > 1) {
+    } else if (form_.reduction != nullptr && form_.extents[inner] > 1) {
       sides[inner] = 4;
     }
     Dims counts;
@@ -173,12 +173,12 @@ class Generator {
   }
 
   void compute(const std::vector<Place>& places) {
-    std::vector<Numbers> folded;
-    if (form_.fold != nullptr) folded = fold_at(places);
+    std::vector<Numbers> reduced;
+    if (form_.reduction != nullptr) reduced = reduce_at(places);
     const Instruction& root = *fused_.root();
     for (size_t i = 0; i < places.size(); ++i) {
       Elemental values = values_at(places[i]);
-      if (form_.fold != nullptr) values.bind(*form_.fold, folded[i]);
+      if (form_.reduction != nullptr) values.bind(*form_.reduction, reduced[i]);
       Value position = places[i][0];
       for (size_t loop = 1; loop < form_.result_rank; ++loop)
         position = position * extents_[loop] + places[i][loop];
@@ -187,32 +187,34 @@ class Generator {
     }
   }
 
-  std::vector<Numbers> fold_at(const std::vector<Place>& places) {
+  std::vector<Numbers> reduce_at(const std::vector<Place>& places) {
     const bool lanes_share_terms = vectors_.loop >= form_.result_rank;
     std::vector<kernel::NumberVariables> totals;
     for (const Place& place : places) {
       Elemental values = values_at(place);
-      const Fold fold(values, *form_.fold);
-      totals.emplace_back(lanes_share_terms ? fold.lane_initial() : fold.initial(), vectors_.lanes);
+      const Reduction reduction(values, *form_.reduction);
+      totals.emplace_back(lanes_share_terms ? reduction.lane_initial() : reduction.initial(),
+                          vectors_.lanes);
     }
     for_each_term({}, [&](const Place& term, Value is_new) {
       for (size_t i = 0; i < places.size(); ++i) {
         Place place = places[i];
         place.insert(place.end(), term.begin(), term.end());
         Elemental values = values_at(place);
-        const Fold fold(values, *form_.fold);
+        const Reduction reduction(values, *form_.reduction);
         const Numbers before = totals[i].get();
-        totals[i].set(select(
-            is_new, fold.accumulate(before, origin_of(*form_.fold), Indices(fold.terms().size())),
-            before));
+        totals[i].set(select(is_new,
+                             reduction.accumulate(before, origin_of(*form_.reduction),
+                                                  Indices(reduction.terms().size())),
+                             before));
       }
     });
     std::vector<Numbers> results;
     for (size_t i = 0; i < places.size(); ++i) {
       Elemental values = values_at(places[i]);
-      const Fold fold(values, *form_.fold);
-      results.push_back(
-          fold.result(lanes_share_terms ? fold.merge_lanes(totals[i].get()) : totals[i].get()));
+      const Reduction reduction(values, *form_.reduction);
+      results.push_back(reduction.result(lanes_share_terms ? reduction.merge_lanes(totals[i].get())
+                                                           : totals[i].get()));
     }
     return results;
   }
@@ -314,10 +316,11 @@ std::vector<Vectors> candidates(const StridedForm& form, const Target& target) {
   const int lanes = is_gpu(target) ? 1 : std::min(target.vector_bytes / 4, kMostLanes);
   const size_t inner = form.result_rank - 1;
   std::vector<Vectors> all{{inner, form.extents[inner] >= lanes ? lanes : 1}};
-  if (form.fold != nullptr && lanes > 1 && form.extents.back() >= lanes) {
+  if (form.reduction != nullptr && lanes > 1 && form.extents.back() >= lanes) {
     Builder builder;
     Elemental values(builder);
-    if (Fold(values, *form.fold).may_reorder()) all.push_back({form.extents.size() - 1, lanes});
+    if (Reduction(values, *form.reduction).may_reorder())
+      all.push_back({form.extents.size() - 1, lanes});
   }
   return all;
 }

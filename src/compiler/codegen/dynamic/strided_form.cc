@@ -68,7 +68,7 @@ class Analysis {
         return instruction.shape.element_count() == 1;
       case Opcode::kDot:
       case Opcode::kReduce:
-        return form_.fold == nullptr && visit_fold(instruction, at);
+        return form_.reduction == nullptr && visit_reduction(instruction, at);
       default:
         return (is_elementwise(instruction.opcode) || instruction.opcode == Opcode::kTuple ||
                 instruction.opcode == Opcode::kGetTupleElement) &&
@@ -77,17 +77,17 @@ class Analysis {
     }
   }
 
-  bool visit_fold(const Instruction& fold, const Indices& at) {
-    form_.fold = &fold;
-    const Indices term = add_loops(fusion::term_dims(fold));
-    const int count = static_cast<int>(fold.operands().size());
+  bool visit_reduction(const Instruction& reduction, const Indices& at) {
+    form_.reduction = &reduction;
+    const Indices term = add_loops(fusion::term_dims(reduction));
+    const int count = static_cast<int>(reduction.operands().size());
     const auto index_of = [&](int operand) {
-      if (fold.opcode == Opcode::kDot)
-        return fusion::Contraction(fold).factor_index(operand, at, term);
-      return operand < count / 2 ? fusion::term_source(fold, at, term).index : Indices();
+      if (reduction.opcode == Opcode::kDot)
+        return fusion::Contraction(reduction).factor_index(operand, at, term);
+      return operand < count / 2 ? fusion::term_source(reduction, at, term).index : Indices();
     };
     for (int operand = 0; operand < count; ++operand) {
-      if (!visit(*fold.operand(operand), index_of(operand))) return false;
+      if (!visit(*reduction.operand(operand), index_of(operand))) return false;
     }
     return true;
   }

@@ -16,15 +16,15 @@ struct StridedForm {
     Dims strides;  // for each loop
   };
 
-  // The loops over the result, in row-major order, and then those over the fold's terms. There is
-  // at least one of the first kind, and with a fold of the second.
+  // The loops over the result, in row-major order, and then those over the reduction's terms. There
+  // is at least one of the first kind, and with a reduction of the second.
   Dims extents;
   size_t result_rank = 0;
-  const hlo::Instruction* fold = nullptr;
+  const hlo::Instruction* reduction = nullptr;
   std::vector<Access> accesses;
 };
 
-// Nothing if there are several folds, or an index is not linear, or a value is needed at two.
+// Nothing if there are several reductions, or an index is not linear, or a value is needed at two.
 std::optional<StridedForm> strided_form(const hlo::Computation& fused);
 
 }  // namespace jaxe::codegen

@@ -5,7 +5,7 @@
 #include "base/error.h"
 #include "base/hash.h"
 #include "compiler/codegen/elemental/elementwise.h"
-#include "compiler/codegen/elemental/fold.h"
+#include "compiler/codegen/elemental/reduction.h"
 #include "compiler/kernel/arithmetic.h"
 #include "compiler/kernel/index_values.h"
 
@@ -118,7 +118,7 @@ Numbers Elemental::evaluate(const Instruction& instruction, const Indices& index
     case Opcode::kConvolution:
     case Opcode::kReduce:
     case Opcode::kReduceWindow:
-      return Fold(*this, instruction).unrolled(index);
+      return Reduction(*this, instruction).unrolled(index);
     default:
       unimplemented("jaxe cannot run this inside a combiner or comparator: ",
                     describe(instruction));

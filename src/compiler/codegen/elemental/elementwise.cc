@@ -47,7 +47,7 @@ constexpr std::pair<Opcode, std::string_view> kFloatBuiltins[] = {
 
 // NaN wins, and +0 is greater than -0.
 Value float_extreme(bool is_maximum, Value a, Value b) {
-  // A constant goes first, so that the tests on it fold away.
+  // A constant goes first, so that the tests on it reduction away.
   if (b.constant_bits()) std::swap(a, b);
   const Value either = is_maximum ? max(a, b) : min(a, b);
   const Value tie = is_maximum ? as_unsigned(a) & as_unsigned(b) : as_unsigned(a) | as_unsigned(b);

@@ -1,6 +1,6 @@
 #include "compiler/codegen/elemental/matrix_view.h"
 
-#include "compiler/codegen/elemental/fold.h"
+#include "compiler/codegen/elemental/reduction.h"
 
 namespace jaxe::codegen {
 

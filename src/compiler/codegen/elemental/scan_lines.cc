@@ -4,7 +4,7 @@ namespace jaxe::codegen {
 
 ScanLines::ScanLines(const StageContext& context)
     : context_(context),
-      fold_(context.values, context.hero()),
+      reduction_(context.values, context.hero()),
       scan_(*fusion::as_scan(context.hero())),
       lines_(context.box) {
   lines_.dims[scan_.dim] = 1;
@@ -22,7 +22,7 @@ Numbers ScanLines::inputs_at(const Indices& place) const {
 
 // The combiner always sees its operands in the order of their positions.
 Numbers ScanLines::extend(const Numbers& total, const Numbers& next) const {
-  return scan_.is_reverse ? fold_.combine(next, total) : fold_.combine(total, next);
+  return scan_.is_reverse ? reduction_.combine(next, total) : reduction_.combine(total, next);
 }
 
 }  // namespace jaxe::codegen

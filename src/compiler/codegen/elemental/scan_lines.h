@@ -1,8 +1,8 @@
-// A cumulative fold as both schedules see it: independent lines, each taken in steps from its
+// A cumulative reduction as both schedules see it: independent lines, each taken in steps from its
 // start, which for a reverse scan is its last element.
 #pragma once
 
-#include "compiler/codegen/elemental/fold.h"
+#include "compiler/codegen/elemental/reduction.h"
 #include "compiler/codegen/stage_context.h"
 
 namespace jaxe::codegen {
@@ -17,14 +17,14 @@ class ScanLines {
   const Box& lines() const { return lines_; }
   Indices place(Indices line, const Index& step) const;
 
-  Numbers initial() const { return fold_.initial(); }
+  Numbers initial() const { return reduction_.initial(); }
   Numbers inputs_at(const Indices& place) const;
   // Takes in what follows in the order of the steps.
   Numbers extend(const Numbers& total, const Numbers& next) const;
 
  private:
   const StageContext& context_;
-  Fold fold_;
+  Reduction reduction_;
   fusion::Scan scan_;
   Box lines_;
 };

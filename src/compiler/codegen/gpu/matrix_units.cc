@@ -1,7 +1,7 @@
 #include "compiler/codegen/gpu/matrix_units.h"
 
 #include "base/text.h"
-#include "compiler/codegen/elemental/fold.h"
+#include "compiler/codegen/elemental/reduction.h"
 
 namespace jaxe::codegen::gpu {
 namespace {

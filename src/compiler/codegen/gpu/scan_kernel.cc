@@ -1,5 +1,5 @@
-// Cumulative folds. A line that is contiguous is scanned by a team in local memory, a piece at a
-// time; any other by one work-item.
+// Cumulative reductions. A line that is contiguous is scanned by a team in local memory, a piece at
+// a time; any other by one work-item.
 #include <bit>
 
 #include "compiler/codegen/elemental/scan_lines.h"

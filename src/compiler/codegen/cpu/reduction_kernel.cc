@@ -5,7 +5,7 @@
 #include "compiler/codegen/cpu/kernels.h"
 #include "compiler/codegen/cpu/running_totals.h"
 #include "compiler/codegen/cpu/walk.h"
-#include "compiler/codegen/elemental/fold.h"
+#include "compiler/codegen/elemental/reduction.h"
 
 namespace jaxe::codegen::cpu {
 namespace {
@@ -37,17 +37,17 @@ std::vector<Indices> members(const Indices& group, int64_t size) {
   return indices;
 }
 
-void fold_across_results(const StageContext& context, const Fold& fold,
-                         const Vectorization& vectorization) {
-  const auto fold_run = [&](const Run& run) {
-    const RunningTotals totals(context.builder, run, fold.initial());
-    const int64_t rows = rows_at_once(context, fold.terms());
-    for_each_index(context.builder, in_groups(fold.terms(), rows), [&](const Indices& group) {
+void reduce_across_results(const StageContext& context, const Reduction& reduction,
+                           const Vectorization& vectorization) {
+  const auto reduce_run = [&](const Run& run) {
+    const RunningTotals totals(context.builder, run, reduction.initial());
+    const int64_t rows = rows_at_once(context, reduction.terms());
+    for_each_index(context.builder, in_groups(reduction.terms(), rows), [&](const Indices& group) {
       run.each_step([&](const Step& step) {
         for (size_t i = 0; i < step.places.size(); ++i) {
           Numbers total = totals.get(step, i);
           for (const Indices& term : members(group, rows))
-            total = fold.accumulate(total, step.places[i], term);
+            total = reduction.accumulate(total, step.places[i], term);
           totals.set(step, i, total);
         }
       });
@@ -55,69 +55,71 @@ void fold_across_results(const StageContext& context, const Fold& fold,
     run.each_step([&](const Step& step) {
       std::vector<Numbers> results;
       for (size_t i = 0; i < step.places.size(); ++i)
-        results.push_back(fold.result(totals.get(step, i)));
+        results.push_back(reduction.result(totals.get(step, i)));
       context.finish(step.places, results, step.tail);
     });
   };
-  const bool streams =
-      context.hero().opcode == hlo::Opcode::kReduce || product(fold.terms()) > kLargestCachedWindow;
+  const bool streams = context.hero().opcode == hlo::Opcode::kReduce ||
+                       product(reduction.terms()) > kLargestCachedWindow;
   if (streams)
     return walk_runs(context, context.box, vectorization, {.longest_run = kLongestRunOfTotals},
-                     fold_run);
+                     reduce_run);
   walk_runs(context, context.box, vectorization, {}, [&](const Run& run) {
     run.each_step([&](const Step& step) {
-      fold_run({1, run.places_in_step, run.lanes, [&](const auto& body) { body(step); }});
+      reduce_run({1, run.places_in_step, run.lanes, [&](const auto& body) { body(step); }});
     });
   });
 }
 
 // Neighbouring results, `together` at a time, share the loop over the terms.
-void fold_along_terms(const StageContext& context, const Fold& fold, int64_t together,
-                      const Vectorization& terms) {
+void reduce_along_terms(const StageContext& context, const Reduction& reduction, int64_t together,
+                        const Vectorization& terms) {
   const Dims groups = in_groups(context.box.dims, together);
   walk(context, Box::whole(groups), {groups.size(), groups.size(), 1}, {}, [&](const Step& group) {
     std::vector<Indices> places = members(group.places[0], together);
     for (Indices& place : places) place = context.box.at(place);
     std::vector<kernel::NumberVariables> totals;
     for (size_t i = 0; i < places.size(); ++i)
-      totals.emplace_back(fold.lane_initial(), terms.lanes);
-    walk(context, Box::whole(fold.terms()), terms, {.is_parallel = false}, [&](const Step& inner) {
-      for (size_t i = 0; i < totals.size(); ++i) {
-        const Numbers before = totals[i].get();
-        Numbers after = before;
-        for (const Indices& term : inner.places) after = fold.accumulate(after, places[i], term);
-        totals[i].set(select(inner.tail.mask(context.builder), after, before));
-      }
-    });
+      totals.emplace_back(reduction.lane_initial(), terms.lanes);
+    walk(context, Box::whole(reduction.terms()), terms, {.is_parallel = false},
+         [&](const Step& inner) {
+           for (size_t i = 0; i < totals.size(); ++i) {
+             const Numbers before = totals[i].get();
+             Numbers after = before;
+             for (const Indices& term : inner.places)
+               after = reduction.accumulate(after, places[i], term);
+             totals[i].set(select(inner.tail.mask(context.builder), after, before));
+           }
+         });
     std::vector<Numbers> merged;
     for (const kernel::NumberVariables& total : totals)
-      merged.push_back(fold.result(fold.merge_lanes(total.get())));
+      merged.push_back(reduction.result(reduction.merge_lanes(total.get())));
     context.finish(places, merged, {});
   });
 }
 
 }  // namespace
 
-void emit_fold(const StageContext& context) {
-  const Fold fold(context.values, context.hero());
+void emit_reduction(const StageContext& context) {
+  const Reduction reduction(context.values, context.hero());
   std::vector<std::function<void()>> schedules;
   const Dims& dims = context.box.dims;
   const std::vector<Vectorization> across = vectorizations(dims, context.target);
-  if (fold.may_reorder()) {
+  if (reduction.may_reorder()) {
     constexpr int64_t kFewResults = 4;
     constexpr int64_t kLongRow = 512;
-    Dims groupings{product(fold.terms()) >= kLongRow ? rows_at_once(context, dims) : 1};
+    Dims groupings{product(reduction.terms()) >= kLongRow ? rows_at_once(context, dims) : 1};
     if (!dims.empty() && dims.back() <= kFewResults && dims.back() != groupings[0])
       groupings.push_back(dims.back());
     for (const int64_t together : groupings) {
-      for (const Vectorization& terms : vectorizations(fold.terms(), context.target)) {
+      for (const Vectorization& terms : vectorizations(reduction.terms(), context.target)) {
         schedules.emplace_back(
-            [&, together, terms] { fold_along_terms(context, fold, together, terms); });
+            [&, together, terms] { reduce_along_terms(context, reduction, together, terms); });
       }
     }
   }
   for (const Vectorization& option : across)
-    schedules.emplace_back([&, option] { fold_across_results(context, fold, option); });
+    schedules.emplace_back([&, option] { reduce_across_results(context, reduction, option); });
   context.emit_cheapest(schedules.size(), [&](size_t i) { schedules[i](); });
 }
 

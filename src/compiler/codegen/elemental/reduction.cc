@@ -1,4 +1,4 @@
-#include "compiler/codegen/elemental/fold.h"
+#include "compiler/codegen/elemental/reduction.h"
 
 #include "compiler/codegen/elemental/elementwise.h"
 #include "compiler/fusion/kinds.h"
@@ -13,7 +13,7 @@ DType accumulator_type(const hlo::Instruction& contraction) {
   return kernel::arithmetic_type(contraction.shape.dtype);
 }
 
-Fold::Fold(Elemental& values, const hlo::Instruction& instruction)
+Reduction::Reduction(Elemental& values, const hlo::Instruction& instruction)
     : values_(values), instruction_(instruction), terms_(fusion::term_dims(instruction)) {
   if (instruction.called.empty()) {
     contraction_.emplace(instruction);
@@ -24,13 +24,13 @@ Fold::Fold(Elemental& values, const hlo::Instruction& instruction)
   }
 }
 
-Numbers Fold::initial() const {
+Numbers Reduction::initial() const {
   if (contraction_) return {zero(values_.builder(), accumulator_type(instruction_))};
   const size_t count = instruction_.operands().size() / 2;
   return values_.operands_at(instruction_, count, count, {});
 }
 
-Numbers Fold::accumulate(const Numbers& total, const Indices& at, const Indices& term) const {
+Numbers Reduction::accumulate(const Numbers& total, const Indices& at, const Indices& term) const {
   if (!contraction_) {
     const fusion::Guarded source = fusion::term_source(instruction_, at, term);
     const Numbers next = values_.operands_at(instruction_, 0, total.size(), source.index);
@@ -47,37 +47,37 @@ Numbers Fold::accumulate(const Numbers& total, const Indices& at, const Indices&
   return {{dtype, multiply_add(factors[0].value, factors[1].value, total[0].value)}};
 }
 
-Numbers Fold::combine(const Numbers& earlier, const Numbers& later) const {
+Numbers Reduction::combine(const Numbers& earlier, const Numbers& later) const {
   if (contraction_) return {elementwise(Opcode::kAdd, {earlier[0], later[0]})};
   return call(*instruction_.called[0], earlier, later);
 }
 
-Numbers Fold::result(const Numbers& total) const {
+Numbers Reduction::result(const Numbers& total) const {
   return contraction_ ? Numbers{convert(total[0], instruction_.shape.dtype)} : total;
 }
 
-Numbers Fold::unrolled(const Indices& at) const {
+Numbers Reduction::unrolled(const Indices& at) const {
   Numbers total = initial();
   for (int64_t term = 0; term < product(terms_); ++term)
     total = accumulate(total, at, delinearize(Index(term), terms_));
   return result(total);
 }
 
-// A fold that only selects is not changed by meeting its initial value many times.
-Numbers Fold::lane_initial() const {
+// A reduction that only selects is not changed by meeting its initial value many times.
+Numbers Reduction::lane_initial() const {
   Numbers start = initial();
   if (!simple_) return start;
   const DType dtype = start[0].dtype;
   return {constant_number(values_.builder(), dtype, *hlo::identity_of(*simple_, dtype))};
 }
 
-Numbers Fold::merge(const Numbers& a, const Numbers& b) const {
+Numbers Reduction::merge(const Numbers& a, const Numbers& b) const {
   if (!position_input_) return combine(a, b);
   const Value is_swapped = b[*position_input_].value < a[*position_input_].value;
   return combine(select(is_swapped, b, a), select(is_swapped, a, b));
 }
 
-Numbers Fold::merge_lanes(Numbers totals) const {
+Numbers Reduction::merge_lanes(Numbers totals) const {
   for (int half = widest(totals) / 2; half >= 1; half /= 2) {
     const Numbers low = map_parts(totals, [&](Value part) { return take_lanes(part, 0, half); });
     const Numbers high =

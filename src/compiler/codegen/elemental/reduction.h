@@ -8,16 +8,16 @@
 
 namespace jaxe::codegen {
 
-class Fold {
+class Reduction {
  public:
-  Fold(Elemental& values, const hlo::Instruction& instruction);
+  Reduction(Elemental& values, const hlo::Instruction& instruction);
 
   const Dims& terms() const { return terms_; }
   Numbers initial() const;
   Numbers accumulate(const Numbers& total, const Indices& at, const Indices& term) const;
   Numbers combine(const Numbers& earlier, const Numbers& later) const;
   Numbers result(const Numbers& total) const;
-  // The whole fold for one element, with no loop.
+  // The whole reduction for one element, with no loop.
   Numbers unrolled(const Indices& at) const;
 
   // Whether lanes or work-items may take turns at the terms. They then start from lane_initial(),

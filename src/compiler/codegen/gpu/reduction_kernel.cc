@@ -3,7 +3,7 @@
 #include <algorithm>
 #include <bit>
 
-#include "compiler/codegen/elemental/fold.h"
+#include "compiler/codegen/elemental/reduction.h"
 #include "compiler/codegen/gpu/grid.h"
 #include "compiler/codegen/gpu/kernels.h"
 #include "compiler/kernel/arithmetic.h"
@@ -21,10 +21,10 @@ struct Team {
   int64_t spacing = 1;
 };
 
-Team choose_team(const StageContext& context, const Fold& fold) {
-  if (!fold.may_reorder()) return {};
+Team choose_team(const StageContext& context, const Reduction& reduction) {
+  if (!reduction.may_reorder()) return {};
   const hlo::Instruction& hero = context.hero();
-  const int64_t terms = product(fold.terms());
+  const int64_t terms = product(reduction.terms());
   const int64_t results = product(context.box.dims);
   const auto fitting = [](int64_t count) {
     return static_cast<int64_t>(std::bit_ceil<uint64_t>(std::clamp<int64_t>(count, 1, kGroupSize)));
@@ -58,7 +58,7 @@ Value shuffle_xor(Value value, int64_t distance) {
 }
 
 // Every member ends with the team's total.
-Numbers merge_team(const StageContext& context, const Fold& fold, const Team& team,
+Numbers merge_team(const StageContext& context, const Reduction& reduction, const Team& team,
                    Numbers totals) {
   Builder& builder = context.builder;
   const int sub_group = usual_sub_group(context.target);
@@ -66,8 +66,8 @@ Numbers merge_team(const StageContext& context, const Fold& fold, const Team& te
   const int64_t end = team.spacing * team.size;
   for (; distance < std::min<int64_t>(sub_group, end); distance *= 2) {
     builder.require_sub_group(sub_group);
-    totals = fold.merge(totals,
-                        map_parts(totals, [&](Value part) { return shuffle_xor(part, distance); }));
+    totals = reduction.merge(
+        totals, map_parts(totals, [&](Value part) { return shuffle_xor(part, distance); }));
   }
   if (distance >= end) return totals;
   const std::vector<Array> shared = local_arrays(builder, totals, kGroupSize);
@@ -77,7 +77,7 @@ Numbers merge_team(const StageContext& context, const Fold& fold, const Team& te
     builder.barrier();
     const Index partner =
         builder.index_of(evaluate(builder, item) ^ distance, kernel::below(kGroupSize));
-    totals = fold.merge(totals, load_all(builder, shared, partner));
+    totals = reduction.merge(totals, load_all(builder, shared, partner));
     builder.barrier();
   }
   return totals;
@@ -85,12 +85,12 @@ Numbers merge_team(const StageContext& context, const Fold& fold, const Team& te
 
 }  // namespace
 
-void emit_fold(const StageContext& context) {
+void emit_reduction(const StageContext& context) {
   Builder& builder = context.builder;
-  const Fold fold(context.values, context.hero());
-  const Team team = choose_team(context, fold);
+  const Reduction reduction(context.values, context.hero());
+  const Team team = choose_team(context, reduction);
   const int64_t results = product(context.box.dims);
-  const int64_t terms = product(fold.terms());
+  const int64_t terms = product(reduction.terms());
   const int64_t teams = kGroupSize / team.size;
   const Index member = work_item(builder) / team.spacing % team.size;
   const Index own_team =
@@ -98,21 +98,22 @@ void emit_fold(const StageContext& context) {
 
   context.parallel_for(ceil_div(results, teams), [&](const Index& group) {
     const Index number = group * teams + own_team;
-    const kernel::NumberVariables total(team.size == 1 ? fold.initial() : fold.lane_initial(), 1);
+    const kernel::NumberVariables total(
+        team.size == 1 ? reduction.initial() : reduction.lane_initial(), 1);
     when_below(builder, number, results, [&](const Index& result) {
       builder.loop(ceil_div(terms, team.size), [&](const Index& round) {
         when_below(builder, round * team.size + member, terms, [&](const Index& term) {
-          total.set(fold.accumulate(total.get(), place_in(context.box, result),
-                                    delinearize(term, fold.terms())));
+          total.set(reduction.accumulate(total.get(), place_in(context.box, result),
+                                         delinearize(term, reduction.terms())));
         });
       });
     });
-    const Numbers merged = team.size == 1
-                               ? total.get()
-                               : fold.merge_lanes(merge_team(context, fold, team, total.get()));
+    const Numbers merged =
+        team.size == 1 ? total.get()
+                       : reduction.merge_lanes(merge_team(context, reduction, team, total.get()));
     when_below(builder, member, 1, [&](const Index&) {
       when_below(builder, number, results, [&](const Index& result) {
-        context.finish({place_in(context.box, result)}, {fold.result(merged)}, {});
+        context.finish({place_in(context.box, result)}, {reduction.result(merged)}, {});
       });
     });
   });
