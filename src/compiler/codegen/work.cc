@@ -26,11 +26,11 @@ int64_t count_flops(const Instruction& instruction) {
     }
     case Opcode::kDot:
     case Opcode::kConvolution:
-      return 2 * count_of(instruction) * product(fusion::term_dims(instruction));
+      return 2 * count_of(instruction) * product(fusion::reduced_dims_of(instruction));
     case Opcode::kReduce:
     case Opcode::kReduceWindow:
       return count_of(instruction) *
-             (fusion::as_scan(instruction) ? 1 : product(fusion::term_dims(instruction)));
+             (fusion::as_scan(instruction) ? 1 : product(fusion::reduced_dims_of(instruction)));
     case Opcode::kFft:
       return 5 * count_of(instruction) *
              std::bit_width<uint64_t>(instruction.shape.dims.back() - 1);

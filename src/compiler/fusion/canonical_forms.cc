@@ -68,7 +68,7 @@ bool is_thin_dot(const Instruction& instruction) {
   return instruction.opcode == Opcode::kDot && kind_of(instruction) == Kind::kReduction;
 }
 
-// As a reduce, it can be split among cores. The terms lie as the larger operand does in memory.
+// As a reduce, it can be split among cores. The products lie as the larger operand does in memory.
 Value multiply_and_reduce(const Instruction& dot) {
   const hlo::DotDims& dims = dot.attributes.dot;
   const bool left_is_larger =
@@ -81,9 +81,9 @@ Value multiply_and_reduce(const Instruction& dot) {
   const Dims& small_shared = left_is_larger ? right_shared : left_shared;
   const Dims small_free = other_dims(small.rank(), small_shared);
 
-  // The terms' dimensions are the small operand's free ones, then all of the large operand's.
-  const Dims term_dims = joined(pick(small.dims(), small_free), large.dims());
-  const Dims large_places = other_dims(std::ssize(term_dims), iota_dims(std::ssize(small_free)));
+  // The products' dimensions are the small operand's free ones, then all of the large operand's.
+  const Dims product_dims = joined(pick(small.dims(), small_free), large.dims());
+  const Dims large_places = other_dims(std::ssize(product_dims), iota_dims(std::ssize(small_free)));
   const Dims shared_places = pick(large_places, left_is_larger ? left_shared : right_shared);
   const Dims small_dims = joined(small_free, small_shared);
   const Dims small_places = joined(iota_dims(std::ssize(small_free)), shared_places);
@@ -94,19 +94,20 @@ Value multiply_and_reduce(const Instruction& dot) {
     return order;
   };
   const Dims ascending = ranking(small_places);
-  const Value terms = broadcast(large, term_dims, large_places) *
-                      broadcast(transpose(small, pick(small_dims, ascending)), term_dims,
-                                pick(small_places, ascending));
+  const Value products = broadcast(large, product_dims, large_places) *
+                         broadcast(transpose(small, pick(small_dims, ascending)), product_dims,
+                                   pick(small_places, ascending));
 
   const auto batch_end = shared_places.begin() + std::ssize(dims.lhs_batch);
   Dims summed(batch_end, shared_places.end());
   std::sort(summed.begin(), summed.end());
   const Dims own_small = iota_dims(std::ssize(small_free));
-  const Dims own_large = other_dims(std::ssize(term_dims), small_places);
+  const Dims own_large = other_dims(std::ssize(product_dims), small_places);
   const Dims result_places =
       joined(joined({shared_places.begin(), batch_end}, left_is_larger ? own_large : own_small),
              left_is_larger ? own_small : own_large);
-  return convert(transpose(sum(terms, summed), ranking(ranking(result_places))), dot.shape.dtype);
+  return convert(transpose(sum(products, summed), ranking(ranking(result_places))),
+                 dot.shape.dtype);
 }
 
 bool sums_in_narrow_floats(const Instruction& instruction) {

@@ -27,12 +27,13 @@ void Contraction::add_space_axis(int64_t size, Role role) {
   roles_.push_back(role);
 }
 
-void Contraction::add_term_axis(int64_t size) { terms_.push_back(size); }
+void Contraction::add_reduced_axis(int64_t size) { reduced_dims_.push_back(size); }
 
-// All of the space is described before the first term.
+// All of the space is described before the first reduced element.
 void Contraction::tie(int operand, int64_t dim, int64_t stride) {
-  const bool is_term = !terms_.empty();
-  steps_[operand].push_back({is_term, (is_term ? terms_ : space_).size() - 1, dim, stride});
+  const bool is_reduced = !reduced_dims_.empty();
+  steps_[operand].push_back(
+      {is_reduced, (is_reduced ? reduced_dims_ : space_).size() - 1, dim, stride});
 }
 
 void Contraction::describe_dot(const hlo::Instruction& dot) {
@@ -55,7 +56,7 @@ void Contraction::describe_dot(const hlo::Instruction& dot) {
   for (int64_t dim = 0; dim < left.rank(); ++dim) {
     const int64_t pair = find(dims.lhs_contracting, dim);
     if (pair < 0) continue;
-    add_term_axis(left.dims[dim]);
+    add_reduced_axis(left.dims[dim]);
     tie(0, dim);
     tie(1, dims.rhs_contracting[pair]);
   }
@@ -86,12 +87,12 @@ void Contraction::describe_convolution(const hlo::Instruction& convolution) {
   }
   for (int64_t dim = 0; dim < result.rank(); ++dim) {
     if (dim == dims.input_feature) {
-      add_term_axis(group_features);
+      add_reduced_axis(group_features);
       tie(0, dim);
       tie(1, dims.kernel_input_feature);
     } else if (const int64_t spatial = find(dims.input_spatial, dim); spatial >= 0) {
       const hlo::WindowDim& taps = window[spatial];
-      add_term_axis(taps.size);
+      add_reduced_axis(taps.size);
       tie(0, dim, taps.window_dilation);
       tie(1, dims.kernel_spatial[spatial], taps.reversed ? -1 : 1);
       if (taps.reversed) origins_[1][dims.kernel_spatial[spatial]] = taps.size - 1;
@@ -106,10 +107,11 @@ int64_t Contraction::extent(Role role, const Dims& dims) const {
 }
 
 kernel::Indices Contraction::factor_index(int operand, const kernel::Indices& at,
-                                          const kernel::Indices& term) const {
+                                          const kernel::Indices& reduced_index) const {
   kernel::Indices index(origins_[operand].begin(), origins_[operand].end());
   for (const Step& step : steps_[operand]) {
-    index[step.dim] = index[step.dim] + (step.is_term ? term : at)[step.axis] * step.stride;
+    index[step.dim] =
+        index[step.dim] + (step.is_reduced ? reduced_index : at)[step.axis] * step.stride;
   }
   return index;
 }

@@ -20,25 +20,26 @@ class Contraction {
   const Dims& space() const { return space_; }
   const std::vector<Role>& roles() const { return roles_; }
   // The dimensions that are summed over, in the order that the left operand stores them.
-  const Dims& terms() const { return terms_; }
+  const Dims& reduced_dims() const { return reduced_dims_; }
   // The product of the sizes of the dimensions in `dims`, one for each of space(), with this role.
   int64_t extent(Role role, const Dims& dims) const;
 
   // The index into operand 0 or 1 of one factor, for an index into space().
   kernel::Indices factor_index(int operand, const kernel::Indices& at,
-                               const kernel::Indices& term) const;
+                               const kernel::Indices& reduced_index) const;
 
  private:
-  // Stepping along an axis, of the space or of the terms, steps along a dimension of an operand.
+  // Stepping along an axis, of the space or of the reduced elements, steps along a dimension of an
+  // operand.
   struct Step {
-    bool is_term;
+    bool is_reduced;
     size_t axis;
     int64_t dim;
     int64_t stride;
   };
 
   void add_space_axis(int64_t size, Role role);
-  void add_term_axis(int64_t size);
+  void add_reduced_axis(int64_t size);
   // Ties the axis that was added last to a dimension of an operand.
   void tie(int operand, int64_t dim, int64_t stride = 1);
   void describe_dot(const hlo::Instruction& dot);
@@ -46,7 +47,7 @@ class Contraction {
 
   Dims space_;
   std::vector<Role> roles_;
-  Dims terms_;
+  Dims reduced_dims_;
   std::array<std::vector<Step>, 2> steps_;
   std::array<Dims, 2> origins_;
 };

@@ -209,9 +209,9 @@ bool is_reduction(const Instruction& instruction) {
          instruction.opcode == Opcode::kDot || instruction.opcode == Opcode::kConvolution;
 }
 
-Dims term_dims(const Instruction& reduction) {
+Dims reduced_dims_of(const Instruction& reduction) {
   if (reduction.opcode == Opcode::kDot || reduction.opcode == Opcode::kConvolution)
-    return Contraction(reduction).terms();
+    return Contraction(reduction).reduced_dims();
   Dims dims;
   if (reduction.opcode == Opcode::kReduceWindow) {
     for (const hlo::WindowDim& window : reduction.attributes.window) dims.push_back(window.size);
@@ -224,19 +224,20 @@ Dims term_dims(const Instruction& reduction) {
   return dims;
 }
 
-Guarded term_source(const Instruction& reduction, const Indices& at, const Indices& term) {
+Guarded reduced_source(const Instruction& reduction, const Indices& at,
+                       const Indices& reduced_index) {
   const Shape& input = reduction.operand(0)->shape;
   Guarded source;
   auto next_kept = at.begin();
-  auto next_term = term.begin();
+  auto next_reduced = reduced_index.begin();
   for (int64_t dim = 0; dim < input.rank(); ++dim) {
     if (reduction.opcode == Opcode::kReduce) {
-      source.index.push_back(contains(reduction.attributes.dimensions, dim) ? *next_term++
+      source.index.push_back(contains(reduction.attributes.dimensions, dim) ? *next_reduced++
                                                                             : *next_kept++);
       continue;
     }
     const hlo::WindowDim& window = reduction.attributes.window[dim];
-    const Index position = at[dim] * window.stride + term[dim] * window.window_dilation;
+    const Index position = at[dim] * window.stride + reduced_index[dim] * window.window_dilation;
     add_spaced_dim(source, position - window.padding_low, input.dims[dim], window.base_dilation);
   }
   return source;

@@ -64,11 +64,12 @@ Guarded pad_source(const hlo::Instruction& pad, const Indices& at);
 Guarded concatenate_source(const hlo::Instruction& concatenate, int64_t offset, int64_t size,
                            const Indices& at);
 
-// A reduction (reduce, reduce-window, dot or convolution) combines a box of terms into each
-// element.
+// A reduction (reduce, reduce-window, dot or convolution) combines a box of reduced elements into
+// each element.
 bool is_reduction(const hlo::Instruction& instruction);
-Dims term_dims(const hlo::Instruction& reduction);
-// For reduce and reduce-window: the index of a term in the inputs.
-Guarded term_source(const hlo::Instruction& reduction, const Indices& at, const Indices& term);
+Dims reduced_dims_of(const hlo::Instruction& reduction);
+// For reduce and reduce-window: the index of a reduced element in the inputs.
+Guarded reduced_source(const hlo::Instruction& reduction, const Indices& at,
+                       const Indices& reduced_index);
 
 }  // namespace jaxe::fusion

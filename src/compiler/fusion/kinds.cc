@@ -12,17 +12,17 @@ namespace {
 using hlo::Instruction;
 using hlo::Opcode;
 
-// Terms that are neighbours in memory must be shuffled apart when a reduction is unrolled, so fewer
-// of them pay.
-constexpr int64_t kMostUnrolledTerms = 9;
+// Reduced elements that are neighbours in memory must be shuffled apart when a reduction is
+// unrolled, so fewer of them pay.
+constexpr int64_t kMostUnrolledElements = 9;
 constexpr int64_t kMostUnrolledNeighbours = 4;
 
 bool is_unrolled(const Instruction& reduction) {
   const bool has_neighbours =
       reduction.opcode == Opcode::kReduce &&
       contains(reduction.attributes.dimensions, reduction.operand(0)->shape.rank() - 1);
-  return product(term_dims(reduction)) <=
-         (has_neighbours ? kMostUnrolledNeighbours : kMostUnrolledTerms);
+  return product(reduced_dims_of(reduction)) <=
+         (has_neighbours ? kMostUnrolledNeighbours : kMostUnrolledElements);
 }
 
 // Register tiles pay when both operands are reused, and one side fills most of a vector.
@@ -32,7 +32,7 @@ bool is_matrix_product(const Instruction& instruction) {
   const int64_t left = contraction.extent(Contraction::Role::kLeft, contraction.space());
   const int64_t right = contraction.extent(Contraction::Role::kRight, contraction.space());
   return std::min(left, right) >= 2 && std::max(left, right) >= 8 &&
-         product(contraction.terms()) > 4;
+         product(contraction.reduced_dims()) > 4;
 }
 
 bool is_parameter(const Instruction* instruction, size_t number) {

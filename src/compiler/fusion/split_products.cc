@@ -26,7 +26,7 @@ int64_t wanted_pieces(const Instruction& product, const Target& target) {
                          ceil_div(extent(Contraction::Role::kLeft), kProductBlockSide) *
                          ceil_div(extent(Contraction::Role::kRight), kProductBlockSide);
   return std::min(target.resident_work_items / (blocks * kBlockWorkItems),
-                  jaxe::product(contraction.terms()) / kLeastDepth);
+                  jaxe::product(contraction.reduced_dims()) / kLeastDepth);
 }
 
 // Pads `dim` with zeros to a multiple of `pieces`, and makes it two: the piece, and the place in

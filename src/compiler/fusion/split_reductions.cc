@@ -14,15 +14,16 @@ using hlo::Value;
 
 constexpr int64_t kRunElements = 4096;
 constexpr int64_t kShortestRun = 64;
-// Beyond this many terms in one accumulator, a float32 sum is noticeably worse than a tree's.
-constexpr int64_t kMostTermsInLane = 1024;
+// Beyond this many reduced elements in one accumulator, a float32 sum is noticeably worse than a
+// tree's.
+constexpr int64_t kMostReducedInLane = 1024;
 constexpr int64_t kLeastSharedElements = 32768;
 
-// How many terms a run should have, or 0 to leave the reduction whole.
+// How many reduced elements a run should have, or 0 to leave the reduction whole.
 int64_t wanted_run(const Instruction& reduce, const Target& target) {
   const Dims& dims = reduce.operand(0)->shape.dims;
   const Dims& reduced = reduce.attributes.dimensions;
-  const int64_t terms = product(term_dims(reduce));
+  const int64_t reduced_elements = product(reduced_dims_of(reduce));
   // The results that lie side by side in a row of the input.
   const int64_t columns =
       product(std::span(dims).subspan(*std::max_element(reduced.begin(), reduced.end()) + 1));
@@ -30,11 +31,11 @@ int64_t wanted_run(const Instruction& reduce, const Target& target) {
       product(std::span(dims).first(*std::min_element(reduced.begin(), reduced.end())));
   const int64_t lanes = target.vector_bytes / 4;
   const int64_t run = std::clamp(kRunElements / columns, kShortestRun,
-                                 columns == 1 ? kRunElements : kMostTermsInLane);
+                                 columns == 1 ? kRunElements : kMostReducedInLane);
   const bool needs_tasks =
       outer_results < 4 * target.compute_units && product(dims) >= kLeastSharedElements;
-  const bool needs_accuracy = terms > kMostTermsInLane * (columns == 1 ? lanes : 1);
-  return terms >= 2 * run && (needs_tasks || needs_accuracy) ? run : 0;
+  const bool needs_accuracy = reduced_elements > kMostReducedInLane * (columns == 1 ? lanes : 1);
+  return reduced_elements >= 2 * run && (needs_tasks || needs_accuracy) ? run : 0;
 }
 
 // The divisor that is nearest to `wanted`, if one is within a factor of two.

@@ -158,13 +158,15 @@ class Planner {
       known.cost = takes_epilogue(instruction) ? kHeroCost : load_cost(instruction);
       return;
     }
-    const double terms =
-        is_reduction(instruction) ? static_cast<double>(product(term_dims(instruction))) : 1;
-    known.cost = own_cost(instruction) * terms;
+    const double reduced_elements =
+        is_reduction(instruction) ? static_cast<double>(product(reduced_dims_of(instruction))) : 1;
+    known.cost = own_cost(instruction) * reduced_elements;
     for (auto operand = operands.begin(); operand != operands.end(); ++operand) {
-      const double share = std::min(1.0, size_of(**operand) / size_of(instruction) / terms);
+      const double share =
+          std::min(1.0, size_of(**operand) / size_of(instruction) / reduced_elements);
       const bool is_repeat = operand != operands.begin() && *operand == operand[-1];
-      if (!is_repeat) known.cost += cost_as_operand(**operand, instruction) * share * terms;
+      if (!is_repeat)
+        known.cost += cost_as_operand(**operand, instruction) * share * reduced_elements;
     }
   }
 

@@ -115,29 +115,31 @@ void Tracer::trace(const Instruction& instruction, const Access& access, const V
     case Opcode::kConvolution: {
       const Contraction contraction(instruction);
       const Indices place = delinearize(access.position, contraction.space());
-      const Indices term = pool_.variables(contraction.terms());
-      if (kind == Kind::kLoop) next.copies *= product(contraction.terms());
+      const Indices reduced_index = pool_.variables(contraction.reduced_dims());
+      if (kind == Kind::kLoop) next.copies *= product(contraction.reduced_dims());
       for (const int side : {0, 1}) {
         const bool is_packed = kind == Kind::kMatrixProduct && instruction.opcode == Opcode::kDot;
         const double packed =
             kFactorEvaluations * count_of(operands[side]->shape.dims) / access.evaluations;
-        need(*operands[side], contraction.factor_index(side, place, term),
-             is_packed ? packed : count_of(contraction.terms()));
+        need(*operands[side], contraction.factor_index(side, place, reduced_index),
+             is_packed ? packed : count_of(contraction.reduced_dims()));
       }
       return;
     }
     case Opcode::kReduce:
     case Opcode::kReduceWindow: {
-      const Dims terms = term_dims(instruction);
-      const Indices index = term_source(instruction, at, pool_.variables(terms)).index;
-      // A hero's few results were rounded up to a vector, but it fills its vectors with terms.
+      const Dims reduced_elements = reduced_dims_of(instruction);
+      const Indices index =
+          reduced_source(instruction, at, pool_.variables(reduced_elements)).index;
+      // A hero's few results were rounded up to a vector, but it fills its vectors with reduced
+      // elements.
       const double results =
           kind == Kind::kLoop ? 1 : count_of(result_dims(instruction)) / access.evaluations;
       const size_t count = operands.size() / 2;
       for (size_t i = 0; i < count; ++i) need(*operands[count + i], {});
-      if (kind == Kind::kLoop) next.copies *= product(terms);
+      if (kind == Kind::kLoop) next.copies *= product(reduced_elements);
       for (size_t i = 0; i < count; ++i) {
-        need(*operands[i], index, kind == Kind::kScan ? 1 : results * count_of(terms));
+        need(*operands[i], index, kind == Kind::kScan ? 1 : results * count_of(reduced_elements));
       }
       return;
     }

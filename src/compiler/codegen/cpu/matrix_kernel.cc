@@ -80,15 +80,15 @@ class MatrixEmitter {
 
   void plan() {
     const Target& target = context_.target;
-    const Dims& terms = view_.terms();
+    const Dims& reduced_elements = view_.reduced_dims();
     problem_ = {.batches = view_.batches(),
                 .rows = view_.extent(rows_),
                 .columns = view_.extent(columns_),
-                .depth = product(terms),
+                .depth = product(reduced_elements),
                 .element_bytes = byte_width(scalar_),
                 .cores = context_.shares_tasks ? target.compute_units : 1};
     const std::optional<int64_t> row_step =
-        view_.spacing(rows_, true, even_run({rows_}, true, terms));
+        view_.spacing(rows_, true, even_run({rows_}, true, reduced_elements));
     packs_rows_ = !row_step || is_converted(rows_) ||
                   std::abs(*row_step) * problem_.element_bytes > kWidestUnpackedStepBytes;
     problem_.row_group =
@@ -121,7 +121,7 @@ class MatrixEmitter {
     if (!packs_rows_) unpacked.push_back(rows_);
     if (!packs_columns_) unpacked.push_back(columns_);
     depth_ =
-        choose_depth_blocks(problem_.depth, even_run(unpacked, true, terms),
+        choose_depth_blocks(problem_.depth, even_run(unpacked, true, reduced_elements),
                             streams ? kStreamedDepthBlock : depth_bytes / problem_.element_bytes);
 
     // The rows' factors and the partial sums each get a share of a cache.

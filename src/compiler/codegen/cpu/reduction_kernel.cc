@@ -1,5 +1,5 @@
 // Reductions, windows, and the convolutions that reuse too little to be matrix products. The lanes
-// of a vector hold either neighbouring results or neighbouring terms of one result.
+// of a vector hold either neighbouring results or neighbouring reduced elements of one result.
 #include <numeric>
 
 #include "compiler/codegen/cpu/kernels.h"
@@ -41,17 +41,18 @@ void reduce_across_results(const StageContext& context, const Reduction& reducti
                            const Vectorization& vectorization) {
   const auto reduce_run = [&](const Run& run) {
     const RunningTotals totals(context.builder, run, reduction.initial());
-    const int64_t rows = rows_at_once(context, reduction.terms());
-    for_each_index(context.builder, in_groups(reduction.terms(), rows), [&](const Indices& group) {
-      run.each_step([&](const Step& step) {
-        for (size_t i = 0; i < step.places.size(); ++i) {
-          Numbers total = totals.get(step, i);
-          for (const Indices& term : members(group, rows))
-            total = reduction.accumulate(total, step.places[i], term);
-          totals.set(step, i, total);
-        }
-      });
-    });
+    const int64_t rows = rows_at_once(context, reduction.reduced_dims());
+    for_each_index(context.builder, in_groups(reduction.reduced_dims(), rows),
+                   [&](const Indices& group) {
+                     run.each_step([&](const Step& step) {
+                       for (size_t i = 0; i < step.places.size(); ++i) {
+                         Numbers total = totals.get(step, i);
+                         for (const Indices& reduced_index : members(group, rows))
+                           total = reduction.accumulate(total, step.places[i], reduced_index);
+                         totals.set(step, i, total);
+                       }
+                     });
+                   });
     run.each_step([&](const Step& step) {
       std::vector<Numbers> results;
       for (size_t i = 0; i < step.places.size(); ++i)
@@ -60,7 +61,7 @@ void reduce_across_results(const StageContext& context, const Reduction& reducti
     });
   };
   const bool streams = context.hero().opcode == hlo::Opcode::kReduce ||
-                       product(reduction.terms()) > kLargestCachedWindow;
+                       product(reduction.reduced_dims()) > kLargestCachedWindow;
   if (streams)
     return walk_runs(context, context.box, vectorization, {.longest_run = kLongestRunOfTotals},
                      reduce_run);
@@ -71,23 +72,23 @@ void reduce_across_results(const StageContext& context, const Reduction& reducti
   });
 }
 
-// Neighbouring results, `together` at a time, share the loop over the terms.
-void reduce_along_terms(const StageContext& context, const Reduction& reduction, int64_t together,
-                        const Vectorization& terms) {
+// Neighbouring results, `together` at a time, share the loop over the reduced elements.
+void reduce_across_lanes(const StageContext& context, const Reduction& reduction, int64_t together,
+                         const Vectorization& reduced_elements) {
   const Dims groups = in_groups(context.box.dims, together);
   walk(context, Box::whole(groups), {groups.size(), groups.size(), 1}, {}, [&](const Step& group) {
     std::vector<Indices> places = members(group.places[0], together);
     for (Indices& place : places) place = context.box.at(place);
     std::vector<kernel::NumberVariables> totals;
     for (size_t i = 0; i < places.size(); ++i)
-      totals.emplace_back(reduction.lane_initial(), terms.lanes);
-    walk(context, Box::whole(reduction.terms()), terms, {.is_parallel = false},
+      totals.emplace_back(reduction.lane_initial(), reduced_elements.lanes);
+    walk(context, Box::whole(reduction.reduced_dims()), reduced_elements, {.is_parallel = false},
          [&](const Step& inner) {
            for (size_t i = 0; i < totals.size(); ++i) {
              const Numbers before = totals[i].get();
              Numbers after = before;
-             for (const Indices& term : inner.places)
-               after = reduction.accumulate(after, places[i], term);
+             for (const Indices& reduced_index : inner.places)
+               after = reduction.accumulate(after, places[i], reduced_index);
              totals[i].set(select(inner.tail.mask(context.builder), after, before));
            }
          });
@@ -108,13 +109,15 @@ void emit_reduction(const StageContext& context) {
   if (reduction.may_reorder()) {
     constexpr int64_t kFewResults = 4;
     constexpr int64_t kLongRow = 512;
-    Dims groupings{product(reduction.terms()) >= kLongRow ? rows_at_once(context, dims) : 1};
+    Dims groupings{product(reduction.reduced_dims()) >= kLongRow ? rows_at_once(context, dims) : 1};
     if (!dims.empty() && dims.back() <= kFewResults && dims.back() != groupings[0])
       groupings.push_back(dims.back());
     for (const int64_t together : groupings) {
-      for (const Vectorization& terms : vectorizations(reduction.terms(), context.target)) {
-        schedules.emplace_back(
-            [&, together, terms] { reduce_along_terms(context, reduction, together, terms); });
+      for (const Vectorization& reduced_elements :
+           vectorizations(reduction.reduced_dims(), context.target)) {
+        schedules.emplace_back([&, together, reduced_elements] {
+          reduce_across_lanes(context, reduction, together, reduced_elements);
+        });
       }
     }
   }

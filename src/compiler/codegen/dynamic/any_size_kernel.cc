@@ -24,7 +24,7 @@ constexpr int64_t kMostFusions = 2;
 // A run then takes at most a hundredth of a build.
 constexpr double kMostCycles = 1.5e6;
 constexpr int64_t kMostGpuSteps = int64_t{1} << 22;
-constexpr int64_t kMostGpuTerms = 2048;
+constexpr int64_t kMostGpuReduced = 2048;
 // Steps between two chances to share the work among tasks.
 constexpr int64_t kRunSteps = 512;
 
@@ -139,9 +139,9 @@ class Generator {
     Dims counts;
     for (size_t loop = 0; loop <= inner; ++loop)
       counts.push_back(ceil_div(form_.extents[loop], sides[loop] * lanes_along(loop)));
-    const int64_t terms = product(std::span(form_.extents).subspan(form_.result_rank));
+    const int64_t reduced_elements = product(std::span(form_.extents).subspan(form_.result_rank));
     const int64_t tiles = counts[inner];
-    counts[inner] = ceil_div(tiles, ceil_div(kRunSteps, terms));
+    counts[inner] = ceil_div(tiles, ceil_div(kRunSteps, reduced_elements));
     const int64_t run = ceil_div(tiles, counts[inner]);
     const Value tiles_in_line = from_table(tiles);
     const Value tiles_in_run = from_table(run);
@@ -188,24 +188,24 @@ class Generator {
   }
 
   std::vector<Numbers> reduce_at(const std::vector<Place>& places) {
-    const bool lanes_share_terms = vectors_.loop >= form_.result_rank;
+    const bool lanes_share_reduction = vectors_.loop >= form_.result_rank;
     std::vector<kernel::NumberVariables> totals;
     for (const Place& place : places) {
       Elemental values = values_at(place);
       const Reduction reduction(values, *form_.reduction);
-      totals.emplace_back(lanes_share_terms ? reduction.lane_initial() : reduction.initial(),
+      totals.emplace_back(lanes_share_reduction ? reduction.lane_initial() : reduction.initial(),
                           vectors_.lanes);
     }
-    for_each_term({}, [&](const Place& term, Value is_new) {
+    for_each_reduced({}, [&](const Place& reduced_index, Value is_new) {
       for (size_t i = 0; i < places.size(); ++i) {
         Place place = places[i];
-        place.insert(place.end(), term.begin(), term.end());
+        place.insert(place.end(), reduced_index.begin(), reduced_index.end());
         Elemental values = values_at(place);
         const Reduction reduction(values, *form_.reduction);
         const Numbers before = totals[i].get();
         totals[i].set(select(is_new,
                              reduction.accumulate(before, origin_of(*form_.reduction),
-                                                  Indices(reduction.terms().size())),
+                                                  Indices(reduction.reduced_dims().size())),
                              before));
       }
     });
@@ -213,26 +213,27 @@ class Generator {
     for (size_t i = 0; i < places.size(); ++i) {
       Elemental values = values_at(places[i]);
       const Reduction reduction(values, *form_.reduction);
-      results.push_back(reduction.result(lanes_share_terms ? reduction.merge_lanes(totals[i].get())
-                                                           : totals[i].get()));
+      results.push_back(reduction.result(
+          lanes_share_reduction ? reduction.merge_lanes(totals[i].get()) : totals[i].get()));
     }
     return results;
   }
 
-  // The last vector of terms overlaps the one before. `is_new` marks the lanes that count.
-  void for_each_term(const Place& outer,
-                     const std::function<void(const Place&, Value is_new)>& body) {
+  // The last vector of reduced elements overlaps the one before. `is_new` marks the lanes that
+  // count.
+  void for_each_reduced(const Place& outer,
+                        const std::function<void(const Place&, Value is_new)>& body) {
     const size_t number = form_.result_rank + outer.size();
     if (number == form_.extents.size()) return body(outer, builder_.boolean(true));
     const auto extended = [&](Value counter) {
-      Place term = outer;
-      term.push_back(counter);
-      return term;
+      Place reduced_index = outer;
+      reduced_index.push_back(counter);
+      return reduced_index;
     };
     const int lanes = lanes_along(number);
     const Value extent = extents_[number];
     loop(integer(0), extent / lanes, form_.extents[number] / lanes,
-         [&](Value step) { for_each_term(extended(step * lanes), body); });
+         [&](Value step) { for_each_reduced(extended(step * lanes), body); });
     if (lanes > 1) {
       body(extended(extent - lanes),
            evaluate(builder_, builder_.lane(lanes)) >= lanes - (extent & (lanes - 1)));
@@ -344,7 +345,7 @@ std::optional<FusionKernel> generate_any_size_kernel(const Instruction& fusion,
   if (!form) return std::nullopt;
   if (is_gpu(target) &&
       (product(form->extents) > kMostGpuSteps ||
-       product(std::span(form->extents).subspan(form->result_rank)) > kMostGpuTerms)) {
+       product(std::span(form->extents).subspan(form->result_rank)) > kMostGpuReduced)) {
     return std::nullopt;
   }
   std::optional<FusionKernel> best;

@@ -79,12 +79,13 @@ class Analysis {
 
   bool visit_reduction(const Instruction& reduction, const Indices& at) {
     form_.reduction = &reduction;
-    const Indices term = add_loops(fusion::term_dims(reduction));
+    const Indices reduced_index = add_loops(fusion::reduced_dims_of(reduction));
     const int count = static_cast<int>(reduction.operands().size());
     const auto index_of = [&](int operand) {
       if (reduction.opcode == Opcode::kDot)
-        return fusion::Contraction(reduction).factor_index(operand, at, term);
-      return operand < count / 2 ? fusion::term_source(reduction, at, term).index : Indices();
+        return fusion::Contraction(reduction).factor_index(operand, at, reduced_index);
+      return operand < count / 2 ? fusion::reduced_source(reduction, at, reduced_index).index
+                                 : Indices();
     };
     for (int operand = 0; operand < count; ++operand) {
       if (!visit(*reduction.operand(operand), index_of(operand))) return false;

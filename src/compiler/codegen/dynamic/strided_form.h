@@ -16,8 +16,8 @@ struct StridedForm {
     Dims strides;  // for each loop
   };
 
-  // The loops over the result, in row-major order, and then those over the reduction's terms. There
-  // is at least one of the first kind, and with a reduction of the second.
+  // The loops over the result, in row-major order, and then those over the reduction's reduced
+  // elements. There is at least one of the first kind, and with a reduction of the second.
   Dims extents;
   size_t result_rank = 0;
   const hlo::Instruction* reduction = nullptr;

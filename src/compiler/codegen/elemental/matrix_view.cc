@@ -37,7 +37,7 @@ Indices MatrixView::factor_index(int operand, const Index& position, const Index
   std::array<Index, 2> positions;
   positions[operand] = position;
   return contraction_.factor_index(operand, place(positions),
-                                   delinearize(assume(step, below(depth())), terms()));
+                                   delinearize(assume(step, below(depth())), reduced_dims()));
 }
 
 Number MatrixView::factor(int operand, const Index& position, const Index& step) const {

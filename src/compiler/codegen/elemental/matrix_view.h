@@ -15,8 +15,8 @@ class MatrixView {
   explicit MatrixView(const StageContext& context);
 
   int64_t batches() const { return product(dims_with(fusion::Contraction::Role::kBatch)); }
-  int64_t depth() const { return product(terms()); }
-  const Dims& terms() const { return contraction_.terms(); }
+  int64_t depth() const { return product(reduced_dims()); }
+  const Dims& reduced_dims() const { return contraction_.reduced_dims(); }
   // The stage's box, with 1 for each dimension that is not the operand's own.
   Dims own_dims(int operand) const;
   int64_t extent(int operand) const { return product(own_dims(operand)); }

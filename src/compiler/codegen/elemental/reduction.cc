@@ -14,7 +14,9 @@ DType accumulator_type(const hlo::Instruction& contraction) {
 }
 
 Reduction::Reduction(Elemental& values, const hlo::Instruction& instruction)
-    : values_(values), instruction_(instruction), terms_(fusion::term_dims(instruction)) {
+    : values_(values),
+      instruction_(instruction),
+      reduced_dims_(fusion::reduced_dims_of(instruction)) {
   if (instruction.called.empty()) {
     contraction_.emplace(instruction);
     simple_ = Opcode::kAdd;
@@ -30,9 +32,10 @@ Numbers Reduction::initial() const {
   return values_.operands_at(instruction_, count, count, {});
 }
 
-Numbers Reduction::accumulate(const Numbers& total, const Indices& at, const Indices& term) const {
+Numbers Reduction::accumulate(const Numbers& total, const Indices& at,
+                              const Indices& reduced_index) const {
   if (!contraction_) {
-    const fusion::Guarded source = fusion::term_source(instruction_, at, term);
+    const fusion::Guarded source = fusion::reduced_source(instruction_, at, reduced_index);
     const Numbers next = values_.operands_at(instruction_, 0, total.size(), source.index);
     return select(values_.holds(source), combine(total, next), total);
   }
@@ -40,7 +43,7 @@ Numbers Reduction::accumulate(const Numbers& total, const Indices& at, const Ind
   const Indices place = delinearize(fusion::position_in(instruction_, at), contraction_->space());
   Numbers factors;
   for (const int side : {0, 1}) {
-    const Indices index = contraction_->factor_index(side, place, term);
+    const Indices index = contraction_->factor_index(side, place, reduced_index);
     factors.push_back(convert(values_.at(*instruction_.operand(side), index), dtype));
   }
   if (!is_float(dtype)) return combine(total, {elementwise(Opcode::kMultiply, factors)});
@@ -58,8 +61,8 @@ Numbers Reduction::result(const Numbers& total) const {
 
 Numbers Reduction::unrolled(const Indices& at) const {
   Numbers total = initial();
-  for (int64_t term = 0; term < product(terms_); ++term)
-    total = accumulate(total, at, delinearize(Index(term), terms_));
+  for (int64_t reduced_index = 0; reduced_index < product(reduced_dims_); ++reduced_index)
+    total = accumulate(total, at, delinearize(Index(reduced_index), reduced_dims_));
   return result(total);
 }
 

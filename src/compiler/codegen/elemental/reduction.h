@@ -1,4 +1,5 @@
-// The arithmetic of a reduce, reduce-window, dot or convolution, apart from the order of its terms.
+// The arithmetic of a reduce, reduce-window, dot or convolution, apart from the order of its
+// reduced elements.
 #pragma once
 
 #include <optional>
@@ -12,16 +13,16 @@ class Reduction {
  public:
   Reduction(Elemental& values, const hlo::Instruction& instruction);
 
-  const Dims& terms() const { return terms_; }
+  const Dims& reduced_dims() const { return reduced_dims_; }
   Numbers initial() const;
-  Numbers accumulate(const Numbers& total, const Indices& at, const Indices& term) const;
+  Numbers accumulate(const Numbers& total, const Indices& at, const Indices& reduced_index) const;
   Numbers combine(const Numbers& earlier, const Numbers& later) const;
   Numbers result(const Numbers& total) const;
   // The whole reduction for one element, with no loop.
   Numbers unrolled(const Indices& at) const;
 
-  // Whether lanes or work-items may take turns at the terms. They then start from lane_initial(),
-  // merge() joins the totals of any two, and merge_lanes() completes the last.
+  // Whether lanes or work-items may take turns at the reduced elements. They then start from
+  // lane_initial(), merge() joins the totals of any two, and merge_lanes() completes the last.
   bool may_reorder() const { return simple_ || position_input_; }
   Numbers lane_initial() const;
   Numbers merge(const Numbers& a, const Numbers& b) const;
@@ -30,7 +31,7 @@ class Reduction {
  private:
   Elemental& values_;
   const hlo::Instruction& instruction_;
-  Dims terms_;
+  Dims reduced_dims_;
   std::optional<fusion::Contraction> contraction_;
   std::optional<hlo::Opcode> simple_;
   std::optional<size_t> position_input_;

@@ -18,7 +18,7 @@ bool has_registers_for_vectors(const hlo::Computation& stage) {
     if (each->opcode == hlo::Opcode::kPad || each->opcode == hlo::Opcode::kConcatenate)
       return false;
     if (fusion::is_reduction(*each))
-      unrolled = std::max(unrolled, product(fusion::term_dims(*each)));
+      unrolled = std::max(unrolled, product(fusion::reduced_dims_of(*each)));
     if (each->opcode != hlo::Opcode::kConstant && !fusion::is_view(*each))
       values += ceil_div(byte_width(each->shape.leaves()[0].dtype), 4) *
                 (is_elementwise(each->opcode) ? 1 : 2);

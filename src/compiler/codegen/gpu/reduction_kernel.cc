@@ -1,5 +1,5 @@
-// Reductions, windows and thin convolutions. A team of work-items takes turns at the terms of one
-// result, and merges its totals by sub-group shuffles and through local memory.
+// Reductions, windows and thin convolutions. A team of work-items takes turns at the reduced
+// elements of one result, and merges its totals by sub-group shuffles and through local memory.
 #include <algorithm>
 #include <bit>
 
@@ -12,29 +12,29 @@
 namespace jaxe::codegen::gpu {
 namespace {
 
-constexpr int64_t kLeastTermsForEach = 4;
+constexpr int64_t kLeastElementsForEach = 4;
 
 struct Team {
   int64_t size = 1;
-  // How far apart its members are. They are neighbours where the terms are, and otherwise leave
-  // that to the results.
+  // How far apart its members are. They are neighbours where the reduced elements are, and
+  // otherwise leave that to the results.
   int64_t spacing = 1;
 };
 
 Team choose_team(const StageContext& context, const Reduction& reduction) {
   if (!reduction.may_reorder()) return {};
   const hlo::Instruction& hero = context.hero();
-  const int64_t terms = product(reduction.terms());
+  const int64_t reduced_elements = product(reduction.reduced_dims());
   const int64_t results = product(context.box.dims);
   const auto fitting = [](int64_t count) {
     return static_cast<int64_t>(std::bit_ceil<uint64_t>(std::clamp<int64_t>(count, 1, kGroupSize)));
   };
   const int64_t idle =
       ceil_div(context.shares_tasks ? context.target.resident_work_items : kGroupSize, results);
-  const int64_t useful = fitting(std::min(idle, terms / kLeastTermsForEach));
+  const int64_t useful = fitting(std::min(idle, reduced_elements / kLeastElementsForEach));
   if (hero.opcode == hlo::Opcode::kReduce &&
       contains(hero.attributes.dimensions, innermost_dim(hero.operand(0)->shape.dims))) {
-    return {std::max(useful, fitting(std::min(terms, kGroupSide))), 1};
+    return {std::max(useful, fitting(std::min(reduced_elements, kGroupSide))), 1};
   }
   const int64_t size = std::min(useful, kGroupSize / fitting(std::min(results, kGroupSide)));
   return {size, kGroupSize / size};
@@ -90,7 +90,7 @@ void emit_reduction(const StageContext& context) {
   const Reduction reduction(context.values, context.hero());
   const Team team = choose_team(context, reduction);
   const int64_t results = product(context.box.dims);
-  const int64_t terms = product(reduction.terms());
+  const int64_t reduced_elements = product(reduction.reduced_dims());
   const int64_t teams = kGroupSize / team.size;
   const Index member = work_item(builder) / team.spacing % team.size;
   const Index own_team =
@@ -101,11 +101,12 @@ void emit_reduction(const StageContext& context) {
     const kernel::NumberVariables total(
         team.size == 1 ? reduction.initial() : reduction.lane_initial(), 1);
     when_below(builder, number, results, [&](const Index& result) {
-      builder.loop(ceil_div(terms, team.size), [&](const Index& round) {
-        when_below(builder, round * team.size + member, terms, [&](const Index& term) {
-          total.set(reduction.accumulate(total.get(), place_in(context.box, result),
-                                         delinearize(term, reduction.terms())));
-        });
+      builder.loop(ceil_div(reduced_elements, team.size), [&](const Index& round) {
+        when_below(
+            builder, round * team.size + member, reduced_elements, [&](const Index& reduced_index) {
+              total.set(reduction.accumulate(total.get(), place_in(context.box, result),
+                                             delinearize(reduced_index, reduction.reduced_dims())));
+            });
       });
     });
     const Numbers merged =
