@@ -51,8 +51,8 @@ inline int64_t most_arguments(const Target& target) { return target.max_argument
 
 // Of a GPU's hardware thread, at the width that most kernels get.
 constexpr int64_t kWorkItemsPerThread = 16;
-// The side of the largest square of a matrix product that one of a GPU's work-groups computes.
-constexpr int64_t kProductBlockSide = 64;
+// The side of the largest square of a matmul that one of a GPU's work-groups computes.
+constexpr int64_t kMatmulBlockSide = 64;
 
 // The GPUs whose description the CPU device can take on.
 std::vector<std::string> gpu_names();

@@ -25,7 +25,7 @@ struct Schedules {
 constexpr Schedules kSchedules[] = {
     {Kind::kLoop, cpu::emit_loop, gpu::emit_loop},
     {Kind::kReduction, cpu::emit_reduction, gpu::emit_reduction},
-    {Kind::kMatrixProduct, cpu::emit_matrix_product, gpu::emit_matrix_product},
+    {Kind::kMatmul, cpu::emit_matmul, gpu::emit_matmul},
     {Kind::kScan, cpu::emit_scan, gpu::emit_scan},
     {Kind::kButterfly, cpu::emit_butterflies, gpu::emit_butterflies},
     {Kind::kUpdate, cpu::emit_update, gpu::emit_update},

@@ -13,8 +13,8 @@ bool has_same_elements(const Shape& a, const Shape& b) {
 
 // Other kinds read an element at another time than they write it.
 bool can_overwrite(const Stage& stage, size_t input) {
-  const bool reads_before_it_writes = stage.kind == Kind::kLoop || stage.kind == Kind::kReduction ||
-                                      stage.kind == Kind::kMatrixProduct;
+  const bool reads_before_it_writes =
+      stage.kind == Kind::kLoop || stage.kind == Kind::kReduction || stage.kind == Kind::kMatmul;
   return reads_before_it_writes && stage.inputs[input].is_read_in_step;
 }
 

@@ -48,19 +48,19 @@ Value pad_explicitly(const Instruction& convolution) {
                convolution.shape);
 }
 
-bool is_complex_product(const Instruction& instruction) {
-  return is_complex(instruction.shape.dtype) && kind_of(instruction) == Kind::kMatrixProduct;
+bool is_complex_matmul(const Instruction& instruction) {
+  return is_complex(instruction.shape.dtype) && kind_of(instruction) == Kind::kMatmul;
 }
 
-Value multiply_parts(const Instruction& product) {
+Value multiply_parts(const Instruction& matmul) {
   const auto part = [&](size_t operand, Opcode which) {
-    return hlo::elementwise(which, {convert(operand_of(product, operand), product.shape.dtype)});
+    return hlo::elementwise(which, {convert(operand_of(matmul, operand), matmul.shape.dtype)});
   };
   const Value a = part(0, Opcode::kReal);
   const Value b = part(0, Opcode::kImag);
   const Value c = part(1, Opcode::kReal);
   const Value d = part(1, Opcode::kImag);
-  const auto times = [&](Value x, Value y) { return with_type(product, {x, y}, x.dtype()); };
+  const auto times = [&](Value x, Value y) { return with_type(matmul, {x, y}, x.dtype()); };
   return hlo::elementwise(Opcode::kComplex, {times(a, c) - times(b, d), times(a, d) + times(b, c)});
 }
 
@@ -219,7 +219,7 @@ struct Rule {
 
 constexpr Rule kRules[] = {
     {pads_its_input, pad_explicitly, When::kRequired},
-    {is_complex_product, multiply_parts, When::kRequired},
+    {is_complex_matmul, multiply_parts, When::kRequired},
     {is_thin_dot, multiply_and_reduce, When::kPreferred},
     {sums_in_narrow_floats, sum_in_f32, When::kPreferred},
     {is_select_and_scatter, select_then_scatter, When::kRequired},

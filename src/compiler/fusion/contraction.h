@@ -1,4 +1,4 @@
-// Dots and unpadded convolutions as one thing: a batch of matrix products over strided operands.
+// Dots and unpadded convolutions as one thing: a batch of matmuls over strided operands.
 #pragma once
 
 #include <array>

@@ -26,7 +26,7 @@ bool is_unrolled(const Instruction& reduction) {
 }
 
 // Register tiles pay when both operands are reused, and one side fills most of a vector.
-bool is_matrix_product(const Instruction& instruction) {
+bool is_matmul(const Instruction& instruction) {
   if (instruction.shape.dtype == DType::kPred) return false;
   const Contraction contraction(instruction);
   const int64_t left = contraction.extent(Contraction::Role::kLeft, contraction.space());
@@ -63,7 +63,7 @@ Kind kind_of(const Instruction& instruction) {
       return Kind::kLoop;
     case Opcode::kDot:
     case Opcode::kConvolution:
-      if (is_matrix_product(instruction)) return Kind::kMatrixProduct;
+      if (is_matmul(instruction)) return Kind::kMatmul;
       [[fallthrough]];
     case Opcode::kReduce:
     case Opcode::kReduceWindow:

@@ -13,7 +13,7 @@ enum class Kind : uint8_t {
   kLoop,  // no hero
   // These may be followed, in their kernel, by ops that are one-to-one.
   kReduction,
-  kMatrixProduct,
+  kMatmul,
   kScan,
   kButterfly,  // a short FFT
   // These end their kernel. The first two work in place.

@@ -69,8 +69,7 @@ class Planner {
     for (const int64_t i : by_size) try_merge(group_of(*fusion.operand(i)), group_of(fusion));
     for (const int64_t i : by_size) {
       const Instruction& input = under_bitcasts(*fusion.operand(i));
-      if (input.shape.byte_size() < kLeastSharedBytes ||
-          member.stage.kind == Kind::kMatrixProduct ||
+      if (input.shape.byte_size() < kLeastSharedBytes || member.stage.kind == Kind::kMatmul ||
           member.stage.inputs[i].aligned_parts < target_.compute_units) {
         continue;
       }

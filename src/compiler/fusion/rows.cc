@@ -91,12 +91,11 @@ std::optional<Rows> analyze_rows(const hlo::Computation& computation) {
 
 std::optional<int64_t> choose_parts(const std::vector<const Rows::Member*>& members,
                                     int64_t aligned_parts, const Target& target) {
-  const auto is_product = [](const Rows::Member* member) {
-    return member->stage.kind == Kind::kMatrixProduct;
+  const auto is_matmul = [](const Rows::Member* member) {
+    return member->stage.kind == Kind::kMatmul;
   };
-  // A product needs a work-group's local memory, and many work-groups, for itself.
-  if (is_gpu(target) && std::any_of(members.begin(), members.end(), is_product))
-    return std::nullopt;
+  // A matmul needs a work-group's local memory, and many work-groups, for itself.
+  if (is_gpu(target) && std::any_of(members.begin(), members.end(), is_matmul)) return std::nullopt;
   const PartLimits limits = part_limits(target);
   std::optional<int64_t> best;
   double least_distance = 0;

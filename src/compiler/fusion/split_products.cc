@@ -13,18 +13,18 @@ using hlo::Instruction;
 using hlo::Value;
 
 // A work-group has a work-item for every 16 elements of its block.
-constexpr int64_t kBlockWorkItems = kProductBlockSide * kProductBlockSide / 16;
+constexpr int64_t kBlockWorkItems = kMatmulBlockSide * kMatmulBlockSide / 16;
 // With less depth, storing and summing the pieces would cost as much as computing them.
 constexpr int64_t kLeastDepth = 512;
 
-int64_t wanted_pieces(const Instruction& product, const Target& target) {
-  const Contraction contraction(product);
+int64_t wanted_pieces(const Instruction& matmul, const Target& target) {
+  const Contraction contraction(matmul);
   const auto extent = [&](Contraction::Role role) {
     return contraction.extent(role, contraction.space());
   };
   const int64_t blocks = extent(Contraction::Role::kBatch) *
-                         ceil_div(extent(Contraction::Role::kLeft), kProductBlockSide) *
-                         ceil_div(extent(Contraction::Role::kRight), kProductBlockSide);
+                         ceil_div(extent(Contraction::Role::kLeft), kMatmulBlockSide) *
+                         ceil_div(extent(Contraction::Role::kRight), kMatmulBlockSide);
   return std::min(target.resident_work_items / (blocks * kBlockWorkItems),
                   jaxe::product(contraction.reduced_dims()) / kLeastDepth);
 }
@@ -92,14 +92,14 @@ Value split_convolution(const Instruction& convolution, int64_t pieces, DType dt
 
 void split_products(hlo::Computation& computation, const Target& target) {
   if (!is_gpu(target)) return;
-  for (Instruction* product : computation.post_order()) {
-    if (kind_of(*product) != Kind::kMatrixProduct) continue;
-    const int64_t pieces = wanted_pieces(*product, target);
+  for (Instruction* matmul : computation.post_order()) {
+    if (kind_of(*matmul) != Kind::kMatmul) continue;
+    const int64_t pieces = wanted_pieces(*matmul, target);
     if (pieces < 2) continue;
-    const DType dtype = product->shape.dtype;
-    const Value total = (product->opcode == hlo::Opcode::kDot ? split_dot : split_convolution)(
-        *product, pieces, summing_type(dtype));
-    if (total) product->replace_uses_with(convert(total, dtype).get());
+    const DType dtype = matmul->shape.dtype;
+    const Value total = (matmul->opcode == hlo::Opcode::kDot ? split_dot : split_convolution)(
+        *matmul, pieces, summing_type(dtype));
+    if (total) matmul->replace_uses_with(convert(total, dtype).get());
   }
 }
 

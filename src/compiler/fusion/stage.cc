@@ -12,7 +12,7 @@ namespace {
 
 using hlo::Instruction;
 
-// Cutting a matrix into rows makes the product pack its other operand again for each part. That
+// Cutting a matrix into rows makes the matmul pack its other operand again for each part. That
 // pays only for matrices far larger than the caches, such as the scores of a long attention.
 constexpr int64_t kLeastCutMatrixBytes = 16 << 20;
 constexpr int64_t kLeastRowsInPart = 32;
@@ -103,8 +103,8 @@ std::optional<Stage> analyze_stage(const hlo::Computation& computation) {
   }
   if (!updates_safely(stage, accesses)) return std::nullopt;
 
-  stage.space = stage.kind == Kind::kMatrixProduct ? Contraction(*stage.hero).space()
-                                                   : result_dims(*stage.hero);
+  stage.space =
+      stage.kind == Kind::kMatmul ? Contraction(*stage.hero).space() : result_dims(*stage.hero);
   stage.aligned_parts = parts_with(*stage.hero, accesses[stage.hero->id()][0]);
   return stage;
 }
@@ -125,7 +125,7 @@ bool Stage::splits_into(int64_t parts) const {
   Dims box = space;
   for (size_t dim = 0; dim < box.size(); ++dim) box[dim] /= (*grid)[dim];
   if (kind == Kind::kScan) return (*grid)[as_scan(*hero)->dim] == 1;
-  if (kind == Kind::kMatrixProduct) {
+  if (kind == Kind::kMatmul) {
     const Contraction contraction(*hero);
     using enum Contraction::Role;
     if (contraction.extent(kBatch, space) % parts == 0) return true;

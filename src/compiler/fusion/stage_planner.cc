@@ -69,13 +69,13 @@ const Instruction& under_reshapes(const Instruction& instruction) {
   return *source;
 }
 
-// A matrix product makes vectors along the innermost dimension of one operand's own. They must be
+// A matmul makes vectors along the innermost dimension of one operand's own. They must be
 // whole vectors of the stage's result too, or the ops after it would have to gather and scatter.
-bool keeps_vectors(const Instruction& product, const Access& access, const Indices& written) {
+bool keeps_vectors(const Instruction& matmul, const Access& access, const Indices& written) {
   constexpr int64_t kLanes = 16;
   const auto innermost = std::find_if(written.rbegin(), written.rend(),
                                       [](const Index& index) { return !index.is_constant(); });
-  const Contraction contraction(product);
+  const Contraction contraction(matmul);
   const Indices place = delinearize(access.position, contraction.space());
   for (const Contraction::Role role : {Contraction::Role::kLeft, Contraction::Role::kRight}) {
     int64_t axis = std::ssize(place) - 1;
@@ -211,7 +211,7 @@ class Planner {
       const auto& [stage, accesses] = *demands.begin();
       return copies == 1 && accesses[0].one_to_one && stages_[stage].kind == Kind::kLoop &&
              takes_epilogue(instruction) &&
-             (known.kind != Kind::kMatrixProduct ||
+             (known.kind != Kind::kMatmul ||
               keeps_vectors(instruction, accesses[0], stages_[stage].written.index));
     }
     if (copies > kMostCopiesOfAnOp) return false;

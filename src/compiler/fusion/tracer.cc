@@ -12,7 +12,7 @@ using hlo::Instruction;
 using hlo::Opcode;
 
 constexpr double kLanes = 16;
-// How often a matrix product is taken to evaluate a factor: once for each tile that packs it.
+// How often a matmul is taken to evaluate a factor: once for each tile that packs it.
 constexpr double kFactorEvaluations = 3;
 
 double count_of(const Dims& dims) { return static_cast<double>(product(dims)); }
@@ -118,7 +118,7 @@ void Tracer::trace(const Instruction& instruction, const Access& access, const V
       const Indices reduced_index = pool_.variables(contraction.reduced_dims());
       if (kind == Kind::kLoop) next.copies *= product(contraction.reduced_dims());
       for (const int side : {0, 1}) {
-        const bool is_packed = kind == Kind::kMatrixProduct && instruction.opcode == Opcode::kDot;
+        const bool is_packed = kind == Kind::kMatmul && instruction.opcode == Opcode::kDot;
         const double packed =
             kFactorEvaluations * count_of(operands[side]->shape.dims) / access.evaluations;
         need(*operands[side], contraction.factor_index(side, place, reduced_index),

@@ -42,7 +42,7 @@ bool uses_matrix_units(const program::Program& program) {
   });
 }
 
-std::string product_module(const Shape& operand) {
+std::string matmul_module(const Shape& operand) {
   hlo::Module module;
   module.name = "matrix_check";
   hlo::Computation* main = module.add_computation("main");
@@ -69,7 +69,7 @@ runtime::StoragePtr operand_on(runtime::Device& device, const Shape& shape, cons
 std::vector<float> multiply(runtime::Device& device, const Target& target, const Format& format) {
   const Shape shape = Shape::array(format.dtype, {kSide, kSide});
   const auto program = std::make_shared<program::Program>(
-      compiler::compile(product_module(shape), {.target = target}).program);
+      compiler::compile(matmul_module(shape), {.target = target}).program);
   if (uses_matrix_units(*program) != (target.matrix_sub_group != 0)) {
     internal("the check's product does not use the matrix units");
   }

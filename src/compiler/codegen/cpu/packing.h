@@ -1,4 +1,4 @@
-// Copies a tile of values into a private buffer, in the layout that a matrix product reads best.
+// Copies a tile of values into a private buffer, in the layout that a matmul reads best.
 #pragma once
 
 #include <functional>

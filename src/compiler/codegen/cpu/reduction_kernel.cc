@@ -1,4 +1,4 @@
-// Reductions, windows, and the convolutions that reuse too little to be matrix products. The lanes
+// Reductions, windows, and the convolutions that reuse too little to be matmuls. The lanes
 // of a vector hold either neighbouring results or neighbouring reduced elements of one result.
 #include <numeric>
 

@@ -8,7 +8,7 @@ namespace jaxe::codegen::gpu {
 
 void emit_loop(const StageContext& context);
 void emit_reduction(const StageContext& context);
-void emit_matrix_product(const StageContext& context);
+void emit_matmul(const StageContext& context);
 void emit_scan(const StageContext& context);
 void emit_butterflies(const StageContext& context);
 void emit_update(const StageContext& context);

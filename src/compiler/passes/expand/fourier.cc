@@ -17,7 +17,7 @@ namespace {
 
 using Complex = std::complex<double>;
 
-// A prime too long for the registers is a matrix product up to this length.
+// A prime too long for the registers is a matmul up to this length.
 constexpr int64_t kLargestRadix = 128;
 constexpr int64_t kLargestTable = int64_t{1} << 16;
 

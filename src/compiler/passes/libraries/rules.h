@@ -15,8 +15,8 @@ namespace jaxe::passes {
 
 constexpr int64_t kFewestMultiplications = int64_t{1} << 27;
 
-bool is_large_product(const Instruction& dot);
-Value offer_product(Instruction& dot, const Libraries& libraries);
+bool is_large_matmul(const Instruction& dot);
+Value offer_matmul(Instruction& dot, const Libraries& libraries);
 
 bool is_large_convolution(const Instruction& convolution);
 Value offer_convolution(Instruction& convolution, const Libraries& libraries);

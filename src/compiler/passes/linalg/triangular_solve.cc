@@ -1,5 +1,5 @@
 // Small systems are solved by substitution. Large ones invert their diagonal blocks that way, all
-// at once, and do the rest with matrix products.
+// at once, and do the rest with matmuls.
 #include "compiler/passes/expand/expanders.h"
 #include "compiler/passes/linalg/matrices.h"
 

@@ -195,7 +195,7 @@ TEST_P(GpuSchedule, LargeProblemsFillTheDeviceWithinItsLimits) {
   }
 }
 
-TEST_P(GpuSchedule, AMatrixProductUsesEachGlobalLoadAtLeast32Times) {
+TEST_P(GpuSchedule, AMatmulUsesEachGlobalLoadAtLeast32Times) {
   for (const DType dtype : {DType::kF32, DType::kBF16}) {
     const Function launch = compile(product_of(dtype, 1, 0), target_).launches.at(0);
     int64_t loads = 0;
@@ -209,7 +209,7 @@ TEST_P(GpuSchedule, AMatrixProductUsesEachGlobalLoadAtLeast32Times) {
   }
 }
 
-TEST_P(GpuSchedule, AProductWithASmallResultFillsTheDeviceToo) {
+TEST_P(GpuSchedule, AMatmulWithASmallResultFillsTheDeviceToo) {
   const Case deep{"deep", {f32({1 << 20, 64}), f32({1 << 20, 32})}, [](const hlo::Values& x) {
                     return dot(x[0], x[1], {{0}, {0}, {}, {}});
                   }};

@@ -78,7 +78,7 @@ TEST_F(Fusion, SoftmaxIsOneKernelThatStoresOnlyItsResult) {
   EXPECT_EQ(count(Opcode::kExp), 1);
 }
 
-TEST_F(Fusion, AMatrixProductTakesItsEpilogue) {
+TEST_F(Fusion, AMatmulTakesItsEpilogue) {
   const Value product = matmul(input({64, 32}), input({32, 48}));
   EXPECT_EQ(fused(transpose(exp(product + broadcast(input({48}), {64, 48}, {1})), {1, 0})).size(),
             1);

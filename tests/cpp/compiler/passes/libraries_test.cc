@@ -37,7 +37,7 @@ std::string product_ops(const passes::Libraries& libraries, DType dtype, const D
                    [&](const Values& x) { return dot(x[0], x[1], dims); });
 }
 
-TEST(Libraries, TakeOnlyLargeProductsOfFloats) {
+TEST(Libraries, TakeOnlyLargeMatmulsOfFloats) {
   EXPECT_EQ(product_ops(accepting("gemm"), kF32, {512, 512}, {512, 512}), "custom-call");
   EXPECT_EQ(product_ops(accepting("gemm"), kF32, {256, 256}, {256, 256}), "dot");
   EXPECT_EQ(product_ops(accepting("gemm"), kF32, {8, 8192}, {8192, 8192}), "dot");

@@ -1,4 +1,4 @@
-// A dot as a batch of matrix products.
+// A dot as a batch of matmuls.
 #include <algorithm>
 
 #include "compiler/hlo/inference.h"
@@ -55,14 +55,14 @@ std::pair<Matrices, Matrices> matrices_of(const Instruction& dot) {
 
 }  // namespace
 
-bool is_large_product(const Instruction& dot) {
+bool is_large_matmul(const Instruction& dot) {
   const auto [lhs, rhs] = matrices_of(dot);
   const int64_t depth = lhs.size(lhs.columns);
   return std::min({lhs.size(lhs.rows), depth, rhs.size(rhs.columns)}) >= kShortestSide &&
          dot.shape.element_count() >= kFewestMultiplications / depth;
 }
 
-Value offer_product(Instruction& dot, const Libraries& libraries) {
+Value offer_matmul(Instruction& dot, const Libraries& libraries) {
   if (!has_library_types(dot)) return {};
   const auto [lhs, rhs] = matrices_of(dot);
   const Values operands = {lhs.of_rank_three(), rhs.of_rank_three()};

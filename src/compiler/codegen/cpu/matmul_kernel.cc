@@ -1,21 +1,21 @@
-// Dots and convolutions as blocked, register-tiled matrix products:
+// Dots and convolutions as blocked, register-tiled matmuls:
 //
 //   for each block of the result, shared among the tasks
 //     for each block of the depth:           pack the rows' factors, if they need it
 //       for each tile of columns:            pack the columns' factors, if they need it
 //         for each tile of rows:             multiply in registers; after the last block, finish
 //
-// Ops fused before the product run while packing, and ops fused after it while the tile is hot.
+// Ops fused before the matmul run while packing, and ops fused after it while the tile is hot.
 #include <algorithm>
 #include <array>
 #include <optional>
 
 #include "compiler/codegen/cpu/kernels.h"
-#include "compiler/codegen/cpu/matrix_tiling.h"
+#include "compiler/codegen/cpu/matmul_tiling.h"
 #include "compiler/codegen/cpu/packing.h"
 #include "compiler/codegen/cpu/walk.h"
 #include "compiler/codegen/elemental/elementwise.h"
-#include "compiler/codegen/elemental/matrix_view.h"
+#include "compiler/codegen/elemental/matmul_view.h"
 #include "compiler/kernel/arithmetic.h"
 #include "compiler/kernel/index_values.h"
 
@@ -37,10 +37,10 @@ constexpr int64_t kLargeBlockBytes = 2 << 20;
 constexpr int64_t kStreamedDepthBlock = 8;
 constexpr int64_t kStreamedColumns = 4096;
 
-class MatrixEmitter {
+class MatmulEmitter {
  public:
   // `row_operand` supplies the scalars, and the other operand the vectors.
-  MatrixEmitter(const StageContext& context, int row_operand)
+  MatmulEmitter(const StageContext& context, int row_operand)
       : context_(context),
         builder_(context.builder),
         view_(context),
@@ -287,12 +287,12 @@ class MatrixEmitter {
 
   const StageContext& context_;
   Builder& builder_;
-  MatrixView view_;
+  MatmulView view_;
   DType scalar_;
   int rows_;  // operand numbers
   int columns_;
 
-  MatrixProblem problem_;
+  MatmulProblem problem_;
   RegisterTile tile_;
   DepthBlocks depth_;
   Block block_;
@@ -309,9 +309,9 @@ class MatrixEmitter {
 
 }  // namespace
 
-void emit_matrix_product(const StageContext& context) {
+void emit_matmul(const StageContext& context) {
   context.emit_cheapest(
-      2, [&](size_t row_operand) { MatrixEmitter(context, static_cast<int>(row_operand)).emit(); });
+      2, [&](size_t row_operand) { MatmulEmitter(context, static_cast<int>(row_operand)).emit(); });
 }
 
 }  // namespace jaxe::codegen::cpu

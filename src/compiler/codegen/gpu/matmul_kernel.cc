@@ -5,7 +5,7 @@
 #include <bit>
 
 #include "compiler/codegen/elemental/elementwise.h"
-#include "compiler/codegen/elemental/matrix_view.h"
+#include "compiler/codegen/elemental/matmul_view.h"
 #include "compiler/codegen/gpu/grid.h"
 #include "compiler/codegen/gpu/kernels.h"
 #include "compiler/codegen/gpu/matrix_units.h"
@@ -22,9 +22,9 @@ using kernel::Variable;
 // Depth steps in local memory at once, or pairs of them for the matrix units.
 constexpr int64_t kStagedSteps = 16;
 
-class MatrixEmitter {
+class MatmulEmitter {
  public:
-  explicit MatrixEmitter(const StageContext& context)
+  explicit MatmulEmitter(const StageContext& context)
       : context_(context), builder_(context.builder), view_(context) {
     // Neighbouring work-items take neighbouring columns, which should be neighbours in the result.
     columns_ = innermost_dim(view_.own_dims(1)) > innermost_dim(view_.own_dims(0)) ? 1 : 0;
@@ -34,7 +34,7 @@ class MatrixEmitter {
     for (const int operand : {0, 1}) {
       const int64_t fitting = static_cast<int64_t>(std::bit_ceil<uint64_t>(view_.extent(operand)));
       sides_[operand] =
-          uses_units_ ? kProductBlockSide : std::clamp(fitting, kGroupSide, kProductBlockSide);
+          uses_units_ ? kMatmulBlockSide : std::clamp(fitting, kGroupSide, kMatmulBlockSide);
     }
   }
 
@@ -142,7 +142,7 @@ class MatrixEmitter {
   // A sub-group has 16 rows, by as many columns as it has work-items.
   void multiply_on_matrix_units() const {
     constexpr int64_t kPitch = kStagedSteps + 1;
-    constexpr int64_t kSide = kProductBlockSide;
+    constexpr int64_t kSide = kMatmulBlockSide;
     const int sub_group = context_.target.matrix_sub_group;
     const std::array<Buffer, 2> staged{
         builder_.allocate(DType::kU32, kSide * kPitch, Space::kLocal),
@@ -196,7 +196,7 @@ class MatrixEmitter {
 
   const StageContext& context_;
   Builder& builder_;
-  MatrixView view_;
+  MatmulView view_;
   int rows_ = 0;  // operand numbers
   int columns_ = 1;
   bool uses_units_ = false;
@@ -206,6 +206,6 @@ class MatrixEmitter {
 
 }  // namespace
 
-void emit_matrix_product(const StageContext& context) { MatrixEmitter(context).emit(); }
+void emit_matmul(const StageContext& context) { MatmulEmitter(context).emit(); }
 
 }  // namespace jaxe::codegen::gpu

@@ -1,4 +1,4 @@
-// A dot or convolution as both schedules see it: a batch of products, in which each operand is
+// A dot or convolution as both schedules see it: a batch of matmuls, in which each operand is
 // indexed by a position among its own dimensions and a step of the depth.
 #pragma once
 
@@ -10,9 +10,9 @@
 
 namespace jaxe::codegen {
 
-class MatrixView {
+class MatmulView {
  public:
-  explicit MatrixView(const StageContext& context);
+  explicit MatmulView(const StageContext& context);
 
   int64_t batches() const { return product(dims_with(fusion::Contraction::Role::kBatch)); }
   int64_t depth() const { return product(reduced_dims()); }

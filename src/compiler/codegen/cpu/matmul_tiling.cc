@@ -1,4 +1,4 @@
-#include "compiler/codegen/cpu/matrix_tiling.h"
+#include "compiler/codegen/cpu/matmul_tiling.h"
 
 #include <algorithm>
 #include <bit>
@@ -23,7 +23,7 @@ double cycles_per_step(int rows, int vectors) {
 
 }  // namespace
 
-RegisterTile choose_register_tile(const MatrixProblem& problem, const Target& target) {
+RegisterTile choose_register_tile(const MatmulProblem& problem, const Target& target) {
   const int64_t widest = std::min<int64_t>(target.vector_bytes / problem.element_bytes, 16);
   const int lanes =
       static_cast<int>(std::min<uint64_t>(widest, std::bit_ceil<uint64_t>(problem.columns)));
@@ -60,7 +60,7 @@ DepthBlocks choose_depth_blocks(int64_t depth, int64_t run, int64_t longest) {
   return {run, 1, piece, runs * ceil_div(run, piece)};
 }
 
-Block choose_block(const MatrixProblem& problem, const RegisterTile& tile, const Block& largest) {
+Block choose_block(const MatmulProblem& problem, const RegisterTile& tile, const Block& largest) {
   const int64_t row_tiles = ceil_div(problem.rows, tile.rows);
   const int64_t column_tiles = ceil_div(problem.columns, tile.columns());
   Block best;

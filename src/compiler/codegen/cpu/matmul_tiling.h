@@ -1,4 +1,4 @@
-// How the CPU schedule cuts up a batch of matrix products. Rows are the side whose factors are
+// How the CPU schedule cuts up a batch of matmuls. Rows are the side whose factors are
 // broadcast from scalars, and columns the side whose factors are vectors.
 #pragma once
 
@@ -8,7 +8,7 @@
 
 namespace jaxe::codegen::cpu {
 
-struct MatrixProblem {
+struct MatmulProblem {
   int64_t batches = 1;
   int64_t rows = 1;
   int64_t columns = 1;
@@ -28,7 +28,7 @@ struct RegisterTile {
   int64_t columns() const { return int64_t{vectors} * lanes; }
 };
 
-RegisterTile choose_register_tile(const MatrixProblem& problem, const Target& target);
+RegisterTile choose_register_tile(const MatmulProblem& problem, const Target& target);
 
 // The depth is a count of runs, within which the factors that are not packed are evenly spaced.
 // A block of it is either some whole runs or a piece of one.
@@ -50,6 +50,6 @@ struct Block {
 };
 
 // At most `largest`, and such that the cores finish together.
-Block choose_block(const MatrixProblem& problem, const RegisterTile& tile, const Block& largest);
+Block choose_block(const MatmulProblem& problem, const RegisterTile& tile, const Block& largest);
 
 }  // namespace jaxe::codegen::cpu

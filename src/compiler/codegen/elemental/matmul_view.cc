@@ -1,4 +1,4 @@
-#include "compiler/codegen/elemental/matrix_view.h"
+#include "compiler/codegen/elemental/matmul_view.h"
 
 #include "compiler/codegen/elemental/reduction.h"
 
@@ -7,10 +7,10 @@ namespace jaxe::codegen {
 using kernel::below;
 using Role = fusion::Contraction::Role;
 
-MatrixView::MatrixView(const StageContext& context)
+MatmulView::MatmulView(const StageContext& context)
     : context_(context), contraction_(context.hero()), scalar_(accumulator_type(context.hero())) {}
 
-Dims MatrixView::dims_with(Role role) const {
+Dims MatmulView::dims_with(Role role) const {
   Dims dims = context_.box.dims;
   for (size_t axis = 0; axis < dims.size(); ++axis) {
     if (contraction_.roles()[axis] != role) dims[axis] = 1;
@@ -18,11 +18,11 @@ Dims MatrixView::dims_with(Role role) const {
   return dims;
 }
 
-Dims MatrixView::own_dims(int operand) const {
+Dims MatmulView::own_dims(int operand) const {
   return dims_with(operand == 0 ? Role::kLeft : Role::kRight);
 }
 
-Indices MatrixView::place(const std::array<Index, 2>& positions) const {
+Indices MatmulView::place(const std::array<Index, 2>& positions) const {
   Indices index = context_.box.origin;
   const auto add = [&](const Dims& dims, const Index& position) {
     const Indices part = delinearize(assume(position, below(product(dims))), dims);
@@ -33,28 +33,28 @@ Indices MatrixView::place(const std::array<Index, 2>& positions) const {
   return index;
 }
 
-Indices MatrixView::factor_index(int operand, const Index& position, const Index& step) const {
+Indices MatmulView::factor_index(int operand, const Index& position, const Index& step) const {
   std::array<Index, 2> positions;
   positions[operand] = position;
   return contraction_.factor_index(operand, place(positions),
                                    delinearize(assume(step, below(depth())), reduced_dims()));
 }
 
-Number MatrixView::factor(int operand, const Index& position, const Index& step) const {
+Number MatmulView::factor(int operand, const Index& position, const Index& step) const {
   return context_.values.at(*context_.hero().operand(operand),
                             factor_index(operand, position, step));
 }
 
-Value MatrixView::wide_factor(int operand, const Index& position, const Index& step) const {
+Value MatmulView::wide_factor(int operand, const Index& position, const Index& step) const {
   return convert(factor(operand, position, step), scalar_).value;
 }
 
-void MatrixView::finish(const std::array<Index, 2>& positions, Value sums, const Tail& tail) const {
+void MatmulView::finish(const std::array<Index, 2>& positions, Value sums, const Tail& tail) const {
   context_.finish({place(positions)},
                   {{convert(Number{scalar_, sums}, context_.hero().shape.dtype)}}, tail);
 }
 
-std::optional<int64_t> MatrixView::spacing(int operand, bool along_depth, int64_t count) const {
+std::optional<int64_t> MatmulView::spacing(int operand, bool along_depth, int64_t count) const {
   const auto at = [&](const Index& step) {
     return context_.values.position_in_memory(
         *context_.hero().operand(operand),
