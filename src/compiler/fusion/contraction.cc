@@ -106,8 +106,8 @@ int64_t Contraction::extent(Role role, const Dims& dims) const {
   return extent;
 }
 
-kernel::Indices Contraction::factor_index(int operand, const kernel::Indices& at,
-                                          const kernel::Indices& reduced_index) const {
+kernel::Indices Contraction::operand_index(int operand, const kernel::Indices& at,
+                                           const kernel::Indices& reduced_index) const {
   kernel::Indices index(origins_[operand].begin(), origins_[operand].end());
   for (const Step& step : steps_[operand]) {
     index[step.dim] =

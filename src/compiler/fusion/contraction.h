@@ -24,9 +24,9 @@ class Contraction {
   // The product of the sizes of the dimensions in `dims`, one for each of space(), with this role.
   int64_t extent(Role role, const Dims& dims) const;
 
-  // The index into operand 0 or 1 of one factor, for an index into space().
-  kernel::Indices factor_index(int operand, const kernel::Indices& at,
-                               const kernel::Indices& reduced_index) const;
+  // The index into operand 0 or 1 of one element, for an index into space().
+  kernel::Indices operand_index(int operand, const kernel::Indices& at,
+                                const kernel::Indices& reduced_index) const;
 
  private:
   // Stepping along an axis, of the space or of the reduced elements, steps along a dimension of an

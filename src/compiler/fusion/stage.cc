@@ -130,8 +130,8 @@ bool Stage::splits_into(int64_t parts) const {
     using enum Contraction::Role;
     if (contraction.extent(kBatch, space) % parts == 0) return true;
     int64_t largest = hero->shape.byte_size();
-    for (const Instruction* factor : hero->operands())
-      largest = std::max(largest, factor->shape.byte_size());
+    for (const Instruction* operand : hero->operands())
+      largest = std::max(largest, operand->shape.byte_size());
     const auto keeps_enough = [&](Contraction::Role role) {
       return contraction.extent(role, box) >=
              std::min(contraction.extent(role, space), kLeastRowsInPart);

@@ -13,7 +13,7 @@ using hlo::Opcode;
 
 constexpr double kLanes = 16;
 // How often a matmul is taken to evaluate a factor: once for each tile that packs it.
-constexpr double kFactorEvaluations = 3;
+constexpr double kOperandEvaluations = 3;
 
 double count_of(const Dims& dims) { return static_cast<double>(product(dims)); }
 
@@ -120,8 +120,8 @@ void Tracer::trace(const Instruction& instruction, const Access& access, const V
       for (const int side : {0, 1}) {
         const bool is_packed = kind == Kind::kMatmul && instruction.opcode == Opcode::kDot;
         const double packed =
-            kFactorEvaluations * count_of(operands[side]->shape.dims) / access.evaluations;
-        need(*operands[side], contraction.factor_index(side, place, reduced_index),
+            kOperandEvaluations * count_of(operands[side]->shape.dims) / access.evaluations;
+        need(*operands[side], contraction.operand_index(side, place, reduced_index),
              is_packed ? packed : count_of(contraction.reduced_dims()));
       }
       return;

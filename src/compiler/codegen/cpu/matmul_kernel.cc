@@ -1,8 +1,8 @@
 // Dots and convolutions as blocked, register-tiled matmuls:
 //
 //   for each block of the result, shared among the tasks
-//     for each block of the depth:           pack the rows' factors, if they need it
-//       for each tile of columns:            pack the columns' factors, if they need it
+//     for each block of the depth:           pack the rows' elements, if they need it
+//       for each tile of columns:            pack the columns' elements, if they need it
 //         for each tile of rows:             multiply in registers; after the last block, finish
 //
 // Ops fused before the matmul run while packing, and ops fused after it while the tile is hot.
@@ -124,7 +124,7 @@ class MatmulEmitter {
         choose_depth_blocks(problem_.depth, even_run(unpacked, true, reduced_elements),
                             streams ? kStreamedDepthBlock : depth_bytes / problem_.element_bytes);
 
-    // The rows' factors and the partial sums each get a share of a cache.
+    // The rows' elements and the partial sums each get a share of a cache.
     const int64_t budget = (takes_large_blocks ? kLargeBlockBytes : target.l2_cache_bytes / 2) /
                            problem_.element_bytes;
     const int64_t most_rows =
@@ -147,7 +147,7 @@ class MatmulEmitter {
         PackedTile::allocate(builder_, scalar_, block_.row_tiles * tile_.rows, depth_.length(),
                              lanes_for(depth_.length(), context_.target));
     pack_cheapest(packed_rows_, [&](const Index& row, const Index& step) {
-      return view_.wide_factor(rows_, first_row + row, first_step + step);
+      return view_.wide_element(rows_, first_row + row, first_step + step);
     });
   }
 
@@ -155,7 +155,7 @@ class MatmulEmitter {
     packed_columns_ =
         PackedTile::allocate(builder_, scalar_, depth_.length(), tile_.columns(), tile_.lanes);
     pack_cheapest(packed_columns_, [&](const Index& step, const Index& column) {
-      return view_.wide_factor(columns_, first_column + column, first_step + step);
+      return view_.wide_element(columns_, first_column + column, first_step + step);
     });
   }
 
@@ -247,13 +247,13 @@ class MatmulEmitter {
           vectors.push_back(
               packs_columns_
                   ? packed_columns_.load(builder_, packed_step, column)
-                  : view_.wide_factor(columns_, tile.first_vector * tile_.lanes + column, depth));
+                  : view_.wide_element(columns_, tile.first_vector * tile_.lanes + column, depth));
         }
         for (int i = 0; i < count; i += tile_.vectors) {
           const int row = i / tile_.vectors;
           const Value scalar =
               packs_rows_ ? packed_rows_.load(builder_, tile.row_in_block + row, packed_step)
-                          : view_.wide_factor(rows_, tile.first_row + row, depth);
+                          : view_.wide_element(rows_, tile.first_row + row, depth);
           for (int vector = 0; vector < tile_.vectors; ++vector) {
             sums[i + vector].set(multiply_add(scalar, vectors[vector], sums[i + vector].get()));
           }

@@ -1,5 +1,5 @@
-// How the CPU schedule cuts up a batch of matmuls. Rows are the side whose factors are
-// broadcast from scalars, and columns the side whose factors are vectors.
+// How the CPU schedule cuts up a batch of matmuls. Rows are the side whose elements are
+// broadcast from scalars, and columns the side whose elements are vectors.
 #pragma once
 
 #include <cstdint>
@@ -30,7 +30,7 @@ struct RegisterTile {
 
 RegisterTile choose_register_tile(const MatmulProblem& problem, const Target& target);
 
-// The depth is a count of runs, within which the factors that are not packed are evenly spaced.
+// The depth is a count of runs, within which the elements that are not packed are evenly spaced.
 // A block of it is either some whole runs or a piece of one.
 struct DepthBlocks {
   int64_t run = 1;

@@ -83,7 +83,7 @@ class Analysis {
     const int count = static_cast<int>(reduction.operands().size());
     const auto index_of = [&](int operand) {
       if (reduction.opcode == Opcode::kDot)
-        return fusion::Contraction(reduction).factor_index(operand, at, reduced_index);
+        return fusion::Contraction(reduction).operand_index(operand, at, reduced_index);
       return operand < count / 2 ? fusion::reduced_source(reduction, at, reduced_index).index
                                  : Indices();
     };

@@ -33,20 +33,20 @@ Indices MatmulView::place(const std::array<Index, 2>& positions) const {
   return index;
 }
 
-Indices MatmulView::factor_index(int operand, const Index& position, const Index& step) const {
+Indices MatmulView::operand_index(int operand, const Index& position, const Index& step) const {
   std::array<Index, 2> positions;
   positions[operand] = position;
-  return contraction_.factor_index(operand, place(positions),
-                                   delinearize(assume(step, below(depth())), reduced_dims()));
+  return contraction_.operand_index(operand, place(positions),
+                                    delinearize(assume(step, below(depth())), reduced_dims()));
 }
 
-Number MatmulView::factor(int operand, const Index& position, const Index& step) const {
+Number MatmulView::element(int operand, const Index& position, const Index& step) const {
   return context_.values.at(*context_.hero().operand(operand),
-                            factor_index(operand, position, step));
+                            operand_index(operand, position, step));
 }
 
-Value MatmulView::wide_factor(int operand, const Index& position, const Index& step) const {
-  return convert(factor(operand, position, step), scalar_).value;
+Value MatmulView::wide_element(int operand, const Index& position, const Index& step) const {
+  return convert(element(operand, position, step), scalar_).value;
 }
 
 void MatmulView::finish(const std::array<Index, 2>& positions, Value sums, const Tail& tail) const {
@@ -58,7 +58,7 @@ std::optional<int64_t> MatmulView::spacing(int operand, bool along_depth, int64_
   const auto at = [&](const Index& step) {
     return context_.values.position_in_memory(
         *context_.hero().operand(operand),
-        factor_index(operand, along_depth ? 0 : step, along_depth ? step : 0));
+        operand_index(operand, along_depth ? 0 : step, along_depth ? step : 0));
   };
   const std::optional<Index> first = at(0);
   if (!first) return std::nullopt;

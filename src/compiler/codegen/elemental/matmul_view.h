@@ -25,19 +25,19 @@ class MatmulView {
 
   void set_batch(const Index& batch) { batch_ = batch; }
   // Positions and steps past the end give unspecified values.
-  Number factor(int operand, const Index& position, const Index& step) const;
-  Value wide_factor(int operand, const Index& position, const Index& step) const;
+  Number element(int operand, const Index& position, const Index& step) const;
+  Value wide_element(int operand, const Index& position, const Index& step) const;
   // Takes sums through the rest of the stage. There is a position for each operand.
   void finish(const std::array<Index, 2>& positions, Value sums, const Tail& tail) const;
 
-  // How far apart in memory an operand's factors are over the first `count` steps of the depth, or
+  // How far apart in memory an operand's elements are over the first `count` steps of the depth, or
   // of its own positions; nothing if unevenly, or if they are computed.
   std::optional<int64_t> spacing(int operand, bool along_depth, int64_t count) const;
 
  private:
   Dims dims_with(fusion::Contraction::Role role) const;
   Indices place(const std::array<Index, 2>& positions) const;
-  Indices factor_index(int operand, const Index& position, const Index& step) const;
+  Indices operand_index(int operand, const Index& position, const Index& step) const;
 
   const StageContext& context_;
   fusion::Contraction contraction_;

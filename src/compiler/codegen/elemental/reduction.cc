@@ -41,13 +41,13 @@ Numbers Reduction::accumulate(const Numbers& total, const Indices& at,
   }
   const DType dtype = total[0].dtype;
   const Indices place = delinearize(fusion::position_in(instruction_, at), contraction_->space());
-  Numbers factors;
+  Numbers operands;
   for (const int side : {0, 1}) {
-    const Indices index = contraction_->factor_index(side, place, reduced_index);
-    factors.push_back(convert(values_.at(*instruction_.operand(side), index), dtype));
+    const Indices index = contraction_->operand_index(side, place, reduced_index);
+    operands.push_back(convert(values_.at(*instruction_.operand(side), index), dtype));
   }
-  if (!is_float(dtype)) return combine(total, {elementwise(Opcode::kMultiply, factors)});
-  return {{dtype, multiply_add(factors[0].value, factors[1].value, total[0].value)}};
+  if (!is_float(dtype)) return combine(total, {elementwise(Opcode::kMultiply, operands)});
+  return {{dtype, multiply_add(operands[0].value, operands[1].value, total[0].value)}};
 }
 
 Numbers Reduction::combine(const Numbers& earlier, const Numbers& later) const {

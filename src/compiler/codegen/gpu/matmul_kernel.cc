@@ -1,4 +1,4 @@
-// Dots and convolutions. A work-group owns a block of the result, and brings the factors for it
+// Dots and convolutions. A work-group owns a block of the result, and brings the elements for it
 // through local memory a few steps of the depth at a time, so each global load serves a whole side
 // of the block.
 #include <algorithm>
@@ -106,7 +106,7 @@ class MatmulEmitter {
         stage(operand, [&](const Index& position, const Index& step) {
           const Index depth = round * kStagedSteps + step;
           store(staged[operand], step * pitch[operand] + position,
-                or_zero(depth, view_.wide_factor(operand, corner_[operand] + position, depth)));
+                or_zero(depth, view_.wide_element(operand, corner_[operand] + position, depth)));
         });
       }
       builder_.barrier();
@@ -160,7 +160,7 @@ class MatmulEmitter {
           const auto half = [&](int which) {
             const Index depth = (round * kStagedSteps + pair) * 2 + which;
             return or_zero(depth,
-                           convert(view_.factor(operand, corner_[operand] + position, depth).value,
+                           convert(view_.element(operand, corner_[operand] + position, depth).value,
                                    DType::kU32));
           };
           store(staged[operand], position * kPitch + pair, half(0) | half(1) << 16);
