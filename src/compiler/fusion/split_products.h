@@ -1,5 +1,5 @@
-// A matmul with a small result and a long depth would keep few of a GPU's work-groups busy.
-// This makes it a batch of matmuls over pieces of the depth, and their sum.
+// A matmul with a small result and a long K would keep few of a GPU's work-groups busy.
+// This makes it a batch of matmuls over pieces of K, and their sum.
 #pragma once
 
 #include "base/target.h"

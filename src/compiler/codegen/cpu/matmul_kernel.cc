@@ -1,7 +1,7 @@
 // Dots and convolutions as blocked, register-tiled matmuls:
 //
 //   for each block of the result, shared among the tasks
-//     for each block of the depth:           pack the rows' elements, if they need it
+//     for each block of K:           pack the rows' elements, if they need it
 //       for each tile of columns:            pack the columns' elements, if they need it
 //         for each tile of rows:             multiply in registers; after the last block, finish
 //
@@ -25,16 +25,16 @@ namespace {
 using kernel::below;
 using kernel::Variable;
 
-// Scalars further apart than this along the depth waste their cache lines, and are packed.
+// Scalars further apart than this along K waste their cache lines, and are packed.
 constexpr int64_t kWidestUnpackedStepBytes = 256;
-constexpr int64_t kDepthBlockBytes = 1536;
+constexpr int64_t kKBlockBytes = 1536;
 // From this size of every side on, streaming large blocks from the last cache costs less than
 // packing the columns again for each small one.
 constexpr int64_t kLeastLargeSide = 512;
-constexpr int64_t kLargeDepthBlockBytes = 2048;
+constexpr int64_t kLargeKBlockBytes = 2048;
 constexpr int64_t kLargeBlockBytes = 2 << 20;
 // A large matrix that is read only once is taken a few whole rows at a time, for the prefetcher.
-constexpr int64_t kStreamedDepthBlock = 8;
+constexpr int64_t kStreamedKBlock = 8;
 constexpr int64_t kStreamedColumns = 4096;
 
 class MatmulEmitter {
@@ -62,11 +62,11 @@ class MatmulEmitter {
 
  private:
   // The longest run of innermost dimensions over which all the operands are evenly spaced.
-  int64_t even_run(const std::vector<int>& operands, bool along_depth, const Dims& dims) const {
+  int64_t even_run(const std::vector<int>& operands, bool along_k, const Dims& dims) const {
     int64_t run = 1;
     for (auto size = dims.rbegin(); size != dims.rend(); ++size) {
       const auto is_even = [&](int operand) {
-        return view_.spacing(operand, along_depth, run * *size).has_value();
+        return view_.spacing(operand, along_k, run * *size).has_value();
       };
       if (run > 1 && !std::all_of(operands.begin(), operands.end(), is_even)) break;
       run *= *size;
@@ -84,7 +84,7 @@ class MatmulEmitter {
     problem_ = {.batches = view_.batches(),
                 .rows = view_.extent(rows_),
                 .columns = view_.extent(columns_),
-                .depth = product(reduced_elements),
+                .k_size = product(reduced_elements),
                 .element_bytes = byte_width(scalar_),
                 .cores = context_.shares_tasks ? target.compute_units : 1};
     const std::optional<int64_t> row_step =
@@ -100,10 +100,10 @@ class MatmulEmitter {
     const bool is_contiguous = view_.spacing(columns_, false, problem_.columns) == 1;
     const bool is_packed_already =
         !is_converted(columns_) && problem_.columns == tile_.columns() &&
-        view_.spacing(columns_, true, problem_.depth) == problem_.columns;
+        view_.spacing(columns_, true, problem_.k_size) == problem_.columns;
     packs_columns_ = !is_contiguous || (row_tiles_ > 2 && !is_packed_already);
     const bool is_large =
-        problem_.columns * problem_.depth * problem_.element_bytes > target.l2_cache_bytes / 8;
+        problem_.columns * problem_.k_size * problem_.element_bytes > target.l2_cache_bytes / 8;
     const bool streams =
         !packs_columns_ && (!packs_rows_ || row_tiles_ == 1) && column_tiles_ > 2 && is_large;
 
@@ -112,26 +112,25 @@ class MatmulEmitter {
                   context_.hero().shape.byte_size() > target.l2_cache_bytes / 4;
 
     const bool takes_large_blocks =
-        std::min({problem_.rows, problem_.columns, problem_.depth}) >= kLeastLargeSide;
-    const int64_t depth_bytes = takes_large_blocks ? kLargeDepthBlockBytes : kDepthBlockBytes;
+        std::min({problem_.rows, problem_.columns, problem_.k_size}) >= kLeastLargeSide;
+    const int64_t k_bytes = takes_large_blocks ? kLargeKBlockBytes : kKBlockBytes;
     // Two blocks for each core let the others make up for a slow one.
     if (takes_large_blocks && problem_.cores > 1) problem_.cores *= 2;
 
     std::vector<int> unpacked;
     if (!packs_rows_) unpacked.push_back(rows_);
     if (!packs_columns_) unpacked.push_back(columns_);
-    depth_ =
-        choose_depth_blocks(problem_.depth, even_run(unpacked, true, reduced_elements),
-                            streams ? kStreamedDepthBlock : depth_bytes / problem_.element_bytes);
+    k_blocks_ = choose_k_blocks(problem_.k_size, even_run(unpacked, true, reduced_elements),
+                                streams ? kStreamedKBlock : k_bytes / problem_.element_bytes);
 
     // The rows' elements and the partial sums each get a share of a cache.
     const int64_t budget = (takes_large_blocks ? kLargeBlockBytes : target.l2_cache_bytes / 2) /
                            problem_.element_bytes;
     const int64_t most_rows =
-        std::min(problem_.rows, std::max<int64_t>(budget / depth_.length(), tile_.rows));
-    const int64_t most_columns = streams            ? kStreamedColumns
-                                 : depth_.count > 1 ? budget / most_rows
-                                                    : problem_.columns;
+        std::min(problem_.rows, std::max<int64_t>(budget / k_blocks_.length(), tile_.rows));
+    const int64_t most_columns = streams               ? kStreamedColumns
+                                 : k_blocks_.count > 1 ? budget / most_rows
+                                                       : problem_.columns;
     block_ = choose_block(problem_, tile_,
                           {ceil_div(most_rows, tile_.rows),
                            std::max<int64_t>(ceil_div(most_columns, tile_.columns()), 1)});
@@ -144,8 +143,8 @@ class MatmulEmitter {
 
   void pack_rows(const Index& first_row, const Index& first_step) {
     packed_rows_ =
-        PackedTile::allocate(builder_, scalar_, block_.row_tiles * tile_.rows, depth_.length(),
-                             lanes_for(depth_.length(), context_.target));
+        PackedTile::allocate(builder_, scalar_, block_.row_tiles * tile_.rows, k_blocks_.length(),
+                             lanes_for(k_blocks_.length(), context_.target));
     pack_cheapest(packed_rows_, [&](const Index& row, const Index& step) {
       return view_.wide_element(rows_, first_row + row, first_step + step);
     });
@@ -153,26 +152,26 @@ class MatmulEmitter {
 
   void pack_columns(const Index& first_column, const Index& first_step) {
     packed_columns_ =
-        PackedTile::allocate(builder_, scalar_, depth_.length(), tile_.columns(), tile_.lanes);
+        PackedTile::allocate(builder_, scalar_, k_blocks_.length(), tile_.columns(), tile_.lanes);
     pack_cheapest(packed_columns_, [&](const Index& step, const Index& column) {
       return view_.wide_element(columns_, first_column + column, first_step + step);
     });
   }
 
-  // The start of a block of the depth: a run, and a step within it.
-  std::pair<Index, Index> depth_start(const Index& block) const {
-    const int64_t pieces = ceil_div(depth_.run, depth_.piece);
-    return {block / pieces * depth_.runs_in_block, block % pieces * depth_.piece};
+  // The start of a block of K: a run, and a step within it.
+  std::pair<Index, Index> k_start(const Index& block) const {
+    const int64_t pieces = ceil_div(k_blocks_.run, k_blocks_.piece);
+    return {block / pieces * k_blocks_.runs_in_block, block % pieces * k_blocks_.piece};
   }
 
   void emit_block(const Index& first_row_tile, const Index& first_column_tile) {
-    const bool keeps_sums = depth_.count > 1;
+    const bool keeps_sums = k_blocks_.count > 1;
     const int64_t tile_size = tile_.rows * tile_.columns();
     const kernel::Buffer sums = builder_.allocate(
         scalar_, tile_size * (keeps_sums ? block_.row_tiles * block_.column_tiles : 1));
-    builder_.loop(depth_.count, [&](const Index& depth_block) {
-      const std::pair<Index, Index> start = depth_start(depth_block);
-      const Index first_step = start.first * depth_.run + start.second;
+    builder_.loop(k_blocks_.count, [&](const Index& k_block) {
+      const std::pair<Index, Index> start = k_start(k_block);
+      const Index first_step = start.first * k_blocks_.run + start.second;
       if (packs_rows_) pack_rows(first_row_tile * tile_.rows, first_step);
       bounded_loop(
           builder_, first_column_tile, block_.column_tiles, column_tiles_,
@@ -195,12 +194,12 @@ class MatmulEmitter {
                     tile.first_row = min(builder_, tile.first_row, problem_.rows - tile_.rows);
                   const auto after_last_block = [&](const Builder::Body& body) {
                     builder_.when(
-                        within(builder_, depth_block, {depth_.count - 1, depth_.count - 1}).holds,
-                        1.0 / static_cast<double>(depth_.count), body);
+                        within(builder_, k_block, {k_blocks_.count - 1, k_blocks_.count - 1}).holds,
+                        1.0 / static_cast<double>(k_blocks_.count), body);
                   };
                   if (prefetches_)
                     after_last_block([&] { builder_.prefetch_for([&] { finish(tile); }); });
-                  multiply(tile, depth_block);
+                  multiply(tile, k_block);
                   after_last_block([&] { finish(tile); });
                 });
           });
@@ -221,7 +220,7 @@ class MatmulEmitter {
            builder_.lane(tile_.lanes);
   }
 
-  void multiply(const Tile& tile, const Index& depth_block) const {
+  void multiply(const Tile& tile, const Index& k_block) const {
     const int count = tile_.rows * tile_.vectors;
     const auto position = [&](int i) {
       return sum_position(tile, i / tile_.vectors, i % tile_.vectors);
@@ -229,31 +228,31 @@ class MatmulEmitter {
     std::vector<Variable> sums;
     for (int i = 0; i < count; ++i)
       sums.emplace_back(builder_.constant_from_bits(scalar_, 0), tile_.lanes);
-    builder_.when(~within(builder_, depth_block, {0, 0}).holds, 1, [&] {
+    builder_.when(~within(builder_, k_block, {0, 0}).holds, 1, [&] {
       for (int i = 0; i < count; ++i) sums[i].set(load(builder_, tile.sums, position(i)));
     });
 
-    const std::pair<Index, Index> start = depth_start(depth_block);
-    const int64_t runs = problem_.depth / depth_.run;
-    bounded_loop(builder_, start.first, depth_.runs_in_block, runs, [&](const Index& run) {
+    const std::pair<Index, Index> start = k_start(k_block);
+    const int64_t runs = problem_.k_size / k_blocks_.run;
+    bounded_loop(builder_, start.first, k_blocks_.runs_in_block, runs, [&](const Index& run) {
       const Index whole_run = narrow(builder_, start.first + run, below(runs));
-      bounded_loop(builder_, start.second, depth_.piece, depth_.run, [&](const Index& step) {
-        const Index depth =
-            whole_run * depth_.run + narrow(builder_, start.second + step, below(depth_.run));
-        const Index packed_step = run * depth_.piece + step;
+      bounded_loop(builder_, start.second, k_blocks_.piece, k_blocks_.run, [&](const Index& step) {
+        const Index k =
+            whole_run * k_blocks_.run + narrow(builder_, start.second + step, below(k_blocks_.run));
+        const Index packed_step = run * k_blocks_.piece + step;
         std::vector<Value> vectors;
         for (int vector = 0; vector < tile_.vectors; ++vector) {
           const Index column = vector * tile_.lanes + builder_.lane(tile_.lanes);
           vectors.push_back(
               packs_columns_
                   ? packed_columns_.load(builder_, packed_step, column)
-                  : view_.wide_element(columns_, tile.first_vector * tile_.lanes + column, depth));
+                  : view_.wide_element(columns_, tile.first_vector * tile_.lanes + column, k));
         }
         for (int i = 0; i < count; i += tile_.vectors) {
           const int row = i / tile_.vectors;
           const Value scalar =
               packs_rows_ ? packed_rows_.load(builder_, tile.row_in_block + row, packed_step)
-                          : view_.wide_element(rows_, tile.first_row + row, depth);
+                          : view_.wide_element(rows_, tile.first_row + row, k);
           for (int vector = 0; vector < tile_.vectors; ++vector) {
             sums[i + vector].set(multiply_add(scalar, vectors[vector], sums[i + vector].get()));
           }
@@ -294,7 +293,7 @@ class MatmulEmitter {
 
   MatmulProblem problem_;
   RegisterTile tile_;
-  DepthBlocks depth_;
+  KBlocks k_blocks_;
   Block block_;
   int64_t row_tiles_ = 1;
   int64_t column_tiles_ = 1;

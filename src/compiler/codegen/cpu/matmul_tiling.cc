@@ -49,8 +49,8 @@ RegisterTile choose_register_tile(const MatmulProblem& problem, const Target& ta
   return best;
 }
 
-DepthBlocks choose_depth_blocks(int64_t depth, int64_t run, int64_t longest) {
-  const int64_t runs = depth / run;
+KBlocks choose_k_blocks(int64_t k_size, int64_t run, int64_t longest) {
+  const int64_t runs = k_size / run;
   if (run <= longest) {
     const int64_t runs_in_block = ceil_div(runs, ceil_div(runs, longest / run));
     return {run, runs_in_block, run, ceil_div(runs, runs_in_block)};
@@ -72,7 +72,7 @@ Block choose_block(const MatmulProblem& problem, const RegisterTile& tile, const
           ceil_div(column_tiles, ceil_div(column_tiles, largest.column_tiles) + more_columns)};
       const int64_t blocks = problem.batches * ceil_div(row_tiles, block.row_tiles) *
                              ceil_div(column_tiles, block.column_tiles);
-      // For each step of the depth, a block also has to bring in its rows and its columns.
+      // For each step of K, a block also has to bring in its rows and its columns.
       constexpr double kCyclesToFetchVector = 6;
       const double fetched =
           static_cast<double>(block.row_tiles * tile.rows + block.column_tiles * tile.columns()) /

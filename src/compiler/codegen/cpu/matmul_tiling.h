@@ -12,14 +12,14 @@ struct MatmulProblem {
   int64_t batches = 1;
   int64_t rows = 1;
   int64_t columns = 1;
-  int64_t depth = 1;
+  int64_t k_size = 1;
   int64_t element_bytes = 4;
   // Rows are evenly spaced in memory within groups of this many.
   int64_t row_group = 1;
   int cores = 1;
 };
 
-// What one pass over the depth keeps in registers.
+// What one pass over K keeps in registers.
 struct RegisterTile {
   int rows = 1;
   int vectors = 1;
@@ -30,9 +30,9 @@ struct RegisterTile {
 
 RegisterTile choose_register_tile(const MatmulProblem& problem, const Target& target);
 
-// The depth is a count of runs, within which the elements that are not packed are evenly spaced.
+// K is a count of runs, within which the elements that are not packed are evenly spaced.
 // A block of it is either some whole runs or a piece of one.
-struct DepthBlocks {
+struct KBlocks {
   int64_t run = 1;
   int64_t runs_in_block = 1;
   int64_t piece = 1;
@@ -41,7 +41,7 @@ struct DepthBlocks {
   int64_t length() const { return runs_in_block * piece; }
 };
 
-DepthBlocks choose_depth_blocks(int64_t depth, int64_t run, int64_t longest);
+KBlocks choose_k_blocks(int64_t k_size, int64_t run, int64_t longest);
 
 // One task's work at a time, in register tiles.
 struct Block {

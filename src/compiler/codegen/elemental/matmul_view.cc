@@ -37,7 +37,7 @@ Indices MatmulView::operand_index(int operand, const Index& position, const Inde
   std::array<Index, 2> positions;
   positions[operand] = position;
   return contraction_.operand_index(operand, place(positions),
-                                    delinearize(assume(step, below(depth())), reduced_dims()));
+                                    delinearize(assume(step, below(k_size())), reduced_dims()));
 }
 
 Number MatmulView::element(int operand, const Index& position, const Index& step) const {
@@ -54,11 +54,11 @@ void MatmulView::finish(const std::array<Index, 2>& positions, Value sums, const
                   {{convert(Number{scalar_, sums}, context_.hero().shape.dtype)}}, tail);
 }
 
-std::optional<int64_t> MatmulView::spacing(int operand, bool along_depth, int64_t count) const {
+std::optional<int64_t> MatmulView::spacing(int operand, bool along_k, int64_t count) const {
   const auto at = [&](const Index& step) {
     return context_.values.position_in_memory(
         *context_.hero().operand(operand),
-        operand_index(operand, along_depth ? 0 : step, along_depth ? step : 0));
+        operand_index(operand, along_k ? 0 : step, along_k ? step : 0));
   };
   const std::optional<Index> first = at(0);
   if (!first) return std::nullopt;

@@ -1,5 +1,5 @@
 // A dot or convolution as both schedules see it: a batch of matmuls, in which each operand is
-// indexed by a position among its own dimensions and a step of the depth.
+// indexed by a position among its own dimensions and a step of K.
 #pragma once
 
 #include <array>
@@ -15,7 +15,7 @@ class MatmulView {
   explicit MatmulView(const StageContext& context);
 
   int64_t batches() const { return product(dims_with(fusion::Contraction::Role::kBatch)); }
-  int64_t depth() const { return product(reduced_dims()); }
+  int64_t k_size() const { return product(reduced_dims()); }
   const Dims& reduced_dims() const { return contraction_.reduced_dims(); }
   // The stage's box, with 1 for each dimension that is not the operand's own.
   Dims own_dims(int operand) const;
@@ -30,9 +30,9 @@ class MatmulView {
   // Takes sums through the rest of the stage. There is a position for each operand.
   void finish(const std::array<Index, 2>& positions, Value sums, const Tail& tail) const;
 
-  // How far apart in memory an operand's elements are over the first `count` steps of the depth, or
+  // How far apart in memory an operand's elements are over the first `count` steps of K, or
   // of its own positions; nothing if unevenly, or if they are computed.
-  std::optional<int64_t> spacing(int operand, bool along_depth, int64_t count) const;
+  std::optional<int64_t> spacing(int operand, bool along_k, int64_t count) const;
 
  private:
   Dims dims_with(fusion::Contraction::Role role) const;

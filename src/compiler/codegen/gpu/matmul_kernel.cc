@@ -1,5 +1,5 @@
 // Dots and convolutions. A work-group owns a block of the result, and brings the elements for it
-// through local memory a few steps of the depth at a time, so each global load serves a whole side
+// through local memory a few steps of K at a time, so each global load serves a whole side
 // of the block.
 #include <algorithm>
 #include <bit>
@@ -19,7 +19,7 @@ using kernel::Buffer;
 using kernel::Space;
 using kernel::Variable;
 
-// Depth steps in local memory at once, or pairs of them for the matrix units.
+// K steps in local memory at once, or pairs of them for the matrix units.
 constexpr int64_t kStagedSteps = 16;
 
 class MatmulEmitter {
@@ -51,9 +51,9 @@ class MatmulEmitter {
   }
 
  private:
-  // Steps past the end of the depth must add nothing.
+  // Steps past the end of K must add nothing.
   Value or_zero(const Index& step, Value value) const {
-    return select(within(builder_, step, kernel::below(view_.depth())).holds, value,
+    return select(within(builder_, step, kernel::below(view_.k_size())).holds, value,
                   like(value, 0));
   }
 
@@ -63,12 +63,10 @@ class MatmulEmitter {
              const std::function<void(const Index& position, const Index& step)>& body) const {
     const std::optional<int64_t> along = view_.spacing(operand, true, 2);
     const std::optional<int64_t> across = view_.spacing(operand, false, 2);
-    const bool follows_depth =
-        along && across ? std::abs(*along) < std::abs(*across) : operand == 0;
+    const bool follows_k = along && across ? std::abs(*along) < std::abs(*across) : operand == 0;
     const int64_t side = sides_[operand];
     for_each_in_group(builder_, side * kStagedSteps, [&](const Index& item) {
-      follows_depth ? body(item / kStagedSteps, item % kStagedSteps)
-                    : body(item % side, item / side);
+      follows_k ? body(item / kStagedSteps, item % kStagedSteps) : body(item % side, item / side);
     });
   }
 
@@ -101,12 +99,12 @@ class MatmulEmitter {
     for (int64_t i = 0; i < own_rows * own_columns; ++i)
       sums.emplace_back(builder_.constant_from_bits(view_.scalar(), 0), 1);
 
-    builder_.loop(ceil_div(view_.depth(), kStagedSteps), [&](const Index& round) {
+    builder_.loop(ceil_div(view_.k_size(), kStagedSteps), [&](const Index& round) {
       for (const int operand : {0, 1}) {
         stage(operand, [&](const Index& position, const Index& step) {
-          const Index depth = round * kStagedSteps + step;
+          const Index k = round * kStagedSteps + step;
           store(staged[operand], step * pitch[operand] + position,
-                or_zero(depth, view_.wide_element(operand, corner_[operand] + position, depth)));
+                or_zero(k, view_.wide_element(operand, corner_[operand] + position, k)));
         });
       }
       builder_.barrier();
@@ -154,20 +152,19 @@ class MatmulEmitter {
     const Value nothing = builder_.real(DType::kF32, 0);
     const std::array<Variable, 2> sums{Variable(nothing, kUnitRows), Variable(nothing, kUnitRows)};
 
-    builder_.loop(ceil_div(view_.depth(), 2 * kStagedSteps), [&](const Index& round) {
+    builder_.loop(ceil_div(view_.k_size(), 2 * kStagedSteps), [&](const Index& round) {
       for (const int operand : {0, 1}) {
         stage(operand, [&](const Index& position, const Index& pair) {
           const auto half = [&](int which) {
-            const Index depth = (round * kStagedSteps + pair) * 2 + which;
-            return or_zero(depth,
-                           convert(view_.element(operand, corner_[operand] + position, depth).value,
-                                   DType::kU32));
+            const Index k = (round * kStagedSteps + pair) * 2 + which;
+            return or_zero(k, convert(view_.element(operand, corner_[operand] + position, k).value,
+                                      DType::kU32));
           };
           store(staged[operand], position * kPitch + pair, half(0) | half(1) << 16);
         });
       }
       builder_.barrier();
-      for (int64_t pair = 0; pair < kStagedSteps; pair += kUnitDepth / 2) {
+      for (int64_t pair = 0; pair < kStagedSteps; pair += kUnitK / 2) {
         const Value right =
             as_signed(load(builder_, staged[columns_], column * kPitch + pair + lane));
         for (const int i : {0, 1}) {

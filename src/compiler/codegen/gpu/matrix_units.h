@@ -2,7 +2,7 @@
 // the product of an 8 x 16 and a 16 x N matrix to 8 x N float sums, where N is the sub-group's
 // size.
 //
-// Work-item n holds column n of the sums, and of the right matrix as eight pairs along the depth.
+// Work-item n holds column n of the sums, and of the right matrix as eight pairs along K.
 // Of each row of the left matrix it holds pair n in a sub-group of 8, and element n in one of 16.
 #pragma once
 
@@ -11,7 +11,7 @@
 namespace jaxe::codegen::gpu {
 
 constexpr int kUnitRows = 8;
-constexpr int kUnitDepth = 16;
+constexpr int kUnitK = 16;
 
 // Whether the hero can use them: both operands are f16 or both bf16, and are summed in f32.
 bool suits_matrix_units(const StageContext& context);
