@@ -2,7 +2,7 @@
 #include "compiler/codegen/cpu/kernels.h"
 #include "compiler/codegen/cpu/walk.h"
 #include "compiler/codegen/elemental/butterfly.h"
-#include "compiler/codegen/elemental/turns.h"
+#include "compiler/codegen/elemental/transpose.h"
 #include "compiler/kernel/arithmetic.h"
 #include "compiler/kernel/index_values.h"
 
@@ -20,33 +20,34 @@ void emit_box(const StageContext& context, const Box& box) {
   walk_cheapest(context, box, [&](const Step& step) { context.compute(step.places, step.tail); });
 }
 
-void transpose_in_place(Builder& builder, const Array& square, int lanes) {
+void transpose_in_place(Builder& builder, const Array& tile_array, int lanes) {
   std::vector<Value> real;
   std::vector<Value> imaginary;
   for (int i = 0; i < lanes; ++i) {
-    const Number row = square.load(builder, builder.lane(lanes) + i * lanes);
+    const Number row = tile_array.load(builder, builder.lane(lanes) + i * lanes);
     real.push_back(row.value);
-    if (is_complex(square.dtype)) imaginary.push_back(row.imaginary);
+    if (is_complex(tile_array.dtype)) imaginary.push_back(row.imaginary);
   }
   real = transpose(std::move(real));
   imaginary = transpose(std::move(imaginary));
   for (int i = 0; i < lanes; ++i) {
-    square.store(builder.lane(lanes) + i * lanes,
-                 {square.dtype, real[i], imaginary.empty() ? Value() : imaginary[i]});
+    tile_array.store(builder.lane(lanes) + i * lanes,
+                     {tile_array.dtype, real[i], imaginary.empty() ? Value() : imaginary[i]});
   }
 }
 
-// Reads a square in vectors along one dimension, turns it in registers, and writes along the other.
-void emit_through_squares(const StageContext& context, const Turns& turns) {
+// Reads a tile in vectors along one dimension, transposes it in registers, and writes along the
+// other.
+void emit_tiled_transposes(const StageContext& context, const TiledTransposes& transposes) {
   Builder& builder = context.builder;
   const Box& box = context.box;
-  const int lanes =
-      lanes_for(std::min(box.dims[turns.read_dim()], box.dims[turns.write_dim()]), context.target);
-  Dims tiles = box.dims;
-  for (const int64_t dim : {turns.read_dim(), turns.write_dim()})
-    tiles[dim] = ceil_div(tiles[dim], lanes);
-  context.parallel_for(product(tiles), [&](const Index& number) {
-    const Indices tile = delinearize(number, tiles);
+  const int lanes = lanes_for(
+      std::min(box.dims[transposes.read_dim()], box.dims[transposes.write_dim()]), context.target);
+  Dims grid = box.dims;
+  for (const int64_t dim : {transposes.read_dim(), transposes.write_dim()})
+    grid[dim] = ceil_div(grid[dim], lanes);
+  context.parallel_for(product(grid), [&](const Index& number) {
+    const Indices tile = delinearize(number, grid);
     const auto for_each_vector =
         [&](int64_t along, int64_t across,
             const std::function<void(const Indices&, const Index&, const Tail&)>& body) {
@@ -61,19 +62,19 @@ void emit_through_squares(const StageContext& context, const Turns& turns) {
                 body(box.at(place), row * lanes + builder.lane(lanes), vector.tail);
               });
         };
-    std::vector<Array> squares;
-    for (size_t i = 0; i < turns.size(); ++i)
-      squares.push_back(Array::allocate(builder, turns.dtype(i), lanes * lanes));
-    for_each_vector(turns.read_dim(), turns.write_dim(),
+    std::vector<Array> staged;
+    for (size_t i = 0; i < transposes.size(); ++i)
+      staged.push_back(Array::allocate(builder, transposes.dtype(i), lanes * lanes));
+    for_each_vector(transposes.read_dim(), transposes.write_dim(),
                     [&](const Indices& place, const Index& slot, const Tail&) {
-                      for (size_t i = 0; i < turns.size(); ++i)
-                        squares[i].store(slot, turns.read(i, place));
+                      for (size_t i = 0; i < transposes.size(); ++i)
+                        staged[i].store(slot, transposes.read(i, place));
                     });
-    for (const Array& square : squares) transpose_in_place(builder, square, lanes);
-    for_each_vector(turns.write_dim(), turns.read_dim(),
+    for (const Array& tile_array : staged) transpose_in_place(builder, tile_array, lanes);
+    for_each_vector(transposes.write_dim(), transposes.read_dim(),
                     [&](const Indices& place, const Index& slot, const Tail& tail) {
-                      for (size_t i = 0; i < turns.size(); ++i)
-                        turns.supply(i, place, squares[i].load(builder, slot));
+                      for (size_t i = 0; i < transposes.size(); ++i)
+                        transposes.supply(i, place, staged[i].load(builder, slot));
                       context.compute({place}, tail);
                     });
   });
@@ -92,13 +93,13 @@ void emit_pieces(const StageContext& context, int64_t dim) {
 }  // namespace
 
 void emit_loop(const StageContext& context) {
-  // Squares take longer to build, which only a sizeable array repays.
-  constexpr int64_t kLeastTurnedElements = 2048;
+  // Tiles take longer to build, which only a sizeable array repays.
+  constexpr int64_t kLeastTiledElements = 2048;
   constexpr int64_t kLeastSide = 8;
-  const std::optional<Turns> turns = product(context.stage.space) >= kLeastTurnedElements
-                                         ? Turns::of(context, kLeastSide)
-                                         : std::nullopt;
-  if (turns) return emit_through_squares(context, *turns);
+  const std::optional<TiledTransposes> transposes =
+      product(context.stage.space) >= kLeastTiledElements ? TiledTransposes::of(context, kLeastSide)
+                                                          : std::nullopt;
+  if (transposes) return emit_tiled_transposes(context, *transposes);
   const hlo::Instruction& root = context.hero();
   if (root.opcode != hlo::Opcode::kConcatenate) return emit_box(context, context.box);
   const int64_t dim = root.attributes.dimensions[0];

@@ -1,34 +1,34 @@
 // Stages with no hero, updates in place and short FFTs.
 #include "compiler/codegen/elemental/butterfly.h"
-#include "compiler/codegen/elemental/turns.h"
+#include "compiler/codegen/elemental/transpose.h"
 #include "compiler/codegen/gpu/grid.h"
 #include "compiler/codegen/gpu/kernels.h"
 
 namespace jaxe::codegen::gpu {
 namespace {
 
-// A work-group reads a square along one dimension, and takes it out of local memory along the
+// A work-group reads a tile along one dimension, and takes it out of local memory along the
 // other.
-void emit_through_squares(const StageContext& context, const Turns& turns) {
+void emit_tiled_transposes(const StageContext& context, const TiledTransposes& transposes) {
   Builder& builder = context.builder;
   const Box& box = context.box;
-  const int64_t read_dim = turns.read_dim();
-  const int64_t write_dim = turns.write_dim();
-  Dims tiles = box.dims;
-  for (const int64_t dim : {read_dim, write_dim}) tiles[dim] = ceil_div(tiles[dim], kGroupSide);
+  const int64_t read_dim = transposes.read_dim();
+  const int64_t write_dim = transposes.write_dim();
+  Dims grid = box.dims;
+  for (const int64_t dim : {read_dim, write_dim}) grid[dim] = ceil_div(grid[dim], kGroupSide);
   // The odd pitch spreads a column over the banks.
   constexpr int64_t kPitch = kGroupSide + 1;
-  std::vector<Array> squares;
-  for (size_t i = 0; i < turns.size(); ++i)
-    squares.push_back(
-        Array::allocate(builder, turns.dtype(i), kGroupSide * kPitch, kernel::Space::kLocal));
+  std::vector<Array> staged;
+  for (size_t i = 0; i < transposes.size(); ++i)
+    staged.push_back(
+        Array::allocate(builder, transposes.dtype(i), kGroupSide * kPitch, kernel::Space::kLocal));
   const Index fast = work_item(builder) % kGroupSide;
   const Index slow = work_item(builder) / kGroupSide;
 
-  context.parallel_for(product(tiles), [&](const Index& tile) {
+  context.parallel_for(product(grid), [&](const Index& tile) {
     const auto visit = [&](const Index& read_offset, const Index& write_offset,
                            const std::function<void(const Indices&, const Index&)>& body) {
-      Indices place = delinearize(tile, tiles);
+      Indices place = delinearize(tile, grid);
       when_below(builder, place[read_dim] * kGroupSide + read_offset, box.dims[read_dim],
                  [&](const Index& row) {
                    when_below(builder, place[write_dim] * kGroupSide + write_offset,
@@ -41,11 +41,12 @@ void emit_through_squares(const StageContext& context, const Turns& turns) {
       builder.barrier();
     };
     visit(fast, slow, [&](const Indices& place, const Index& slot) {
-      for (size_t i = 0; i < turns.size(); ++i) squares[i].store(slot, turns.read(i, place));
+      for (size_t i = 0; i < transposes.size(); ++i)
+        staged[i].store(slot, transposes.read(i, place));
     });
     visit(slow, fast, [&](const Indices& place, const Index& slot) {
-      for (size_t i = 0; i < turns.size(); ++i)
-        turns.supply(i, place, squares[i].load(builder, slot));
+      for (size_t i = 0; i < transposes.size(); ++i)
+        transposes.supply(i, place, staged[i].load(builder, slot));
       context.compute({place}, {});
     });
   });
@@ -54,8 +55,8 @@ void emit_through_squares(const StageContext& context, const Turns& turns) {
 }  // namespace
 
 void emit_loop(const StageContext& context) {
-  if (const std::optional<Turns> turns = Turns::of(context, kGroupSide))
-    return emit_through_squares(context, *turns);
+  if (const std::optional<TiledTransposes> transposes = TiledTransposes::of(context, kGroupSide))
+    return emit_tiled_transposes(context, *transposes);
   for_each_element(context, context.box,
                    [&](const Indices& place) { context.compute({place}, {}); });
 }

@@ -1,5 +1,5 @@
 // Finds the transposes in a stage that move the innermost dimension. Such an array cannot be read
-// and written in order at once, so both schedules take it through small squares.
+// and written in order at once, so both schedules take it through small tiles.
 #pragma once
 
 #include <optional>
@@ -9,26 +9,26 @@
 
 namespace jaxe::codegen {
 
-class Turns {
+class TiledTransposes {
  public:
   // Nothing if the stage has none whose dimensions are at least `least_side` long.
-  static std::optional<Turns> of(const StageContext& context, int64_t least_side);
+  static std::optional<TiledTransposes> of(const StageContext& context, int64_t least_side);
 
   // Dimensions of the stage's space, along which the sources and the result are contiguous.
   int64_t read_dim() const { return read_dim_; }
   int64_t write_dim() const { return write_dim_; }
   size_t size() const { return paths_.size(); }
-  DType dtype(size_t turn) const { return paths_[turn].back()->shape.dtype; }
+  DType dtype(size_t which) const { return paths_[which].back()->shape.dtype; }
 
   // The element of a transpose that the result needs at `place`.
-  Number read(size_t turn, const Indices& place) const;
+  Number read(size_t which, const Indices& place) const;
   // Hands that element over, so that computing the result there does not read it again.
-  void supply(size_t turn, const Indices& place, const Number& number) const;
+  void supply(size_t which, const Indices& place, const Number& number) const;
 
  private:
   using Path = std::vector<const hlo::Instruction*>;  // from the root down to a transpose
 
-  explicit Turns(const StageContext& context) : context_(&context) {}
+  explicit TiledTransposes(const StageContext& context) : context_(&context) {}
   static Indices follow(const Path& path, Indices index);
 
   const StageContext* context_;
