@@ -3,7 +3,7 @@
 #include "compiler/fusion/canonical_forms.h"
 #include "compiler/fusion/row_planner.h"
 #include "compiler/fusion/rows.h"
-#include "compiler/fusion/split_products.h"
+#include "compiler/fusion/split_k.h"
 #include "compiler/fusion/split_reductions.h"
 #include "compiler/fusion/split_scans.h"
 #include "compiler/fusion/stage_planner.h"
@@ -15,7 +15,7 @@ void fuse(hlo::Module& module, const Target& target) {
   const int64_t most_operands = most_arguments(target) / 2;
   for (hlo::Computation* computation : module.control_flow_computations()) {
     make_canonical(*computation, target);
-    split_products(*computation, target);
+    split_k(*computation, target);
     split_scans(*computation, target);
     split_reductions(*computation, target);
     computation->remove_dead();

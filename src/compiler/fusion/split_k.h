@@ -7,6 +7,6 @@
 
 namespace jaxe::fusion {
 
-void split_products(hlo::Computation& computation, const Target& target);
+void split_k(hlo::Computation& computation, const Target& target);
 
 }  // namespace jaxe::fusion

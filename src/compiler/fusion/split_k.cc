@@ -1,4 +1,4 @@
-#include "compiler/fusion/split_products.h"
+#include "compiler/fusion/split_k.h"
 
 #include <algorithm>
 
@@ -90,7 +90,7 @@ Value split_convolution(const Instruction& convolution, int64_t pieces, DType dt
 
 }  // namespace
 
-void split_products(hlo::Computation& computation, const Target& target) {
+void split_k(hlo::Computation& computation, const Target& target) {
   if (!is_gpu(target)) return;
   for (Instruction* matmul : computation.post_order()) {
     if (kind_of(*matmul) != Kind::kMatmul) continue;
