@@ -1,6 +1,6 @@
 // Stages with no hero, updates in place and short FFTs: an independent computation at each place.
 #include "compiler/codegen/cpu/kernels.h"
-#include "compiler/codegen/cpu/walk.h"
+#include "compiler/codegen/cpu/loop_nest.h"
 #include "compiler/codegen/elemental/butterfly.h"
 #include "compiler/codegen/elemental/transpose.h"
 #include "compiler/kernel/arithmetic.h"
@@ -9,15 +9,17 @@
 namespace jaxe::codegen::cpu {
 namespace {
 
-void walk_cheapest(const StageContext& context, const Box& box,
-                   const std::function<void(const Step&)>& body) {
+void cheapest_loop_nest(const StageContext& context, const Box& box,
+                        const std::function<void(const Iteration&)>& body) {
   const std::vector<Vectorization> options = vectorizations(box.dims, context.target);
   context.emit_cheapest(options.size(),
-                        [&](size_t option) { walk(context, box, options[option], {}, body); });
+                        [&](size_t option) { loop_nest(context, box, options[option], {}, body); });
 }
 
 void emit_box(const StageContext& context, const Box& box) {
-  walk_cheapest(context, box, [&](const Step& step) { context.compute(step.places, step.tail); });
+  cheapest_loop_nest(context, box, [&](const Iteration& iteration) {
+    context.compute(iteration.places, iteration.tail);
+  });
 }
 
 void transpose_in_place(Builder& builder, const Array& tile_array, int lanes) {
@@ -118,15 +120,18 @@ void emit_butterflies(const StageContext& context) {
   std::vector<Vectorization> options = vectorizations(box.dims, context.target);
   std::erase_if(options, [end = options[0].end](const auto& each) { return each.end != end; });
   context.emit_cheapest(options.size(), [&](size_t option) {
-    walk(context, box, options[option], {.may_repeat = true},
-         [&](const Step& step) { compute_butterfly(context, step.places[0], step.tail); });
+    loop_nest(context, box, options[option], {.may_repeat = true}, [&](const Iteration& iteration) {
+      compute_butterfly(context, iteration.places[0], iteration.tail);
+    });
   });
 }
 
 void emit_update(const StageContext& context) {
-  walk_cheapest(context, Box::whole(context.hero().operand(1)->shape.dims), [&](const Step& step) {
-    for (const Indices& place : step.places) context.update(place, step.tail);
-  });
+  cheapest_loop_nest(context, Box::whole(context.hero().operand(1)->shape.dims),
+                     [&](const Iteration& iteration) {
+                       for (const Indices& place : iteration.places)
+                         context.update(place, iteration.tail);
+                     });
 }
 
 }  // namespace jaxe::codegen::cpu

@@ -11,9 +11,9 @@
 #include <optional>
 
 #include "compiler/codegen/cpu/kernels.h"
+#include "compiler/codegen/cpu/loop_nest.h"
 #include "compiler/codegen/cpu/matmul_tiling.h"
 #include "compiler/codegen/cpu/packing.h"
-#include "compiler/codegen/cpu/walk.h"
 #include "compiler/codegen/elemental/elementwise.h"
 #include "compiler/codegen/elemental/matmul_view.h"
 #include "compiler/kernel/arithmetic.h"

@@ -3,8 +3,8 @@
 #include <numeric>
 
 #include "compiler/codegen/cpu/kernels.h"
+#include "compiler/codegen/cpu/loop_nest.h"
 #include "compiler/codegen/cpu/running_totals.h"
-#include "compiler/codegen/cpu/walk.h"
 #include "compiler/codegen/elemental/reduction.h"
 
 namespace jaxe::codegen::cpu {
@@ -39,35 +39,36 @@ std::vector<Indices> members(const Indices& group, int64_t size) {
 
 void reduce_across_results(const StageContext& context, const Reduction& reduction,
                            const Vectorization& vectorization) {
-  const auto reduce_run = [&](const Run& run) {
-    const RunningTotals totals(context.builder, run, reduction.initial());
+  const auto reduce_strip = [&](const Strip& strip) {
+    const RunningTotals totals(context.builder, strip, reduction.initial());
     const int64_t rows = rows_at_once(context, reduction.reduced_dims());
     for_each_index(context.builder, in_groups(reduction.reduced_dims(), rows),
                    [&](const Indices& group) {
-                     run.each_step([&](const Step& step) {
-                       for (size_t i = 0; i < step.places.size(); ++i) {
-                         Numbers total = totals.get(step, i);
+                     strip.each_iteration([&](const Iteration& iteration) {
+                       for (size_t i = 0; i < iteration.places.size(); ++i) {
+                         Numbers total = totals.get(iteration, i);
                          for (const Indices& reduced_index : members(group, rows))
-                           total = reduction.accumulate(total, step.places[i], reduced_index);
-                         totals.set(step, i, total);
+                           total = reduction.accumulate(total, iteration.places[i], reduced_index);
+                         totals.set(iteration, i, total);
                        }
                      });
                    });
-    run.each_step([&](const Step& step) {
+    strip.each_iteration([&](const Iteration& iteration) {
       std::vector<Numbers> results;
-      for (size_t i = 0; i < step.places.size(); ++i)
-        results.push_back(reduction.result(totals.get(step, i)));
-      context.finish(step.places, results, step.tail);
+      for (size_t i = 0; i < iteration.places.size(); ++i)
+        results.push_back(reduction.result(totals.get(iteration, i)));
+      context.finish(iteration.places, results, iteration.tail);
     });
   };
   const bool streams = context.hero().opcode == hlo::Opcode::kReduce ||
                        product(reduction.reduced_dims()) > kLargestCachedWindow;
   if (streams)
-    return walk_runs(context, context.box, vectorization, {.longest_run = kLongestRunOfTotals},
-                     reduce_run);
-  walk_runs(context, context.box, vectorization, {}, [&](const Run& run) {
-    run.each_step([&](const Step& step) {
-      reduce_run({1, run.places_in_step, run.lanes, [&](const auto& body) { body(step); }});
+    return for_each_strip(context, context.box, vectorization,
+                          {.longest_strip = kLongestStripOfTotals}, reduce_strip);
+  for_each_strip(context, context.box, vectorization, {}, [&](const Strip& strip) {
+    strip.each_iteration([&](const Iteration& iteration) {
+      reduce_strip(
+          {1, strip.places_in_iteration, strip.lanes, [&](const auto& body) { body(iteration); }});
     });
   });
 }
@@ -76,27 +77,28 @@ void reduce_across_results(const StageContext& context, const Reduction& reducti
 void reduce_across_lanes(const StageContext& context, const Reduction& reduction, int64_t together,
                          const Vectorization& reduced_elements) {
   const Dims groups = in_groups(context.box.dims, together);
-  walk(context, Box::whole(groups), {groups.size(), groups.size(), 1}, {}, [&](const Step& group) {
-    std::vector<Indices> places = members(group.places[0], together);
-    for (Indices& place : places) place = context.box.at(place);
-    std::vector<kernel::NumberVariables> totals;
-    for (size_t i = 0; i < places.size(); ++i)
-      totals.emplace_back(reduction.lane_initial(), reduced_elements.lanes);
-    walk(context, Box::whole(reduction.reduced_dims()), reduced_elements, {.is_parallel = false},
-         [&](const Step& inner) {
-           for (size_t i = 0; i < totals.size(); ++i) {
-             const Numbers before = totals[i].get();
-             Numbers after = before;
-             for (const Indices& reduced_index : inner.places)
-               after = reduction.accumulate(after, places[i], reduced_index);
-             totals[i].set(select(inner.tail.mask(context.builder), after, before));
-           }
-         });
-    std::vector<Numbers> merged;
-    for (const kernel::NumberVariables& total : totals)
-      merged.push_back(reduction.result(reduction.merge_lanes(total.get())));
-    context.finish(places, merged, {});
-  });
+  loop_nest(context, Box::whole(groups), {groups.size(), groups.size(), 1}, {},
+            [&](const Iteration& group) {
+              std::vector<Indices> places = members(group.places[0], together);
+              for (Indices& place : places) place = context.box.at(place);
+              std::vector<kernel::NumberVariables> totals;
+              for (size_t i = 0; i < places.size(); ++i)
+                totals.emplace_back(reduction.lane_initial(), reduced_elements.lanes);
+              loop_nest(context, Box::whole(reduction.reduced_dims()), reduced_elements,
+                        {.is_parallel = false}, [&](const Iteration& inner) {
+                          for (size_t i = 0; i < totals.size(); ++i) {
+                            const Numbers before = totals[i].get();
+                            Numbers after = before;
+                            for (const Indices& reduced_index : inner.places)
+                              after = reduction.accumulate(after, places[i], reduced_index);
+                            totals[i].set(select(inner.tail.mask(context.builder), after, before));
+                          }
+                        });
+              std::vector<Numbers> merged;
+              for (const kernel::NumberVariables& total : totals)
+                merged.push_back(reduction.result(reduction.merge_lanes(total.get())));
+              context.finish(places, merged, {});
+            });
 }
 
 }  // namespace

@@ -2,14 +2,14 @@
 
 namespace jaxe::codegen::cpu {
 
-RunningTotals::RunningTotals(Builder& builder, const Run& run, const Numbers& initial)
-    : builder_(builder), places_in_step_(run.places_in_step), lanes_(run.lanes) {
-  if (run.most_steps == 1) {
-    for (int64_t place = 0; place < places_in_step_; ++place)
+RunningTotals::RunningTotals(Builder& builder, const Strip& strip, const Numbers& initial)
+    : builder_(builder), places_in_iteration_(strip.places_in_iteration), lanes_(strip.lanes) {
+  if (strip.most_iterations == 1) {
+    for (int64_t place = 0; place < places_in_iteration_; ++place)
       registers_.emplace_back(initial, lanes_);
     return;
   }
-  const int64_t vectors = run.most_steps * places_in_step_;
+  const int64_t vectors = strip.most_iterations * places_in_iteration_;
   for (const Number& number : initial)
     arrays_.push_back(Array::allocate(builder, number.dtype, vectors * lanes_));
   builder.loop(vectors, [&](const Index& vector) {
@@ -17,19 +17,19 @@ RunningTotals::RunningTotals(Builder& builder, const Run& run, const Numbers& in
   });
 }
 
-Index RunningTotals::position(const Step& step, size_t place) const {
-  return (step.number * places_in_step_ + static_cast<int64_t>(place)) * lanes_ +
+Index RunningTotals::position(const Iteration& iteration, size_t place) const {
+  return (iteration.number * places_in_iteration_ + static_cast<int64_t>(place)) * lanes_ +
          builder_.lane(lanes_);
 }
 
-Numbers RunningTotals::get(const Step& step, size_t place) const {
+Numbers RunningTotals::get(const Iteration& iteration, size_t place) const {
   return arrays_.empty() ? registers_[place].get()
-                         : load_all(builder_, arrays_, position(step, place));
+                         : load_all(builder_, arrays_, position(iteration, place));
 }
 
-void RunningTotals::set(const Step& step, size_t place, const Numbers& totals) const {
+void RunningTotals::set(const Iteration& iteration, size_t place, const Numbers& totals) const {
   if (arrays_.empty()) return registers_[place].set(totals);
-  store_all(arrays_, position(step, place), totals);
+  store_all(arrays_, position(iteration, place), totals);
 }
 
 }  // namespace jaxe::codegen::cpu

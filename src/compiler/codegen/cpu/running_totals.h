@@ -1,30 +1,30 @@
-// Accumulators for every step of a run, so that a reduction or scan down the columns of a matrix
-// can still read it row by row.
+// Accumulators for every iteration of a strip, so that a reduction or scan down the columns of a
+// matrix can still read it row by row.
 #pragma once
 
 #include <vector>
 
-#include "compiler/codegen/cpu/walk.h"
+#include "compiler/codegen/cpu/loop_nest.h"
 
 namespace jaxe::codegen::cpu {
 
 // So many vectors of totals stay in the first cache.
-constexpr int64_t kLongestRunOfTotals = 256;
+constexpr int64_t kLongestStripOfTotals = 256;
 
 class RunningTotals {
  public:
-  RunningTotals(Builder& builder, const Run& run, const Numbers& initial);
+  RunningTotals(Builder& builder, const Strip& strip, const Numbers& initial);
 
-  Numbers get(const Step& step, size_t place) const;
-  void set(const Step& step, size_t place, const Numbers& totals) const;
+  Numbers get(const Iteration& iteration, size_t place) const;
+  void set(const Iteration& iteration, size_t place, const Numbers& totals) const;
 
  private:
-  Index position(const Step& step, size_t place) const;
+  Index position(const Iteration& iteration, size_t place) const;
 
   Builder& builder_;
-  int64_t places_in_step_;
+  int64_t places_in_iteration_;
   int lanes_;
-  std::vector<kernel::NumberVariables> registers_;  // for each place, if the run is one step
+  std::vector<kernel::NumberVariables> registers_;  // for each place, if the strip is one iteration
   std::vector<Array> arrays_;                       // otherwise
 };
 

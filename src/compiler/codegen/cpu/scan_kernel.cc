@@ -1,7 +1,7 @@
 // Cumulative reductions in linear time, for any associative combiner.
 #include "compiler/codegen/cpu/kernels.h"
+#include "compiler/codegen/cpu/loop_nest.h"
 #include "compiler/codegen/cpu/running_totals.h"
-#include "compiler/codegen/cpu/walk.h"
 #include "compiler/codegen/elemental/scan_lines.h"
 #include "compiler/kernel/arithmetic.h"
 #include "compiler/kernel/index_values.h"
@@ -11,22 +11,22 @@ namespace {
 
 void scan_across_lines(const StageContext& context, const ScanLines& scan,
                        const Vectorization& vectorization) {
-  walk_runs(
-      context, scan.lines(), vectorization, {.longest_run = kLongestRunOfTotals},
-      [&](const Run& run) {
-        const RunningTotals totals(context.builder, run, scan.initial());
-        context.builder.loop(scan.length(), [&](const Index& count) {
-          run.each_step([&](Step step) {
-            std::vector<Numbers> results;
-            for (size_t i = 0; i < step.places.size(); ++i) {
-              step.places[i] = scan.place(step.places[i], count);
-              results.push_back(scan.extend(totals.get(step, i), scan.inputs_at(step.places[i])));
-              totals.set(step, i, results.back());
-            }
-            context.finish(step.places, results, step.tail);
-          });
-        });
-      });
+  for_each_strip(context, scan.lines(), vectorization, {.longest_strip = kLongestStripOfTotals},
+                 [&](const Strip& strip) {
+                   const RunningTotals totals(context.builder, strip, scan.initial());
+                   context.builder.loop(scan.length(), [&](const Index& count) {
+                     strip.each_iteration([&](Iteration iteration) {
+                       std::vector<Numbers> results;
+                       for (size_t i = 0; i < iteration.places.size(); ++i) {
+                         iteration.places[i] = scan.place(iteration.places[i], count);
+                         results.push_back(scan.extend(totals.get(iteration, i),
+                                                       scan.inputs_at(iteration.places[i])));
+                         totals.set(iteration, i, results.back());
+                       }
+                       context.finish(iteration.places, results, iteration.tail);
+                     });
+                   });
+                 });
 }
 
 // Each lane takes in the lane 1, 2, 4, ... before it.
@@ -46,7 +46,7 @@ void scan_along_lines(const StageContext& context, const ScanLines& scan) {
   Builder& builder = context.builder;
   const int lanes = lanes_for(scan.length(), context.target);
   const size_t rank = scan.lines().dims.size();
-  walk(context, scan.lines(), {rank, rank, 1}, {}, [&](const Step& line) {
+  loop_nest(context, scan.lines(), {rank, rank, 1}, {}, [&](const Iteration& line) {
     const kernel::NumberVariables carry(scan.initial(), 1);
     builder.loop(ceil_div(scan.length(), lanes), [&](const Index& vector) {
       const VectorPosition next = vector_position(builder, vector, lanes, scan.length());

@@ -4,7 +4,7 @@
 #include <optional>
 
 #include "compiler/codegen/cpu/kernels.h"
-#include "compiler/codegen/cpu/walk.h"
+#include "compiler/codegen/cpu/loop_nest.h"
 #include "compiler/codegen/elemental/scatter_step.h"
 #include "compiler/kernel/arithmetic.h"
 #include "compiler/kernel/index_values.h"
@@ -76,9 +76,11 @@ class ScatterEmitter {
   void combine_window(const Box& window) const {
     const std::vector<Vectorization> options = vectorizations(window.dims, context_.target);
     context_.emit_cheapest(options.size(), [&](size_t option) {
-      walk(context_, window, options[option], {.is_parallel = false}, [&](const Step& step) {
-        for (const Indices& place : step.places) scatter_apply(context_, place, step.tail);
-      });
+      loop_nest(context_, window, options[option], {.is_parallel = false},
+                [&](const Iteration& iteration) {
+                  for (const Indices& place : iteration.places)
+                    scatter_apply(context_, place, iteration.tail);
+                });
     });
   }
 

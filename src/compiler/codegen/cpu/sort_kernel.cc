@@ -4,7 +4,7 @@
 #include <bit>
 
 #include "compiler/codegen/cpu/kernels.h"
-#include "compiler/codegen/cpu/walk.h"
+#include "compiler/codegen/cpu/loop_nest.h"
 #include "compiler/codegen/elemental/sort_keys.h"
 #include "compiler/kernel/arithmetic.h"
 #include "compiler/kernel/index_values.h"

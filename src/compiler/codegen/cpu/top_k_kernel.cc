@@ -1,7 +1,7 @@
 // The k best of each line, kept in a sorted list that most elements never enter. Ties go to the
 // lower position.
 #include "compiler/codegen/cpu/kernels.h"
-#include "compiler/codegen/cpu/walk.h"
+#include "compiler/codegen/cpu/loop_nest.h"
 #include "compiler/codegen/elemental/elementwise.h"
 #include "compiler/kernel/arithmetic.h"
 #include "compiler/kernel/index_values.h"
@@ -37,33 +37,35 @@ void emit_top_k(const StageContext& context) {
   const DType key_type = kernel::bits_type(input.shape.dtype);
   Box lines = context.box;
   lines.dims.back() = 1;
-  walk(context, lines, {lines.dims.size(), lines.dims.size(), 1}, {}, [&](const Step& line) {
-    const auto place = [&](const Index& position) {
-      Indices index = line.places[0];
-      index.back() = position;
-      return index;
-    };
-    const std::vector<Array> list{Array::allocate(builder, key_type, k),
-                                  Array::allocate(builder, DType::kS32, k)};
-    builder.loop(length, [&](const Index& index) {
-      const Value position = convert(evaluate(builder, index), DType::kS32);
-      Value key = sort_key(context.values.at(input, place(index)));
-      if (!context.hero().attributes.largest) key = ~key;
-      const kernel::Variable enters(position < k, 1);
-      builder.when(position >= k, 1, [&] { enters.set(key > list[0].load(builder, k - 1).value); });
-      constexpr double kEntryChance = 0.1;
-      builder.when(enters.get(), kEntryChance, [&] {
-        insert(builder, list, k, min(position, like(position, k - 1)),
-               {{key_type, key}, {DType::kS32, position}});
+  loop_nest(
+      context, lines, {lines.dims.size(), lines.dims.size(), 1}, {}, [&](const Iteration& line) {
+        const auto place = [&](const Index& position) {
+          Indices index = line.places[0];
+          index.back() = position;
+          return index;
+        };
+        const std::vector<Array> list{Array::allocate(builder, key_type, k),
+                                      Array::allocate(builder, DType::kS32, k)};
+        builder.loop(length, [&](const Index& index) {
+          const Value position = convert(evaluate(builder, index), DType::kS32);
+          Value key = sort_key(context.values.at(input, place(index)));
+          if (!context.hero().attributes.largest) key = ~key;
+          const kernel::Variable enters(position < k, 1);
+          builder.when(position >= k, 1,
+                       [&] { enters.set(key > list[0].load(builder, k - 1).value); });
+          constexpr double kEntryChance = 0.1;
+          builder.when(enters.get(), kEntryChance, [&] {
+            insert(builder, list, k, min(position, like(position, k - 1)),
+                   {{key_type, key}, {DType::kS32, position}});
+          });
+        });
+        builder.loop(k, [&](const Index& rank) {
+          const Number position = list[1].load(builder, rank);
+          const Number best =
+              context.values.at(input, place(builder.index_of(position.value, below(length))));
+          context.finish({place(rank)}, {{best, position}}, {});
+        });
       });
-    });
-    builder.loop(k, [&](const Index& rank) {
-      const Number position = list[1].load(builder, rank);
-      const Number best =
-          context.values.at(input, place(builder.index_of(position.value, below(length))));
-      context.finish({place(rank)}, {{best, position}}, {});
-    });
-  });
 }
 
 }  // namespace jaxe::codegen::cpu

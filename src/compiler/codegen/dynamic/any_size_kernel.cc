@@ -61,7 +61,7 @@ class Generator {
   }
 
   FusionKernel generate(const Target& target) {
-    is_gpu(target) ? walk_by_work_items() : walk_by_tiles();
+    is_gpu(target) ? loop_over_work_items() : loop_over_tiles();
     FusionKernel kernel{.launches = {builder_.finish()}};
     kernel.constants.emplace_back(reinterpret_cast<const char*>(sizes_.data()),
                                   sizes_.size() * sizeof(int32_t));
@@ -115,7 +115,7 @@ class Generator {
 
   int lanes_along(size_t loop) const { return loop == vectors_.loop ? vectors_.lanes : 1; }
 
-  void walk_by_work_items() {
+  void loop_over_work_items() {
     const int64_t count = product(std::span(form_.extents).first(form_.result_rank));
     const Value results = from_table(count);
     const std::vector<Value> extents(extents_.begin(), extents_.begin() + form_.result_rank);
@@ -127,7 +127,7 @@ class Generator {
 
   // A reduction keeps a tile of totals, which share their loads and hide each other's latency. A
   // tile that would pass an end repeats the last row or vector.
-  void walk_by_tiles() {
+  void loop_over_tiles() {
     const size_t inner = form_.result_rank - 1;
     Dims sides(form_.result_rank, 1);
     if (form_.reduction != nullptr && inner > 0) {

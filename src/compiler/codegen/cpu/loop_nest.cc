@@ -1,4 +1,4 @@
-#include "compiler/codegen/cpu/walk.h"
+#include "compiler/codegen/cpu/loop_nest.h"
 
 #include <algorithm>
 #include <bit>
@@ -22,9 +22,9 @@ void append(Indices& index, const Indices& more) {
   index.insert(index.end(), more.begin(), more.end());
 }
 
-// Into how many runs the vectors at one outer index are cut.
-int64_t run_count(int64_t outer, int64_t vectors, int64_t cores, int64_t longest_run) {
-  const int64_t needed = longest_run > 0 ? ceil_div(vectors, longest_run) : 1;
+// Into how many strips the vectors at one outer index are cut.
+int64_t strip_count(int64_t outer, int64_t vectors, int64_t cores, int64_t longest_strip) {
+  const int64_t needed = longest_strip > 0 ? ceil_div(vectors, longest_strip) : 1;
   const int64_t pieces = outer * needed;
   if (pieces % cores == 0 || pieces >= cores * kPiecesPerCore) return needed;
   return std::max(needed, std::min(round_up(needed, cores), vectors / kShortestSharedRun));
@@ -88,8 +88,8 @@ void for_each_index(Builder& builder, const Dims& dims,
   open(0);
 }
 
-void walk_runs(const StageContext& context, const Box& box, const Vectorization& vectorization,
-               const WalkOptions& options, const std::function<void(const Run&)>& body) {
+void for_each_strip(const StageContext& context, const Box& box, const Vectorization& vectorization,
+                    const LoopNestOptions& options, const std::function<void(const Strip&)>& body) {
   Builder& builder = context.builder;
   const Dims merged = slice(box.dims, vectorization.first, vectorization.end);
   const Dims unrolled = slice(box.dims, vectorization.end, box.dims.size());
@@ -103,9 +103,9 @@ void walk_runs(const StageContext& context, const Box& box, const Vectorization&
     ++shared_rank;
   }
   const Dims shared = slice(box.dims, 0, shared_rank);
-  const int64_t run_length =
-      ceil_div(vectors, run_count(product(shared), vectors, cores, options.longest_run));
-  const int64_t runs = ceil_div(vectors, run_length);
+  const int64_t strip_length =
+      ceil_div(vectors, strip_count(product(shared), vectors, cores, options.longest_strip));
+  const int64_t strips = ceil_div(vectors, strip_length);
 
   const auto step_at = [&](Indices index, const Index& vector, const Index& number) {
     const int width = vectorization.lanes;
@@ -116,43 +116,45 @@ void walk_runs(const StageContext& context, const Box& box, const Vectorization&
                              {width}}
             : vector_position(builder, vector, width, product(merged));
     append(index, delinearize(lanes.position, merged));
-    Step step{{}, lanes.tail, number};
+    Iteration iteration{{}, lanes.tail, number};
     for (int64_t element = 0; element < product(unrolled); ++element) {
       Indices offset = index;
       append(offset, delinearize(Index(element), unrolled));
-      step.places.push_back(box.at(std::move(offset)));
+      iteration.places.push_back(box.at(std::move(offset)));
     }
-    return step;
+    return iteration;
   };
   const Builder::LoopBody piece_body = [&](const Index& piece) {
     for_each_index(
         builder, slice(box.dims, shared_rank, vectorization.first), [&](const Indices& nested) {
-          Indices outer = delinearize(piece / runs, shared);
+          Indices outer = delinearize(piece / strips, shared);
           append(outer, nested);
-          const Index begin = piece % runs * run_length;
-          const auto each_step = [&](const std::function<void(const Step&)>& step_body) {
-            if (vectors % run_length == 0) {
-              return builder.loop(run_length, [&](const Index& number) {
-                step_body(step_at(outer, begin + number, number));
-              });
-            }
-            builder.loop(
-                begin, min(builder, begin + run_length, vectors), run_length,
-                [&](const Index& vector) {
-                  step_body(step_at(outer, vector,
-                                    narrow(builder, vector - begin, kernel::below(run_length))));
-                });
-          };
-          body({run_length, product(unrolled), vectorization.lanes, each_step});
+          const Index begin = piece % strips * strip_length;
+          const auto each_iteration =
+              [&](const std::function<void(const Iteration&)>& iteration_body) {
+                if (vectors % strip_length == 0) {
+                  return builder.loop(strip_length, [&](const Index& number) {
+                    iteration_body(step_at(outer, begin + number, number));
+                  });
+                }
+                builder.loop(begin, min(builder, begin + strip_length, vectors), strip_length,
+                             [&](const Index& vector) {
+                               iteration_body(step_at(
+                                   outer, vector,
+                                   narrow(builder, vector - begin, kernel::below(strip_length))));
+                             });
+              };
+          body({strip_length, product(unrolled), vectorization.lanes, each_iteration});
         });
   };
-  if (options.is_parallel) return context.parallel_for(product(shared) * runs, piece_body);
-  builder.loop(runs, piece_body);
+  if (options.is_parallel) return context.parallel_for(product(shared) * strips, piece_body);
+  builder.loop(strips, piece_body);
 }
 
-void walk(const StageContext& context, const Box& box, const Vectorization& vectorization,
-          const WalkOptions& options, const std::function<void(const Step&)>& body) {
-  walk_runs(context, box, vectorization, options, [&](const Run& run) { run.each_step(body); });
+void loop_nest(const StageContext& context, const Box& box, const Vectorization& vectorization,
+               const LoopNestOptions& options, const std::function<void(const Iteration&)>& body) {
+  for_each_strip(context, box, vectorization, options,
+                 [&](const Strip& strip) { strip.each_iteration(body); });
 }
 
 }  // namespace jaxe::codegen::cpu

@@ -1,5 +1,5 @@
 // The CPU schedule's loop nest over a box: plain loops outside, explicit vectors inside. The last
-// vector of a run may be short, so the body is generated only once.
+// vector of a strip may be short, so the body is generated only once.
 #pragma once
 
 #include <functional>
@@ -20,7 +20,7 @@ int lanes_for(int64_t extent, const Target& target);
 // The ways worth trying, the plainest first.
 std::vector<Vectorization> vectorizations(const Dims& dims, const Target& target);
 
-// The vector number `vector` of a run of `extent` elements.
+// The vector number `vector` of a strip of `extent` elements.
 struct VectorPosition {
   Index position;
   Tail tail;
@@ -28,31 +28,31 @@ struct VectorPosition {
 VectorPosition vector_position(Builder& builder, const Index& vector, int lanes, int64_t extent);
 
 // One iteration of the innermost loop.
-struct Step {
+struct Iteration {
   std::vector<Indices> places;  // one for each unrolled element
   Tail tail;
-  Index number;  // within its run
+  Index number;  // within its strip
 };
 
-// Consecutive steps at one index of the outer dimensions.
-struct Run {
-  int64_t most_steps;
-  int64_t places_in_step;
+// Consecutive iterations at one index of the outer dimensions.
+struct Strip {
+  int64_t most_iterations;
+  int64_t places_in_iteration;
   int lanes;
-  std::function<void(const std::function<void(const Step&)>&)> each_step;
+  std::function<void(const std::function<void(const Iteration&)>&)> each_iteration;
 };
 
-struct WalkOptions {
+struct LoopNestOptions {
   bool is_parallel = true;
-  int64_t longest_run = 0;  // in steps; 0 for no limit
+  int64_t longest_strip = 0;  // in iterations; 0 for no limit
   // If an element may be done twice, the last vector overlaps the one before and none is short.
   bool may_repeat = false;
 };
 
-void walk_runs(const StageContext& context, const Box& box, const Vectorization& vectorization,
-               const WalkOptions& options, const std::function<void(const Run&)>& body);
-void walk(const StageContext& context, const Box& box, const Vectorization& vectorization,
-          const WalkOptions& options, const std::function<void(const Step&)>& body);
+void for_each_strip(const StageContext& context, const Box& box, const Vectorization& vectorization,
+                    const LoopNestOptions& options, const std::function<void(const Strip&)>& body);
+void loop_nest(const StageContext& context, const Box& box, const Vectorization& vectorization,
+               const LoopNestOptions& options, const std::function<void(const Iteration&)>& body);
 
 // Counts from 0 to `count`, stopping early if `first` plus the counter would reach `limit`.
 void bounded_loop(Builder& builder, const Index& first, int64_t count, int64_t limit,
