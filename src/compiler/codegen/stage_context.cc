@@ -35,8 +35,8 @@ void StageContext::parallel_for(int64_t count, const Builder::LoopBody& body) co
   builder.loop(count, body);
 }
 
-void StageContext::finish(const std::vector<Indices>& places, const std::vector<Numbers>& results,
-                          const Tail& tail) const {
+void StageContext::emit_epilogue(const std::vector<Indices>& places,
+                                 const std::vector<Numbers>& results, const Tail& tail) const {
   const Instruction& root = *stage.computation->root();
   Indices positions;
   std::vector<Numbers> stored(outputs.size());
@@ -70,7 +70,7 @@ void StageContext::finish(const std::vector<Indices>& places, const std::vector<
 void StageContext::compute(const std::vector<Indices>& places, const Tail& tail) const {
   std::vector<Numbers> results;
   for (const Indices& place : places) results.push_back(values.all_at(hero(), place));
-  finish(places, results, tail);
+  emit_epilogue(places, results, tail);
 }
 
 void StageContext::update(const Indices& place, const Tail& tail) const {

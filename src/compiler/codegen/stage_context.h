@@ -58,8 +58,8 @@ struct StageContext {
 
   // Takes the hero's values at some indices of the space through the rest of the stage, and stores
   // the results.
-  void finish(const std::vector<Indices>& places, const std::vector<Numbers>& results,
-              const Tail& tail) const;
+  void emit_epilogue(const std::vector<Indices>& places, const std::vector<Numbers>& results,
+                     const Tail& tail) const;
 
   // For a stage with no hero: computes and stores the results at some indices.
   void compute(const std::vector<Indices>& places, const Tail& tail) const;

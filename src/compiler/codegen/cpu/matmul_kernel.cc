@@ -3,7 +3,8 @@
 //   for each block of the result, shared among the tasks
 //     for each block of K:           pack the rows' elements, if they need it
 //       for each tile of columns:            pack the columns' elements, if they need it
-//         for each tile of rows:             multiply in registers; after the last block, finish
+//         for each tile of rows:             multiply in registers; after the last block, the
+//         epilogue
 //
 // Ops fused before the matmul run while packing, and ops fused after it while the tile is hot.
 #include <algorithm>
@@ -107,7 +108,7 @@ class MatmulEmitter {
     const bool streams =
         !packs_columns_ && (!packs_rows_ || row_tiles_ == 1) && column_tiles_ > 2 && is_large;
 
-    // Tiles go down the columns, where the processor does not foresee what finishing them touches.
+    // Tiles go down the columns, where the processor does not foresee what their epilogue touches.
     prefetches_ = column_tiles_ > 2 && row_tiles_ > 2 &&
                   context_.hero().shape.byte_size() > target.l2_cache_bytes / 4;
 
@@ -198,9 +199,9 @@ class MatmulEmitter {
                         1.0 / static_cast<double>(k_blocks_.count), body);
                   };
                   if (prefetches_)
-                    after_last_block([&] { builder_.prefetch_for([&] { finish(tile); }); });
+                    after_last_block([&] { builder_.prefetch_for([&] { emit_epilogue(tile); }); });
                   multiply(tile, k_block);
-                  after_last_block([&] { finish(tile); });
+                  after_last_block([&] { emit_epilogue(tile); });
                 });
           });
     });
@@ -262,7 +263,7 @@ class MatmulEmitter {
     for (int i = 0; i < count; ++i) store(tile.sums, position(i), sums[i].get());
   }
 
-  void finish(const Tile& tile) const {
+  void emit_epilogue(const Tile& tile) const {
     const int64_t all_vectors = ceil_div(problem_.columns, tile_.lanes);
     bounded_loop(
         builder_, tile.first_new_row, tile_.rows, problem_.rows, [&](const Index& new_row) {
@@ -277,9 +278,9 @@ class MatmulEmitter {
                 std::array<Index, 2> positions;
                 positions[rows_] = row;
                 positions[columns_] = column.position;
-                view_.finish(positions,
-                             load(builder_, tile.sums, sum_position(tile, row_in_tile, vector)),
-                             column.tail);
+                view_.emit_epilogue(
+                    positions, load(builder_, tile.sums, sum_position(tile, row_in_tile, vector)),
+                    column.tail);
               });
         });
   }

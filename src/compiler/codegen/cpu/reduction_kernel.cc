@@ -57,7 +57,7 @@ void reduce_across_results(const StageContext& context, const Reduction& reducti
       std::vector<Numbers> results;
       for (size_t i = 0; i < iteration.places.size(); ++i)
         results.push_back(reduction.result(totals.get(iteration, i)));
-      context.finish(iteration.places, results, iteration.tail);
+      context.emit_epilogue(iteration.places, results, iteration.tail);
     });
   };
   const bool streams = context.hero().opcode == hlo::Opcode::kReduce ||
@@ -97,7 +97,7 @@ void reduce_across_lanes(const StageContext& context, const Reduction& reduction
               std::vector<Numbers> merged;
               for (const kernel::NumberVariables& total : totals)
                 merged.push_back(reduction.result(reduction.merge_lanes(total.get())));
-              context.finish(places, merged, {});
+              context.emit_epilogue(places, merged, {});
             });
 }
 

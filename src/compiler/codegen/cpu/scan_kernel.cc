@@ -23,7 +23,7 @@ void scan_across_lines(const StageContext& context, const ScanLines& scan,
                                                        scan.inputs_at(iteration.places[i])));
                          totals.set(iteration, i, results.back());
                        }
-                       context.finish(iteration.places, results, iteration.tail);
+                       context.emit_epilogue(iteration.places, results, iteration.tail);
                      });
                    });
                  });
@@ -54,7 +54,7 @@ void scan_along_lines(const StageContext& context, const ScanLines& scan) {
       const Numbers totals =
           scan.extend(carry.get(), scan_vector(builder, scan, scan.inputs_at(place), lanes));
       carry.set(map_parts(totals, [&](Value part) { return take_lanes(part, lanes - 1); }));
-      context.finish({place}, {totals}, next.tail);
+      context.emit_epilogue({place}, {totals}, next.tail);
     });
   });
 }

@@ -127,8 +127,9 @@ class SortEmitter {
       });
     });
     along_line([&](const Index& position, const Tail& tail) {
-      context_.finish({place(line, position)},
-                      {load_all(builder_, line.scratch, passes % 2 * length_ + position)}, tail);
+      context_.emit_epilogue({place(line, position)},
+                             {load_all(builder_, line.scratch, passes % 2 * length_ + position)},
+                             tail);
     });
   }
 
@@ -194,7 +195,7 @@ class SortEmitter {
     builder_.loop(length_, [&](const Index& position) {
       const Index source = builder_.index_of(
           line.scratch[1].load(builder_, sorted + position).value, below(length_));
-      context_.finish({place(line, position)}, {inputs_at(line, source)}, {});
+      context_.emit_epilogue({place(line, position)}, {inputs_at(line, source)}, {});
     });
   }
 

@@ -63,7 +63,7 @@ void emit_top_k(const StageContext& context) {
           const Number position = list[1].load(builder, rank);
           const Number best =
               context.values.at(input, place(builder.index_of(position.value, below(length))));
-          context.finish({place(rank)}, {{best, position}}, {});
+          context.emit_epilogue({place(rank)}, {{best, position}}, {});
         });
       });
 }

@@ -89,7 +89,7 @@ void compute_butterfly(const StageContext& context, const Indices& place, const 
        })) {
     results.push_back({is_inverse ? times(output, 1 / static_cast<double>(length)) : output});
   }
-  context.finish(places, results, tail);
+  context.emit_epilogue(places, results, tail);
 }
 
 }  // namespace jaxe::codegen

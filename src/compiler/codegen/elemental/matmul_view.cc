@@ -49,9 +49,10 @@ Value MatmulView::wide_element(int operand, const Index& position, const Index& 
   return convert(element(operand, position, step), scalar_).value;
 }
 
-void MatmulView::finish(const std::array<Index, 2>& positions, Value sums, const Tail& tail) const {
-  context_.finish({place(positions)},
-                  {{convert(Number{scalar_, sums}, context_.hero().shape.dtype)}}, tail);
+void MatmulView::emit_epilogue(const std::array<Index, 2>& positions, Value sums,
+                               const Tail& tail) const {
+  context_.emit_epilogue({place(positions)},
+                         {{convert(Number{scalar_, sums}, context_.hero().shape.dtype)}}, tail);
 }
 
 std::optional<int64_t> MatmulView::spacing(int operand, bool along_k, int64_t count) const {

@@ -28,7 +28,7 @@ class MatmulView {
   Number element(int operand, const Index& position, const Index& step) const;
   Value wide_element(int operand, const Index& position, const Index& step) const;
   // Takes sums through the rest of the stage. There is a position for each operand.
-  void finish(const std::array<Index, 2>& positions, Value sums, const Tail& tail) const;
+  void emit_epilogue(const std::array<Index, 2>& positions, Value sums, const Tail& tail) const;
 
   // How far apart in memory an operand's elements are over the first `count` steps of K, or
   // of its own positions; nothing if unevenly, or if they are computed.

@@ -70,14 +70,15 @@ class MatmulEmitter {
     });
   }
 
-  void finish(const Index& row, const Index& column, const std::function<Value()>& sum) const {
+  void emit_epilogue(const Index& row, const Index& column,
+                     const std::function<Value()>& sum) const {
     when_below(builder_, corner_[rows_] + row, view_.extent(rows_), [&](const Index& real_row) {
       when_below(builder_, corner_[columns_] + column, view_.extent(columns_),
                  [&](const Index& real_column) {
                    std::array<Index, 2> positions;
                    positions[rows_] = real_row;
                    positions[columns_] = real_column;
-                   view_.finish(positions, sum(), {});
+                   view_.emit_epilogue(positions, sum(), {});
                  });
     });
   }
@@ -127,13 +128,13 @@ class MatmulEmitter {
 
     // A loop that selects its sum keeps the rest of the stage from being generated for each.
     builder_.loop(std::ssize(sums), [&](const Index& own) {
-      finish(first_row + own / own_columns * kGroupSide,
-             first_column + own % own_columns * kGroupSide, [&] {
-               Value chosen = sums[0].get();
-               for (int64_t i = 1; i < std::ssize(sums); ++i)
-                 chosen = select(within(builder_, own, {i, i}).holds, sums[i].get(), chosen);
-               return chosen;
-             });
+      emit_epilogue(first_row + own / own_columns * kGroupSide,
+                    first_column + own % own_columns * kGroupSide, [&] {
+                      Value chosen = sums[0].get();
+                      for (int64_t i = 1; i < std::ssize(sums); ++i)
+                        chosen = select(within(builder_, own, {i, i}).holds, sums[i].get(), chosen);
+                      return chosen;
+                    });
     });
   }
 
@@ -180,7 +181,7 @@ class MatmulEmitter {
     });
 
     builder_.loop(2 * kUnitRows, [&](const Index& own) {
-      finish(first_row + own, column, [&] {
+      emit_epilogue(first_row + own, column, [&] {
         Value chosen = nothing;
         for (int i = 0; i < 2 * kUnitRows; ++i) {
           chosen = select(within(builder_, own, {i, i}).holds,

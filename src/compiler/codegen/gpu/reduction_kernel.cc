@@ -114,7 +114,7 @@ void emit_reduction(const StageContext& context) {
                        : reduction.merge_lanes(merge_team(context, reduction, team, total.get()));
     when_below(builder, member, 1, [&](const Index&) {
       when_below(builder, number, results, [&](const Index& result) {
-        context.finish({place_in(context.box, result)}, {reduction.result(merged)}, {});
+        context.emit_epilogue({place_in(context.box, result)}, {reduction.result(merged)}, {});
       });
     });
   });

@@ -17,7 +17,7 @@ void scan_alone(const StageContext& context, const ScanLines& scan) {
       const Indices place = scan.place(place_in(scan.lines(), line), step);
       const Numbers next = scan.extend(total.get(), scan.inputs_at(place));
       total.set(next);
-      context.finish({place}, {next}, {});
+      context.emit_epilogue({place}, {next}, {});
     });
   });
 }
@@ -56,7 +56,8 @@ void scan_in_teams(const StageContext& context, const ScanLines& scan) {
       if (scan.length() > size) carry.set(exchange(totals, item - member + (size - 1)));
       when_below(builder, line, lines, [&](const Index& real_line) {
         when_below(builder, step, scan.length(), [&](const Index& real_step) {
-          context.finish({scan.place(place_in(scan.lines(), real_line), real_step)}, {totals}, {});
+          context.emit_epilogue({scan.place(place_in(scan.lines(), real_line), real_step)},
+                                {totals}, {});
         });
       });
     });

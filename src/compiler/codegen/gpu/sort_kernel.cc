@@ -52,7 +52,7 @@ class SortEmitter {
   }
 
   void write(int launch, const Index& line, const Index& position, const Numbers& numbers) const {
-    if (launch == passes_) return context_.finish({place(line, position)}, {numbers}, {});
+    if (launch == passes_) return context_.emit_epilogue({place(line, position)}, {numbers}, {});
     store_all(scratch_, launch % 2 * total() + line * length_ + position, numbers);
   }
 
