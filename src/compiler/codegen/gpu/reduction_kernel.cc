@@ -1,5 +1,5 @@
-// Reductions, windows and thin convolutions. A team of work-items takes turns at the reduced
-// elements of one result, and merges its totals by sub-group shuffles and through local memory.
+// Reductions, windows and thin convolutions. Several work-items take turns at the reduced
+// elements of one result, and merge their totals by sub-group shuffles and through local memory.
 #include <algorithm>
 #include <bit>
 
@@ -14,14 +14,14 @@ namespace {
 
 constexpr int64_t kLeastElementsForEach = 4;
 
-struct Team {
+struct WorkItemsPerOutput {
   int64_t size = 1;
   // How far apart its members are. They are neighbours where the reduced elements are, and
   // otherwise leave that to the results.
   int64_t spacing = 1;
 };
 
-Team choose_team(const StageContext& context, const Reduction& reduction) {
+WorkItemsPerOutput choose_work_items(const StageContext& context, const Reduction& reduction) {
   if (!reduction.may_reorder()) return {};
   const hlo::Instruction& hero = context.hero();
   const int64_t reduced_elements = product(reduction.reduced_dims());
@@ -57,13 +57,13 @@ Value shuffle_xor(Value value, int64_t distance) {
   return is_narrow ? convert(moved, scalar) : bitcast(moved, scalar);
 }
 
-// Every member ends with the team's total.
-Numbers merge_team(const StageContext& context, const Reduction& reduction, const Team& team,
-                   Numbers totals) {
+// Every member ends with the output's total.
+Numbers merge_work_items(const StageContext& context, const Reduction& reduction,
+                         const WorkItemsPerOutput& per_output, Numbers totals) {
   Builder& builder = context.builder;
   const int sub_group = usual_sub_group(context.target);
-  int64_t distance = team.spacing;
-  const int64_t end = team.spacing * team.size;
+  int64_t distance = per_output.spacing;
+  const int64_t end = per_output.spacing * per_output.size;
   for (; distance < std::min<int64_t>(sub_group, end); distance *= 2) {
     builder.require_sub_group(sub_group);
     totals = reduction.merge(
@@ -88,30 +88,32 @@ Numbers merge_team(const StageContext& context, const Reduction& reduction, cons
 void emit_reduction(const StageContext& context) {
   Builder& builder = context.builder;
   const Reduction reduction(context.values, context.hero());
-  const Team team = choose_team(context, reduction);
+  const WorkItemsPerOutput per_output = choose_work_items(context, reduction);
   const int64_t results = product(context.box.dims);
   const int64_t reduced_elements = product(reduction.reduced_dims());
-  const int64_t teams = kGroupSize / team.size;
-  const Index member = work_item(builder) / team.spacing % team.size;
-  const Index own_team =
-      team.spacing == 1 ? work_item(builder) / team.size : work_item(builder) % team.spacing;
+  const int64_t outputs_in_group = kGroupSize / per_output.size;
+  const Index member = work_item(builder) / per_output.spacing % per_output.size;
+  const Index own_output = per_output.spacing == 1 ? work_item(builder) / per_output.size
+                                                   : work_item(builder) % per_output.spacing;
 
-  context.parallel_for(ceil_div(results, teams), [&](const Index& group) {
-    const Index number = group * teams + own_team;
+  context.parallel_for(ceil_div(results, outputs_in_group), [&](const Index& group) {
+    const Index number = group * outputs_in_group + own_output;
     const kernel::NumberVariables total(
-        team.size == 1 ? reduction.initial() : reduction.lane_initial(), 1);
+        per_output.size == 1 ? reduction.initial() : reduction.lane_initial(), 1);
     when_below(builder, number, results, [&](const Index& result) {
-      builder.loop(ceil_div(reduced_elements, team.size), [&](const Index& round) {
+      builder.loop(ceil_div(reduced_elements, per_output.size), [&](const Index& round) {
         when_below(
-            builder, round * team.size + member, reduced_elements, [&](const Index& reduced_index) {
+            builder, round * per_output.size + member, reduced_elements,
+            [&](const Index& reduced_index) {
               total.set(reduction.accumulate(total.get(), place_in(context.box, result),
                                              delinearize(reduced_index, reduction.reduced_dims())));
             });
       });
     });
     const Numbers merged =
-        team.size == 1 ? total.get()
-                       : reduction.merge_lanes(merge_team(context, reduction, team, total.get()));
+        per_output.size == 1
+            ? total.get()
+            : reduction.merge_lanes(merge_work_items(context, reduction, per_output, total.get()));
     when_below(builder, member, 1, [&](const Index&) {
       when_below(builder, number, results, [&](const Index& result) {
         context.emit_epilogue({place_in(context.box, result)}, {reduction.result(merged)}, {});

@@ -1,5 +1,5 @@
-// Cumulative reductions. A line that is contiguous is scanned by a team in local memory, a piece at
-// a time; any other by one work-item.
+// Cumulative reductions. A line that is contiguous is scanned by several work-items in local
+// memory, a piece at a time; any other by one work-item.
 #include <bit>
 
 #include "compiler/codegen/elemental/scan_lines.h"
@@ -22,18 +22,18 @@ void scan_alone(const StageContext& context, const ScanLines& scan) {
   });
 }
 
-void scan_in_teams(const StageContext& context, const ScanLines& scan) {
+void scan_in_local_memory(const StageContext& context, const ScanLines& scan) {
   Builder& builder = context.builder;
   const int64_t size =
       std::min(static_cast<int64_t>(std::bit_ceil<uint64_t>(scan.length())), kGroupSize);
-  const int64_t teams = kGroupSize / size;
+  const int64_t lines_in_group = kGroupSize / size;
   const int64_t lines = product(scan.lines().dims);
   const Index item = work_item(builder);
   const Index member = item % size;
   const std::vector<Array> shared = local_arrays(builder, scan.initial(), kGroupSize);
 
-  context.parallel_for(ceil_div(lines, teams), [&](const Index& group) {
-    const Index line = group * teams + item / size;
+  context.parallel_for(ceil_div(lines, lines_in_group), [&](const Index& group) {
+    const Index line = group * lines_in_group + item / size;
     const kernel::NumberVariables carry(scan.initial(), 1);
     builder.loop(ceil_div(scan.length(), size), [&](const Index& piece) {
       const Index step = piece * size + member;
@@ -70,7 +70,7 @@ void emit_scan(const StageContext& context) {
   const ScanLines scan(context);
   const bool lines_are_neighbours =
       product(std::span(context.box.dims).subspan(scan.dim() + 1)) >= kGroupSide;
-  (lines_are_neighbours ? scan_alone : scan_in_teams)(context, scan);
+  (lines_are_neighbours ? scan_alone : scan_in_local_memory)(context, scan);
 }
 
 }  // namespace jaxe::codegen::gpu
