@@ -21,8 +21,8 @@ import numpy as np
 from benchmarks.workloads import WORKLOADS
 
 WRAPPER = Path(__file__).with_name("gpu-dry-run")
-HAS_MATRIX_UNITS = {"tgllp": False, "dg2": True, "pvc": True}
-MATRIX_UNITS = "matrix_units"
+HAS_XMX = {"tgllp": False, "dg2": True, "pvc": True}
+XMX = "xmx"
 DUMPS = "IGC_DumpToCustomDir"
 
 
@@ -50,13 +50,13 @@ def build_and_launch(fn: Callable[..., Any], args: tuple[Any, ...]) -> str:
     return "built and launched"
 
 
-def check_matrix_units(gpu: str) -> str:
+def check_xmx(gpu: str) -> str:
     for dtype in (jnp.bfloat16, jnp.float16):
         square = np.ones((512, 512), dtype)
         build_and_launch(jnp.dot, (square, square))
     code = "".join(path.read_text() for path in Path(os.environ[DUMPS]).glob("*.asm"))
     found = {kind for kind in ("bf", "hf") for line in code.splitlines() if _is_dpas(line, kind)}
-    if len(found) != 2 * HAS_MATRIX_UNITS[gpu]:
+    if len(found) != 2 * HAS_XMX[gpu]:
         raise RuntimeError(f"dpas is present for {sorted(found)}")
     return "dpas for bf16 and f16" if found else "no dpas, as the GPU has none"
 
@@ -72,10 +72,8 @@ def run_here(gpu: str, names: list[str]) -> bool:
     passed = True
     for name in names:
         try:
-            is_workload = name != MATRIX_UNITS
-            outcome = (
-                build_and_launch(*WORKLOADS[name]()[:2]) if is_workload else check_matrix_units(gpu)
-            )
+            is_workload = name != XMX
+            outcome = build_and_launch(*WORKLOADS[name]()[:2]) if is_workload else check_xmx(gpu)
         except RuntimeError as error:
             outcome = "FAILED"
             complaints.lines.append(str(error)[:1000])
@@ -97,22 +95,22 @@ def run_on(gpu: str, names: list[str], **variables: str) -> bool:
 
 def main() -> int:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("names", nargs="*", help=f"workloads, or {MATRIX_UNITS} (default: all)")
-    parser.add_argument("--gpus", nargs="+", choices=HAS_MATRIX_UNITS, default=HAS_MATRIX_UNITS)
+    parser.add_argument("names", nargs="*", help=f"workloads, or {XMX} (default: all)")
+    parser.add_argument("--gpus", nargs="+", choices=HAS_XMX, default=HAS_XMX)
     parser.add_argument("--inside", help=argparse.SUPPRESS)
     options = parser.parse_args()
-    names = options.names or [*WORKLOADS, MATRIX_UNITS]
-    if unknown := set(names) - {*WORKLOADS, MATRIX_UNITS}:
+    names = options.names or [*WORKLOADS, XMX]
+    if unknown := set(names) - {*WORKLOADS, XMX}:
         parser.error(f"no workload is called {', '.join(sorted(unknown))}")
     if options.inside:
         return int(not run_here(options.inside, names))
     passed = True
     for gpu in options.gpus:
-        if workloads := [name for name in names if name != MATRIX_UNITS]:
+        if workloads := [name for name in names if name != XMX]:
             passed &= run_on(gpu, workloads)
-        if MATRIX_UNITS in names:
+        if XMX in names:
             with tempfile.TemporaryDirectory() as folder:
-                passed &= run_on(gpu, [MATRIX_UNITS], IGC_ShaderDumpEnable="1", **{DUMPS: folder})
+                passed &= run_on(gpu, [XMX], IGC_ShaderDumpEnable="1", **{DUMPS: folder})
     return int(not passed)
 
 

@@ -50,7 +50,7 @@ Target posing_as_gpu(const std::string& name) {
     device.compute_units = gpu.compute_units;
     device.resident_work_items = kWorkItemsPerThread * gpu.compute_units * gpu.threads_per_unit;
     device.matrix_sub_group = gpu.matrix_sub_group;
-    device.emulates_matrix_units = gpu.matrix_sub_group != 0;
+    device.emulates_xmx = gpu.matrix_sub_group != 0;
     for (int size = gpu.smallest_sub_group; size > 0 && size <= 32; size *= 2) {
       device.sub_group_sizes.push_back(size);
     }

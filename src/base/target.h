@@ -27,7 +27,7 @@ struct Target {
   // The sub-group size at which the builtins of cl_intel_subgroup_matrix_multiply_accumulate use
   // matrix units, or 0 without any.
   int matrix_sub_group = 0;
-  bool emulates_matrix_units = false;  // the builtins are missing, so kernels must define them
+  bool emulates_xmx = false;  // the builtins are missing, so kernels must define them
 
   bool shares_kernels_between_sizes = false;  // see compiler/codegen/dynamic/any_size_kernel.h
 

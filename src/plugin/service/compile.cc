@@ -10,7 +10,7 @@
 #include "plugin/pjrt/transforms.h"
 #include "plugin/service/compile_options.h"
 #include "plugin/service/libraries.h"
-#include "plugin/service/matrix_check.h"
+#include "plugin/service/self_test.h"
 #include "plugin/service/serialization.h"
 
 namespace jaxe::pjrt {
@@ -202,7 +202,7 @@ std::unique_ptr<LoadedExecutable> compile(const Client& client, std::string_view
   target.fuses = !client.settings.debug.unfused;
   target.checks_bounds = client.settings.debug.checked;
   target.shares_kernels_between_sizes = !client.settings.debug.specialized;
-  if (matrix_units_failed(*device.runtime)) target.matrix_sub_group = 0;
+  if (xmx_failed(*device.runtime)) target.matrix_sub_group = 0;
   const auto compile_module = [&] {
     return find_or_compile(client, device, {format, code, placement},
                            {.target = target,
@@ -213,7 +213,7 @@ std::unique_ptr<LoadedExecutable> compile(const Client& client, std::string_view
                             .libraries = libraries_for(*device.runtime, client.settings)});
   };
   Compiled compiled = compile_module();
-  if (needs_faulty_matrix_units(*compiled.program, *device.runtime)) {
+  if (needs_faulty_xmx(*compiled.program, *device.runtime)) {
     target.matrix_sub_group = 0;
     compiled = compile_module();
   }
@@ -243,7 +243,7 @@ std::unique_ptr<LoadedExecutable> load(const Client& client, Compiled compiled,
            compiled.architecture, ", and the device is ", architecture_of(*device));
     }
     adopted.push_back(device->runtime->kernels().adopt(binaries));
-    if (needs_faulty_matrix_units(program, *device->runtime)) {
+    if (needs_faulty_xmx(program, *device->runtime)) {
       invalid("the executable uses matrix units, and this device's have failed their check");
     }
     loaded->devices.push_back(device);

@@ -71,19 +71,19 @@ except jax.errors.JaxRuntimeError as error:
 @pytest.mark.parametrize(
     ("units", "reason"), [("wrong", "wrong bf16 products"), ("missing", "could not build")]
 )
-def test_the_plain_kernel_takes_over_from_faulty_matrix_units(units, reason):
+def test_the_plain_kernel_takes_over_from_faulty_xmx(units, reason):
     text = """
 for side in (128, 256):
     x = np.ones((side, side), jnp.bfloat16)
     np.testing.assert_array_equal(jnp.dot(x, x).astype(float), side)
 """
-    output = script(text, **stand_in(STAND_IN_MATRIX_UNITS=units, JAXE_CACHE_DIR=""))
+    output = script(text, **stand_in(STAND_IN_XMX=units, JAXE_CACHE_DIR=""))
     assert output.count("does not use the matrix units") == 1
     assert reason in output
 
 
-def test_intels_driver_takes_a_workload_and_uses_the_matrix_units():
-    output = python("-m", "tools.dry_run", "wave_stencil", "matrix_units", "--gpus", "dg2")
+def test_intels_driver_takes_a_workload_and_uses_the_xmx():
+    output = python("-m", "tools.dry_run", "wave_stencil", "xmx", "--gpus", "dg2")
     assert "built and launched" in output
     assert "dpas for bf16 and f16" in output
 

@@ -8,7 +8,7 @@
 #include "compiler/codegen/elemental/matmul_view.h"
 #include "compiler/codegen/gpu/grid.h"
 #include "compiler/codegen/gpu/kernels.h"
-#include "compiler/codegen/gpu/matrix_units.h"
+#include "compiler/codegen/gpu/xmx.h"
 #include "compiler/kernel/arithmetic.h"
 #include "compiler/kernel/index_values.h"
 
@@ -29,12 +29,11 @@ class MatmulEmitter {
     // Neighbouring work-items take neighbouring columns, which should be neighbours in the result.
     columns_ = innermost_dim(view_.own_dims(1)) > innermost_dim(view_.own_dims(0)) ? 1 : 0;
     rows_ = 1 - columns_;
-    uses_units_ =
-        suits_matrix_units(context) && std::min(view_.extent(0), view_.extent(1)) >= kGroupSide;
+    uses_xmx_ = suits_xmx(context) && std::min(view_.extent(0), view_.extent(1)) >= kGroupSide;
     for (const int operand : {0, 1}) {
       const int64_t fitting = static_cast<int64_t>(std::bit_ceil<uint64_t>(view_.extent(operand)));
       sides_[operand] =
-          uses_units_ ? kMatmulBlockSide : std::clamp(fitting, kGroupSide, kMatmulBlockSide);
+          uses_xmx_ ? kMatmulBlockSide : std::clamp(fitting, kGroupSide, kMatmulBlockSide);
     }
   }
 
@@ -46,7 +45,7 @@ class MatmulEmitter {
       view_.set_batch(block[0]);
       corner_[rows_] = block[1] * sides_[rows_];
       corner_[columns_] = block[2] * sides_[columns_];
-      uses_units_ ? multiply_on_matrix_units() : multiply_in_registers();
+      uses_xmx_ ? multiply_on_xmx() : multiply_in_registers();
     });
   }
 
@@ -139,7 +138,7 @@ class MatmulEmitter {
   }
 
   // A sub-group has 16 rows, by as many columns as it has work-items.
-  void multiply_on_matrix_units() const {
+  void multiply_on_xmx() const {
     constexpr int64_t kPitch = kStagedSteps + 1;
     constexpr int64_t kSide = kMatmulBlockSide;
     const int sub_group = context_.target.matrix_sub_group;
@@ -174,7 +173,7 @@ class MatmulEmitter {
               load(builder_, staged[rows_], row * kPitch + pair + member / (sub_group / 8));
           if (sub_group == 16)
             left = convert(left >> as_unsigned(evaluate(builder_, member % 2 * 16)), DType::kU16);
-          sums[i].set(multiply_on_units(context_, as_signed(left), right, sums[i].get()));
+          sums[i].set(mma(context_, as_signed(left), right, sums[i].get()));
         }
       }
       builder_.barrier();
@@ -197,7 +196,7 @@ class MatmulEmitter {
   MatmulView view_;
   int rows_ = 0;  // operand numbers
   int columns_ = 1;
-  bool uses_units_ = false;
+  bool uses_xmx_ = false;
   std::array<int64_t, 2> sides_{};  // of a block, for each operand
   std::array<Index, 2> corner_;     // of the block being emitted
 };

@@ -44,8 +44,8 @@ std::vector<std::string> list_in(const std::string& text) {
   return items;
 }
 
-bool has_matrix_units(ze_device_handle_t device) {
-  return device->kind != "integrated" && !variable("STAND_IN_MATRIX_UNITS").empty();
+bool has_xmx(ze_device_handle_t device) {
+  return device->kind != "integrated" && !variable("STAND_IN_XMX").empty();
 }
 
 Devices make_devices() {
@@ -137,7 +137,7 @@ ze_result_t zeDeviceGetProperties(ze_device_handle_t device, ze_device_propertie
       .stype = ZE_STRUCTURE_TYPE_DEVICE_PROPERTIES,
       .type = ZE_DEVICE_TYPE_GPU,
       .vendorId = 0x8086,
-      .deviceId = has_matrix_units(device) ? 0x56a0U : 0x7d55U,
+      .deviceId = has_xmx(device) ? 0x56a0U : 0x7d55U,
       .flags = device->kind == "integrated" ? uint32_t{ZE_DEVICE_PROPERTY_FLAG_INTEGRATED} : 0U,
       .maxMemAllocSize = jaxe::driver::kLargestSmallAllocation,
       .numThreadsPerEU = 8,
@@ -164,10 +164,9 @@ ze_result_t zeDeviceGetComputeProperties(ze_device_handle_t,
 
 ze_result_t zeDeviceGetModuleProperties(ze_device_handle_t device,
                                         ze_device_module_properties_t* properties) {
-  return answer(properties,
-                {.stype = ZE_STRUCTURE_TYPE_DEVICE_MODULE_PROPERTIES,
-                 .flags = has_matrix_units(device) ? 0U : uint32_t{ZE_DEVICE_MODULE_FLAG_FP64},
-                 .maxArgumentsSize = 2048});
+  return answer(properties, {.stype = ZE_STRUCTURE_TYPE_DEVICE_MODULE_PROPERTIES,
+                             .flags = has_xmx(device) ? 0U : uint32_t{ZE_DEVICE_MODULE_FLAG_FP64},
+                             .maxArgumentsSize = 2048});
 }
 
 ze_result_t zeDeviceGetCommandQueueGroupProperties(ze_device_handle_t, uint32_t* count,

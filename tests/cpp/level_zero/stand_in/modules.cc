@@ -14,7 +14,7 @@ struct _ze_module_build_log_handle_t {
 namespace {
 
 // Builtins that leave the accumulator as it is.
-std::string wrong_matrix_units() {
+std::string wrong_xmx() {
   std::string text;
   for (const char* types : {"bf16_bf16", "f16_f16"}) {
     text += jaxe::concat("__attribute__((overloadable)) float8 intel_sub_group_", types,
@@ -49,7 +49,7 @@ ze_result_t zeModuleCreate(ze_context_handle_t context, ze_device_handle_t devic
       return ZE_RESULT_SUCCESS;
     }
     ++state().counts["builds"];
-    if (variable("STAND_IN_MATRIX_UNITS") == "wrong") code += wrong_matrix_units();
+    if (variable("STAND_IN_XMX") == "wrong") code += wrong_xmx();
     const jaxe::driver::KernelSource source{"", code};
     *module =
         new _ze_module_handle_t{builder.build({&source, 1}),

@@ -4,7 +4,7 @@
 //
 //   STAND_IN_GPUS            a list of card, integrated and tiled; one card by default
 //   STAND_IN_MINOR_VERSION   of the API; 3 by default
-//   STAND_IN_MATRIX_UNITS    missing or wrong: cards claim matrix units that are so
+//   STAND_IN_XMX    missing or wrong: cards claim matrix units that are so
 //   STAND_IN_LOST_AFTER      the number of launches after which the devices are lost
 //
 // ZE_AFFINITY_MASK and ZE_FLAT_DEVICE_HIERARCHY work as with a driver.

@@ -1,4 +1,4 @@
-#include "plugin/service/matrix_check.h"
+#include "plugin/service/self_test.h"
 
 #include <algorithm>
 #include <map>
@@ -36,7 +36,7 @@ Verdicts& verdicts() {
   return *state;
 }
 
-bool uses_matrix_units(const program::Program& program) {
+bool uses_xmx(const program::Program& program) {
   return std::any_of(program.kernels.begin(), program.kernels.end(), [](const auto& kernel) {
     return kernel.source.find("matrix_mad") != std::string::npos;
   });
@@ -70,7 +70,7 @@ std::vector<float> multiply(runtime::Device& device, const Target& target, const
   const Shape shape = Shape::array(format.dtype, {kSide, kSide});
   const auto program = std::make_shared<program::Program>(
       compiler::compile(matmul_module(shape), {.target = target}).program);
-  if (uses_matrix_units(*program) != (target.matrix_sub_group != 0)) {
+  if (uses_xmx(*program) != (target.matrix_sub_group != 0)) {
     internal("the check's product does not use the matrix units");
   }
   runtime::Buffer lhs(shape, operand_on(device, shape, format, 2));
@@ -107,8 +107,8 @@ std::string find_fault(runtime::Device& device) {
 }  // namespace
 
 // No lock is held meanwhile: the check waits for the device, whose callbacks may be compiling.
-bool needs_faulty_matrix_units(const program::Program& program, runtime::Device& device) {
-  if (device.info().target.matrix_sub_group == 0 || !uses_matrix_units(program)) return false;
+bool needs_faulty_xmx(const program::Program& program, runtime::Device& device) {
+  if (device.info().target.matrix_sub_group == 0 || !uses_xmx(program)) return false;
   const driver::Builder* builder = &device.driver().builder();
   std::unique_lock lock(verdicts().mutex);
   if (verdicts().by_builder.contains(builder)) return verdicts().by_builder[builder];
@@ -122,7 +122,7 @@ bool needs_faulty_matrix_units(const program::Program& program, runtime::Device&
   return verdicts().by_builder[builder] = !fault.empty();
 }
 
-bool matrix_units_failed(runtime::Device& device) {
+bool xmx_failed(runtime::Device& device) {
   const std::lock_guard lock(verdicts().mutex);
   const auto verdict = verdicts().by_builder.find(&device.driver().builder());
   return verdict != verdicts().by_builder.end() && verdict->second;

@@ -7,8 +7,8 @@
 namespace jaxe::pjrt {
 
 // The first program that uses a device's matrix units runs the check, which logs a failure.
-bool needs_faulty_matrix_units(const program::Program& program, runtime::Device& device);
+bool needs_faulty_xmx(const program::Program& program, runtime::Device& device);
 // Whether that check has run and failed.
-bool matrix_units_failed(runtime::Device& device);
+bool xmx_failed(runtime::Device& device);
 
 }  // namespace jaxe::pjrt

@@ -1,4 +1,4 @@
-#include "compiler/codegen/gpu/matrix_units.h"
+#include "compiler/codegen/gpu/xmx.h"
 
 #include "base/text.h"
 #include "compiler/codegen/elemental/reduction.h"
@@ -23,26 +23,25 @@ std::string emulation(std::string_view name, DType dtype, int sub_group) {
 
 }  // namespace
 
-bool suits_matrix_units(const StageContext& context) {
+bool suits_xmx(const StageContext& context) {
   const hlo::Instruction& hero = context.hero();
   const DType dtype = hero.operand(0)->shape.dtype;
   return context.target.matrix_sub_group != 0 && (dtype == DType::kBF16 || dtype == DType::kF16) &&
          hero.operand(1)->shape.dtype == dtype && accumulator_type(hero) == DType::kF32;
 }
 
-Value multiply_on_units(const StageContext& context, Value left, Value right, Value sums) {
+Value mma(const StageContext& context, Value left, Value right, Value sums) {
   const Target& target = context.target;
   const DType dtype = context.hero().operand(0)->shape.dtype;
-  const std::string name = concat(target.emulates_matrix_units ? "emulated_" : "intel_sub_group_",
+  const std::string name = concat(target.emulates_xmx ? "emulated_" : "intel_sub_group_",
                                   name_of(dtype), '_', name_of(dtype), "_matrix_mad_k16");
   // Older drivers have the built-ins, and no declarations of them.
   const std::string declaration =
       concat("__attribute__((overloadable)) float8 ", name, '(',
              target.matrix_sub_group == 8 ? "int8" : "short8", ", int8, float8);\n");
   context.builder.require_sub_group(target.matrix_sub_group);
-  context.builder.define(name, target.emulates_matrix_units
-                                   ? emulation(name, dtype, target.matrix_sub_group)
-                                   : declaration);
+  context.builder.define(
+      name, target.emulates_xmx ? emulation(name, dtype, target.matrix_sub_group) : declaration);
   return context.builder.group_call(name, sums.type(), {left, right, sums});
 }
 

@@ -14,9 +14,9 @@ constexpr int kUnitRows = 8;
 constexpr int kUnitK = 16;
 
 // Whether the hero can use them: both operands are f16 or both bf16, and are summed in f32.
-bool suits_matrix_units(const StageContext& context);
+bool suits_xmx(const StageContext& context);
 
 // `left` is a vector of eight s32 or s16, and `right` one of eight s32.
-Value multiply_on_units(const StageContext& context, Value left, Value right, Value sums);
+Value mma(const StageContext& context, Value left, Value right, Value sums);
 
 }  // namespace jaxe::codegen::gpu
