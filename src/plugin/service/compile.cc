@@ -231,12 +231,12 @@ std::unique_ptr<LoadedExecutable> load(const Client& client, Compiled compiled,
             " devices, and cannot be loaded on ", placement.replicas * placement.partitions);
   }
   auto loaded = std::make_unique<LoadedExecutable>();
-  runtime::Team team = {.network = client.network};
+  runtime::DeviceGroup device_group = {.network = client.network};
   std::vector<std::vector<std::shared_ptr<const driver::Module>>> adopted;
   for (Device* device : assigned_devices(client, placement)) {
-    const int64_t position = std::ssize(team.ids);
-    team.ids.push_back(static_cast<int>(placement.device_ids[position]));
-    team.devices.push_back(device->is_addressable() ? &*device->runtime : nullptr);
+    const int64_t position = std::ssize(device_group.ids);
+    device_group.ids.push_back(static_cast<int>(placement.device_ids[position]));
+    device_group.devices.push_back(device->is_addressable() ? &*device->runtime : nullptr);
     if (!device->is_addressable()) continue;
     if (compiled.architecture != architecture_of(*device)) {
       fail(ErrorCode::kFailedPrecondition, "the executable was compiled for ",
@@ -251,7 +251,8 @@ std::unique_ptr<LoadedExecutable> load(const Client& client, Compiled compiled,
                                    static_cast<int>(position % program.partitions)});
   }
   loaded->device_assignment = placement.as_device_assignment();
-  loaded->executable = std::make_shared<runtime::TeamExecutable>(std::move(team), compiled.program);
+  loaded->executable =
+      std::make_shared<runtime::MultiDeviceExecutable>(std::move(device_group), compiled.program);
   loaded->compiled = std::make_shared<Compiled>(std::move(compiled));
   return loaded;
 }

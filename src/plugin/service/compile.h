@@ -7,7 +7,7 @@
 #include <vector>
 
 #include "plugin/pjrt/objects.h"
-#include "runtime/core/team_executable.h"
+#include "runtime/core/multi_device_executable.h"
 
 namespace jaxe::pjrt {
 
@@ -49,7 +49,7 @@ struct LoadedExecutable {
   std::vector<Device*> devices;        // those of this process
   std::vector<LogicalId> logical_ids;  // of those
   std::string device_assignment;       // a DeviceAssignmentProto
-  std::shared_ptr<const runtime::TeamExecutable> executable;
+  std::shared_ptr<const runtime::MultiDeviceExecutable> executable;
   std::atomic<bool> is_deleted = false;
 };
 

@@ -15,13 +15,13 @@ constexpr std::chrono::microseconds kPatience{200};
 
 // One side of an exchange, by where the peers are.
 struct Sorted {
-  Sorted(const Team& team, int position, std::span<const Message> messages) {
+  Sorted(const DeviceGroup& device_group, int position, std::span<const Message> messages) {
     for (Message message : messages) {
       if (message.size == 0) continue;
-      if (team.devices[message.peer]) {
+      if (device_group.devices[message.peer]) {
         (message.peer == position ? own : local).push_back(message);
       } else {
-        message.peer = team.ids[message.peer];
+        message.peer = device_group.ids[message.peer];
         remote.push_back(message);
       }
     }
@@ -44,25 +44,26 @@ int64_t Rendezvous::Letter::burden() const {
   return copy ? std::max(size, kLeastBurden) : kMostBurden + 1;
 }
 
-Rendezvous::Rendezvous(std::shared_ptr<const Team> team)
-    : team_(std::move(team)), seats_(team_->devices.size()) {
+Rendezvous::Rendezvous(std::shared_ptr<const DeviceGroup> device_group)
+    : device_group_(std::move(device_group)), seats_(device_group_->devices.size()) {
   for (size_t position = 0; position < seats_.size(); ++position) {
-    if (team_->devices[position]) seats_[position].inboxes.resize(seats_.size());
-    seats_[position].is_absent = !team_->devices[position];
+    if (device_group_->devices[position]) seats_[position].inboxes.resize(seats_.size());
+    seats_[position].is_absent = !device_group_->devices[position];
   }
 }
 
 void Rendezvous::exchange(int position, driver::Queue& queue, std::span<const Message> sends,
                           std::span<const Message> receives) {
-  const Sorted out(*team_, position, sends);
-  Sorted in(*team_, position, receives);
+  const Sorted out(*device_group_, position, sends);
+  Sorted in(*device_group_, position, receives);
   Seat& seat = seats_[position];
   const Outcome outcome = outcome_of([&] {
     queue.finish();
     post(position, queue, out.local);
     std::unique_ptr<Network::Pending> pending;
     if (!out.remote.empty() || !in.remote.empty()) {
-      pending = team_->network->start(*team_->devices[position], queue, out.remote, in.remote);
+      pending = device_group_->network->start(*device_group_->devices[position], queue, out.remote,
+                                              in.remote);
     }
     for (size_t i = 0; i < in.own.size(); ++i) {
       queue.copy(in.own[i].data, out.own.at(i).data, in.own[i].size);
@@ -82,7 +83,7 @@ void Rendezvous::exchange(int position, driver::Queue& queue, std::span<const Me
 }
 
 void Rendezvous::post(int position, driver::Queue& queue, std::span<const Message> sends) {
-  MemoryPool& pinned = *team_->devices[position]->pinned_memory().pool;
+  MemoryPool& pinned = *device_group_->devices[position]->pinned_memory().pool;
   std::list<Letter> letters;
   const Outcome failure = outcome_of([&] {
     const Message* last = nullptr;
@@ -172,8 +173,9 @@ void Rendezvous::leave(int position, const Outcome& outcome) {
   seats_[position].is_absent = true;
   check_for_deadlock();
   lock.unlock();
-  if (outcome && team_->network && std::ranges::count(team_->devices, nullptr) > 0) {
-    team_->network->abandon(*outcome);
+  if (outcome && device_group_->network &&
+      std::ranges::count(device_group_->devices, nullptr) > 0) {
+    device_group_->network->abandon(*outcome);
   }
 }
 

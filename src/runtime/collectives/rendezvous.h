@@ -17,7 +17,7 @@
 namespace jaxe::runtime {
 
 // The devices of a program, by position.
-struct Team {
+struct DeviceGroup {
   std::vector<int> ids;
   std::vector<Device*> devices;      // null for those of other processes
   std::shared_ptr<Network> network;  // reaches those
@@ -25,7 +25,7 @@ struct Team {
 
 class Rendezvous {
  public:
-  explicit Rendezvous(std::shared_ptr<const Team> team);
+  explicit Rendezvous(std::shared_ptr<const DeviceGroup> device_group);
 
   // Here a message's peer is a position, which may be the caller's own. Empty messages are skipped.
   // Raises the error of any device of the launch that has failed.
@@ -68,7 +68,7 @@ class Rendezvous {
   void fail_all(const Error& error);
   void check_for_deadlock();
 
-  const std::shared_ptr<const Team> team_;
+  const std::shared_ptr<const DeviceGroup> device_group_;
   std::mutex mutex_;
   std::vector<Seat> seats_;
   Outcome failure_;

@@ -1,4 +1,4 @@
-#include "runtime/core/team_executable.h"
+#include "runtime/core/multi_device_executable.h"
 
 #include <deque>
 
@@ -6,22 +6,24 @@
 
 namespace jaxe::runtime {
 
-TeamExecutable::TeamExecutable(Team team, const std::shared_ptr<const program::Program>& program)
-    : team_(std::make_shared<Team>(std::move(team))) {
-  for (int position = 0; position < std::ssize(team_->devices); ++position) {
-    if (Device* device = team_->devices[position]) {
+MultiDeviceExecutable::MultiDeviceExecutable(DeviceGroup device_group,
+                                             const std::shared_ptr<const program::Program>& program)
+    : device_group_(std::make_shared<DeviceGroup>(std::move(device_group))) {
+  for (int position = 0; position < std::ssize(device_group_->devices); ++position) {
+    if (Device* device = device_group_->devices[position]) {
       members_.push_back(std::make_shared<Executable>(*device, program, position));
     }
   }
   has_exchanges_ = !members_.empty() && members_.front()->has_exchanges();
-  if (has_exchanges_ && members_.size() < team_->devices.size() && !team_->network) {
+  if (has_exchanges_ && members_.size() < device_group_->devices.size() &&
+      !device_group_->network) {
     fail(ErrorCode::kFailedPrecondition, program->name,
          " has collectives with devices of other processes, and nothing connects this one to them");
   }
 }
 
-std::vector<Results> TeamExecutable::execute(std::span<Buffer* const> arguments,
-                                             const ExecuteOptions& options) const {
+std::vector<Results> MultiDeviceExecutable::execute(std::span<Buffer* const> arguments,
+                                                    const ExecuteOptions& options) const {
   std::vector<std::unique_ptr<Execution>> executions;
   for (size_t index = 0; index < members_.size(); ++index) {
     const size_t count = arguments.size() / members_.size();
@@ -33,7 +35,7 @@ std::vector<Results> TeamExecutable::execute(std::span<Buffer* const> arguments,
     results[index] = members_[index]->start(std::move(executions[index]));
   };
   if (has_exchanges_) {
-    const auto rendezvous = std::make_shared<Rendezvous>(team_);
+    const auto rendezvous = std::make_shared<Rendezvous>(device_group_);
     for (const auto& execution : executions) execution->meet_at(rendezvous);
   }
   if (has_exchanges_ && Stream::in_host_call()) {

@@ -10,9 +10,10 @@
 
 namespace jaxe::runtime {
 
-class TeamExecutable {
+class MultiDeviceExecutable {
  public:
-  TeamExecutable(Team team, const std::shared_ptr<const program::Program>& program);
+  MultiDeviceExecutable(DeviceGroup device_group,
+                        const std::shared_ptr<const program::Program>& program);
 
   // One for each device of this process, in the order of their positions.
   const std::vector<std::shared_ptr<const Executable>>& members() const { return members_; }
@@ -23,7 +24,7 @@ class TeamExecutable {
                                const ExecuteOptions& options) const;
 
  private:
-  const std::shared_ptr<const Team> team_;
+  const std::shared_ptr<const DeviceGroup> device_group_;
   std::vector<std::shared_ptr<const Executable>> members_;
   bool has_exchanges_ = false;
 };
