@@ -42,7 +42,7 @@ Target gpu_target(const std::string& name) {
   return target;
 }
 
-Target posing_as_gpu(const std::string& name) {
+Target emulated_gpu(const std::string& name) {
   for (const Gpu& gpu : kGpus) {
     if (name != gpu.name) continue;
     Target device = gpu_target(name);

@@ -57,7 +57,7 @@ constexpr int64_t kMatmulBlockSide = 64;
 // The GPUs whose description the CPU device can take on.
 std::vector<std::string> gpu_names();
 // The description of the GPU called `name`, for the CPU device.
-Target posing_as_gpu(const std::string& name);
+Target emulated_gpu(const std::string& name);
 // What all GPUs have in common. A driver fills in the rest.
 Target gpu_target(const std::string& name);
 

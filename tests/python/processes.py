@@ -6,7 +6,7 @@ import sys
 import textwrap
 
 # Whether this process's device hides its memory from the host.
-HIDDEN_MEMORY = bool(os.environ.get("JAXE_TARGET"))
+EMULATED_MEMORY = bool(os.environ.get("JAXE_TARGET"))
 
 _PRELUDE = "import jax, jax.numpy as jnp, numpy as np, pytest\n"
 

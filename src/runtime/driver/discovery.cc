@@ -8,7 +8,7 @@
 #include <tuple>
 
 #include "base/error.h"
-#include "runtime/driver/hidden_memory.h"
+#include "runtime/driver/emulated_memory.h"
 #include "runtime/driver/level_zero/device.h"
 #include "runtime/driver/opencl/gpu_device.h"
 #include "runtime/driver/opencl/search.h"
@@ -152,7 +152,8 @@ std::shared_ptr<Device> open_cpu(const Settings& settings, int number) {
   std::shared_ptr<Device> device = live.lock();
   if (device) return device;
   device = opencl::cpu_platform()->open_device({number, settings.shareable_memory});
-  if (!settings.target.empty()) device = hide_memory(device, posing_as_gpu(settings.target));
+  if (!settings.target.empty())
+    device = emulate_device_memory(device, emulated_gpu(settings.target));
   live = device;
   return device;
 }

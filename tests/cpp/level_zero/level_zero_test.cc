@@ -70,7 +70,7 @@ TEST(Discovery, ListsCardsInACompositeHierarchy) {
 }
 
 TEST(LevelZero, DescribesAGpuFromTheDriversAnswers) {
-  Target expected = posing_as_gpu("mtl");
+  Target expected = emulated_gpu("mtl");
   EXPECT_EQ(gpu()->info().target, expected);
   EXPECT_EQ(gpu()->info().memory_bytes, int64_t{6} << 30);
   EXPECT_EQ(gpu()->info().driver_version, "1.3.7");

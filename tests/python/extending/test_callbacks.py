@@ -9,7 +9,7 @@ from jax.experimental import checkify, io_callback
 from jax.experimental.buffer_callback import buffer_callback
 
 import jaxe
-from tests.python.processes import HIDDEN_MEMORY, run_script
+from tests.python.processes import EMULATED_MEMORY, run_script
 
 
 def doubled(x):
@@ -122,7 +122,7 @@ def test_a_buffer_callback_gets_the_programs_own_memory(command_buffer_compatibl
         seen.update(
             device=operand.__dlpack_device__(), writeable=(operand.writeable, out.writeable)
         )
-        if HIDDEN_MEMORY:
+        if EMULATED_MEMORY:
             assert context.stream != 0
             with pytest.raises(TypeError, match="device memory"):
                 np.asarray(operand)
@@ -132,8 +132,8 @@ def test_a_buffer_callback_gets_the_programs_own_memory(command_buffer_compatibl
 
     call = buffer_callback(callback, x, command_buffer_compatible=command_buffer_compatible)
     result = jax.jit(call)(x).block_until_ready()
-    assert seen == {"device": (14, 0) if HIDDEN_MEMORY else (1, 0), "writeable": (False, True)}
-    assert HIDDEN_MEMORY or result.tolist() == [1, 2, 3, 4]
+    assert seen == {"device": (14, 0) if EMULATED_MEMORY else (1, 0), "writeable": (False, True)}
+    assert EMULATED_MEMORY or result.tolist() == [1, 2, 3, 4]
 
 
 def test_the_published_handlers_are_the_ones_that_run():

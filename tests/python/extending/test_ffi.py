@@ -8,7 +8,7 @@ import numpy as np
 import pytest
 
 from jaxe import _sycl
-from tests.python.processes import HIDDEN_MEMORY
+from tests.python.processes import EMULATED_MEMORY
 
 INTEGER = jax.ShapeDtypeStruct((), jnp.int32)
 DTYPES = ["bool", "int8", "uint16", "int32", "uint64", "float16", "bfloat16", "float32", "float64"]
@@ -160,7 +160,7 @@ def test_a_cpu_target_is_announced_once(handlers, caplog):
         for array in (np.arange(2), np.arange(3)):
             assert jax.ffi.ffi_call("announced", jnp.asarray(array))(array).tolist() == list(array)
     (line,) = [record.message for record in caplog.records if "announced" in record.message]
-    assert ("copied to the host" if HIDDEN_MEMORY else "in place") in line
+    assert ("copied to the host" if EMULATED_MEMORY else "in place") in line
 
 
 def test_jaxlibs_lapack_handlers_run():

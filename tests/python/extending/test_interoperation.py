@@ -7,17 +7,17 @@ import numpy as np
 import pytest
 
 import jaxe
-from tests.python.processes import HIDDEN_MEMORY
+from tests.python.processes import EMULATED_MEMORY
 
 
 @pytest.mark.parametrize("dtype", [bool, np.int8, np.uint32, np.float16, np.float32, np.complex64])
 def test_numpy_takes_an_array(dtype):
     host = np.arange(6).reshape(2, 3).astype(dtype)
     array = jnp.asarray(host)
-    assert array.__dlpack_device__() == ((14, 0) if HIDDEN_MEMORY else (1, 0))
+    assert array.__dlpack_device__() == ((14, 0) if EMULATED_MEMORY else (1, 0))
     taken = np.from_dlpack(array, device="cpu")
     np.testing.assert_array_equal(taken, host, strict=True)
-    assert (taken.ctypes.data == array.unsafe_buffer_pointer()) != HIDDEN_MEMORY
+    assert (taken.ctypes.data == array.unsafe_buffer_pointer()) != EMULATED_MEMORY
 
 
 @pytest.mark.parametrize("dtype", [jnp.float32, jnp.bfloat16, jnp.float8_e4m3fn])
@@ -47,7 +47,7 @@ def test_jax_takes_a_numpy_array_and_lets_it_go():
     host = np.arange(1001, dtype=np.float32)[1:]
     taken = jnp.from_dlpack(host)
     assert taken.device == jax.devices()[0]
-    assert (taken.unsafe_buffer_pointer() == host.ctypes.data) != HIDDEN_MEMORY
+    assert (taken.unsafe_buffer_pointer() == host.ctypes.data) != EMULATED_MEMORY
     assert jax.jit(lambda x: x + 1, donate_argnums=0)(taken)[0] == 2
     assert host[0] == 1
     owner = weakref.ref(host)

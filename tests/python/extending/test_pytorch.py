@@ -2,7 +2,7 @@ import jax
 import jax.numpy as jnp
 import pytest
 
-from tests.python.processes import HIDDEN_MEMORY
+from tests.python.processes import EMULATED_MEMORY
 
 # It is too large to install for every run of the tests.
 torch = pytest.importorskip("torch")
@@ -13,10 +13,10 @@ def test_tensors_cross_in_both_directions(dtype):
     tensor = torch.arange(6).reshape(2, 3).to(getattr(torch, dtype))
     array = jnp.from_dlpack(tensor, device=jax.devices()[0])
     assert (array.dtype.name, array.tolist()) == (dtype, tensor.tolist())
-    assert (array.unsafe_buffer_pointer() == tensor.data_ptr()) != HIDDEN_MEMORY
+    assert (array.unsafe_buffer_pointer() == tensor.data_ptr()) != EMULATED_MEMORY
 
     flipped = jnp.flip(array, 1)
-    if HIDDEN_MEMORY:
+    if EMULATED_MEMORY:
         flipped = jax.device_put(flipped, flipped.sharding.with_memory_kind("pinned_host"))
     back = torch.from_dlpack(flipped)
     assert back.data_ptr() == flipped.unsafe_buffer_pointer()

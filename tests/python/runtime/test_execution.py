@@ -8,7 +8,7 @@ import numpy as np
 import pytest
 from jax.experimental import io_callback
 
-from tests.python.processes import HIDDEN_MEMORY, run_script
+from tests.python.processes import EMULATED_MEMORY, run_script
 
 increment = jax.jit(lambda x: x + 1, donate_argnums=0)
 
@@ -152,6 +152,6 @@ def test_several_devices_have_their_own_shareable_memory():
     )
 
 
-def test_the_host_faults_on_hidden_memory():
+def test_the_host_faults_on_emulated_device_memory():
     script = "import ctypes; print(ctypes.string_at((x := jnp.ones(4)).unsafe_buffer_pointer(), 4))"
-    run_script(script, succeeds=not HIDDEN_MEMORY)
+    run_script(script, succeeds=not EMULATED_MEMORY)

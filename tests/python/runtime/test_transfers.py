@@ -5,7 +5,7 @@ import numpy as np
 import pytest
 from jax.experimental.layout import Format, Layout
 
-from tests.python.processes import HIDDEN_MEMORY
+from tests.python.processes import EMULATED_MEMORY
 
 CUBE = np.arange(5 * 37 * 66, dtype=np.float32).reshape(5, 37, 66)
 VIEWS = {
@@ -47,7 +47,7 @@ def test_the_array_does_not_follow_later_changes_of_its_source():
 
 def test_numpy_views_the_memory_if_the_host_can_touch_it():
     array = jnp.arange(100.0) + 1
-    assert (np.asarray(array).ctypes.data == array.unsafe_buffer_pointer()) != HIDDEN_MEMORY
+    assert (np.asarray(array).ctypes.data == array.unsafe_buffer_pointer()) != EMULATED_MEMORY
     assert array.unsafe_buffer_pointer() % 64 == 0
 
 

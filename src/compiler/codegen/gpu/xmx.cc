@@ -6,7 +6,7 @@
 namespace jaxe::codegen::gpu {
 namespace {
 
-// What the extension specifies, for a device that only poses as having the units.
+// What the extension specifies, for a device that only emulates XMX.
 std::string emulation(std::string_view name, DType dtype, int sub_group) {
   const char* widen = dtype == DType::kBF16 ? "as_float((uint)bits << 16)"
                                             : "vload_half(0, (__private half*)&bits)";

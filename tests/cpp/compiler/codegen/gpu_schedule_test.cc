@@ -167,7 +167,7 @@ std::vector<Case> large_cases() {
 
 class GpuSchedule : public testing::TestWithParam<std::string> {
  protected:
-  const Target target_ = posing_as_gpu(GetParam());
+  const Target target_ = emulated_gpu(GetParam());
 };
 
 TEST_P(GpuSchedule, NeighbouringWorkItemsTouchNeighbouringElements) {

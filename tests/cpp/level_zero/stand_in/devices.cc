@@ -4,7 +4,7 @@
 #include <cstring>
 #include <sstream>
 
-#include "runtime/driver/hidden_memory.h"
+#include "runtime/driver/emulated_memory.h"
 #include "runtime/driver/opencl/search.h"
 #include "stand_in.h"
 
@@ -197,6 +197,7 @@ ze_result_t zeContextCreate(ze_driver_handle_t, const ze_context_desc_t* descrip
   ++state().counts["contexts"];
   const auto cpu = jaxe::driver::opencl::cpu_platform()->open_device(
       {.shareable_memory = true, .parallel_builds = false});
-  *context = new _ze_context_handle_t{jaxe::driver::hide_memory(cpu, jaxe::posing_as_gpu("mtl"))};
+  *context =
+      new _ze_context_handle_t{jaxe::driver::emulate_device_memory(cpu, jaxe::emulated_gpu("mtl"))};
   return ZE_RESULT_SUCCESS;
 }

@@ -6,7 +6,7 @@
 namespace jaxe::driver {
 namespace {
 
-TEST(Posing, KeepsEachDeviceToItsOwnMemory) {
+TEST(EmulatedTarget, KeepsEachDeviceToItsOwnMemory) {
   const auto devices = open_devices({.cpu_devices = 2, .target = "dg2"});
   Bench first(devices[0]);
   Bench second(devices[1]);
@@ -18,7 +18,7 @@ TEST(Posing, KeepsEachDeviceToItsOwnMemory) {
   EXPECT_FALSE(second.device->find_allocation(x));
 }
 
-TEST(Posing, RefusesMoreLocalMemoryThanTheGpuHas) {
+TEST(EmulatedTarget, RefusesMoreLocalMemoryThanTheGpuHas) {
   Bench bench(open_devices({.target = "generic"}).front());
   const auto kernel = bench.build({"hoard", R"(
     kernel void hoard(global uint* x) {

@@ -1,4 +1,4 @@
-#include "runtime/driver/hidden_memory.h"
+#include "runtime/driver/emulated_memory.h"
 
 #include <atomic>
 
@@ -25,9 +25,9 @@ uintptr_t new_tag() {
   return (0x4000 | (count++ & 0x3fff)) << kTagShift;
 }
 
-class HiddenQueue final : public Queue {
+class EmulatedQueue final : public Queue {
  public:
-  HiddenQueue(std::shared_ptr<Device> device, Target target, uintptr_t tag)
+  EmulatedQueue(std::shared_ptr<Device> device, Target target, uintptr_t tag)
       : device_(std::move(device)),
         queue_(device_->create_queue()),
         target_(std::move(target)),
@@ -71,9 +71,9 @@ class HiddenQueue final : public Queue {
   std::vector<void*> arguments_;
 };
 
-class HiddenDevice final : public Device {
+class EmulatedDevice final : public Device {
  public:
-  HiddenDevice(std::shared_ptr<Device> device, Target target)
+  EmulatedDevice(std::shared_ptr<Device> device, Target target)
       : device_(std::move(device)), info_(device_->info()) {
     info_.name += " as " + target.name;
     info_.target = std::move(target);
@@ -83,7 +83,7 @@ class HiddenDevice final : public Device {
   Builder& builder() override { return device_->builder(); }
 
   std::unique_ptr<Queue> create_queue() override {
-    return std::make_unique<HiddenQueue>(device_, info_.target, tag_);
+    return std::make_unique<EmulatedQueue>(device_, info_.target, tag_);
   }
 
   NativeDevice native() override { return device_->native(); }
@@ -127,8 +127,8 @@ class HiddenDevice final : public Device {
 
 }  // namespace
 
-std::shared_ptr<Device> hide_memory(std::shared_ptr<Device> device, Target target) {
-  return std::make_shared<HiddenDevice>(std::move(device), std::move(target));
+std::shared_ptr<Device> emulate_device_memory(std::shared_ptr<Device> device, Target target) {
+  return std::make_shared<EmulatedDevice>(std::move(device), std::move(target));
 }
 
 }  // namespace jaxe::driver

@@ -11,6 +11,6 @@
 
 namespace jaxe::driver {
 
-std::shared_ptr<Device> hide_memory(std::shared_ptr<Device> device, Target target);
+std::shared_ptr<Device> emulate_device_memory(std::shared_ptr<Device> device, Target target);
 
 }  // namespace jaxe::driver
