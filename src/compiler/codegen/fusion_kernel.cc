@@ -14,12 +14,12 @@ namespace {
 using fusion::Kind;
 using hlo::Instruction;
 
-using StageEmitter = void (*)(const StageContext&);
+using FusionEmitter = void (*)(const FusionContext&);
 
 struct Schedules {
   Kind kind;
-  StageEmitter cpu;
-  StageEmitter gpu;
+  FusionEmitter cpu;
+  FusionEmitter gpu;
 };
 
 constexpr Schedules kSchedules[] = {
@@ -50,7 +50,7 @@ class Generator {
     if (fusion::is_row_fusion(fusion_)) {
       emit_rows(required(fusion::analyze_rows(fused)));
     } else {
-      emit_stage(required(fusion::analyze_stage(fused)), inputs_, outputs_, 0, 1);
+      emit_fusion(required(fusion::analyze_fusion(fused)), inputs_, outputs_, 0, 1);
     }
     kernel.scratch_sizes = scratch_.sizes();
     kernel.launches.push_back(builder_.finish());
@@ -67,29 +67,29 @@ class Generator {
     return Array::parameter(builder_, shape.dtype, shape.element_count());
   }
 
-  void emit_stage(const fusion::Stage& stage, const std::vector<Array>& inputs,
-                  std::vector<Array> outputs, const Index& part, int64_t parts) {
+  void emit_fusion(const fusion::FusionAnalysis& analysis, const std::vector<Array>& inputs,
+                   std::vector<Array> outputs, const Index& part, int64_t parts) {
     Elemental values(builder_);
     for (size_t i = 0; i < inputs.size(); ++i)
-      values.bind(*stage.computation->parameters()[i], inputs[i]);
-    const Dims grid = required(fusion::part_grid(stage.space, parts));
-    Box box{delinearize(part, grid), stage.space};
+      values.bind(*analysis.computation->parameters()[i], inputs[i]);
+    const Dims grid = required(fusion::part_grid(analysis.space, parts));
+    Box box{delinearize(part, grid), analysis.space};
     for (size_t dim = 0; dim < grid.size(); ++dim) {
       box.dims[dim] /= grid[dim];
       box.origin[dim] = box.origin[dim] * box.dims[dim];
     }
-    const StageContext context{
-        builder_,           target_,        stage,     values, scratch_, launch_,
-        std::move(outputs), std::move(box), parts == 1};
+    const FusionContext context{builder_,  target_, analysis,           values,
+                                scratch_,  launch_, std::move(outputs), std::move(box),
+                                parts == 1};
     const Schedules* schedules =
         std::find_if(std::begin(kSchedules), std::end(kSchedules),
-                     [&](const Schedules& each) { return each.kind == stage.kind; });
-    const StageEmitter emit = is_gpu(target_) ? schedules->gpu : schedules->cpu;
+                     [&](const Schedules& each) { return each.kind == analysis.kind; });
+    const FusionEmitter emit = is_gpu(target_) ? schedules->gpu : schedules->cpu;
     if (emit == nullptr) internal("the schedule has no such kernel");
     emit(context);
   }
 
-  // What only the later stages read is never stored whole: the task's own memory holds one part.
+  // What only the later fusions read is never stored whole: the task's own memory holds one part.
   void emit_rows(const fusion::Rows& rows) {
     const hlo::Computation& fused = *fusion_.called[0];
     const int64_t parts = required(choose_parts(rows, target_));
@@ -109,7 +109,7 @@ class Generator {
         for (const Instruction* operand : member.fusion->operands())
           inputs.push_back(arrays.at(&fusion::under_bitcasts(*operand)));
         builder_.scope([&] {
-          emit_stage(member.stage, inputs, {arrays.at(member.fusion)}, part, parts);
+          emit_fusion(member.analysis, inputs, {arrays.at(member.fusion)}, part, parts);
           if (is_gpu(target_)) builder_.barrier();
         });
       }

@@ -12,10 +12,11 @@ bool has_same_elements(const Shape& a, const Shape& b) {
 }
 
 // Other kinds read an element at another time than they write it.
-bool can_overwrite(const Stage& stage, size_t input) {
-  const bool reads_before_it_writes =
-      stage.kind == Kind::kLoop || stage.kind == Kind::kReduction || stage.kind == Kind::kMatmul;
-  return reads_before_it_writes && stage.inputs[input].is_read_in_step;
+bool can_overwrite(const FusionAnalysis& analysis, size_t input) {
+  const bool reads_before_it_writes = analysis.kind == Kind::kLoop ||
+                                      analysis.kind == Kind::kReduction ||
+                                      analysis.kind == Kind::kMatmul;
+  return reads_before_it_writes && analysis.inputs[input].is_read_in_step;
 }
 
 // The members before the writer are done with a part when it is overwritten, provided that no
@@ -23,12 +24,12 @@ bool can_overwrite(const Stage& stage, size_t input) {
 bool can_overwrite(const Rows& rows, const Instruction* parameter, const Instruction* writer) {
   bool is_written = false;
   for (const Rows::Member& member : rows.members) {
-    for (size_t i = 0; i < member.stage.inputs.size(); ++i) {
+    for (size_t i = 0; i < member.analysis.inputs.size(); ++i) {
       if (&under_bitcasts(*member.fusion->operand(i)) != parameter) continue;
       const bool is_safe =
           member.fusion == writer
-              ? can_overwrite(member.stage, i)
-              : !is_written && member.stage.inputs[i].aligned_parts % rows.aligned_parts == 0;
+              ? can_overwrite(member.analysis, i)
+              : !is_written && member.analysis.inputs[i].aligned_parts % rows.aligned_parts == 0;
       if (!is_safe) return false;
     }
     is_written |= member.fusion == writer;
@@ -50,14 +51,14 @@ std::vector<Alias> in_place_updates(const Instruction& fusion) {
 std::vector<Alias> possible_overwrites(const Instruction& fusion) {
   const hlo::Computation& fused = *fusion.called[0];
   const std::optional<Rows> rows = is_row_fusion(fusion) ? analyze_rows(fused) : std::nullopt;
-  const std::optional<Stage> stage = rows ? std::nullopt : analyze_stage(fused);
+  const std::optional<FusionAnalysis> analysis = rows ? std::nullopt : analyze_fusion(fused);
   const std::vector<Shape> outputs = fusion.shape.leaves();
   std::vector<Alias> aliases;
   for (int output = 0; output < std::ssize(outputs); ++output) {
     for (int operand = 0; operand < std::ssize(fusion.operands()); ++operand) {
       if (!has_same_elements(outputs[output], fusion.operand(operand)->shape)) continue;
       if (rows ? can_overwrite(*rows, fused.parameters()[operand], fused.root()->operand(output))
-               : stage && can_overwrite(*stage, operand)) {
+               : analysis && can_overwrite(*analysis, operand)) {
         aliases.push_back({output, operand});
       }
     }

@@ -1,12 +1,12 @@
 #include "compiler/fusion/fusion.h"
 
 #include "compiler/fusion/canonical_forms.h"
+#include "compiler/fusion/planner.h"
 #include "compiler/fusion/row_planner.h"
 #include "compiler/fusion/rows.h"
 #include "compiler/fusion/split_k.h"
 #include "compiler/fusion/split_reductions.h"
 #include "compiler/fusion/split_scans.h"
-#include "compiler/fusion/stage_planner.h"
 
 namespace jaxe::fusion {
 
@@ -19,7 +19,7 @@ void fuse(hlo::Module& module, const Target& target) {
     split_scans(*computation, target);
     split_reductions(*computation, target);
     computation->remove_dead();
-    form_stages(*computation, target, most_operands);
+    form_fusions(*computation, target, most_operands);
     computation->remove_dead();
     if (target.fuses) form_rows(*computation, target, most_operands);
   }
@@ -30,8 +30,8 @@ bool is_emittable(const hlo::Instruction& fusion, const Target& target) {
   const size_t arguments = fusion.operands().size() + fusion.shape.leaves().size();
   if (static_cast<int64_t>(arguments) > most_arguments(target)) return false;
   if (!is_row_fusion(fusion)) {
-    const std::optional<Stage> stage = analyze_stage(*fusion.called[0]);
-    return stage && !(stage->kind == Kind::kTopK && is_gpu(target));
+    const std::optional<FusionAnalysis> analysis = analyze_fusion(*fusion.called[0]);
+    return analysis && !(analysis->kind == Kind::kTopK && is_gpu(target));
   }
   const std::optional<Rows> rows = analyze_rows(*fusion.called[0]);
   return rows && choose_parts(*rows, target);

@@ -18,7 +18,7 @@ using hlo::Opcode;
 constexpr size_t kMostMembers = 24;
 // A search for a cycle that goes further gives up, and so does the merge.
 constexpr size_t kMostSearchSteps = 400;
-// Stages that only read the same array are worth joining when it is at least this large.
+// Fusions that only read the same array are worth joining when it is at least this large.
 constexpr int64_t kLeastSharedBytes = 256 << 10;
 
 class Planner {
@@ -56,11 +56,11 @@ class Planner {
   void visit(const Instruction& fusion) {
     if (fusion.opcode != Opcode::kFusion || is_row_fusion(fusion) || !fusion.shape.is_array())
       return;
-    std::optional<Stage> stage = analyze_stage(*fusion.called[0]);
-    if (!stage || stage->kind > Kind::kScan) return;
-    const Rows::Member& member = members_.emplace_back(Rows::Member{&fusion, std::move(*stage)});
+    std::optional<FusionAnalysis> analysis = analyze_fusion(*fusion.called[0]);
+    if (!analysis || analysis->kind > Kind::kScan) return;
+    const Rows::Member& member = members_.emplace_back(Rows::Member{&fusion, std::move(*analysis)});
     group_of_[fusion.id()] = static_cast<int>(groups_.size());
-    groups_.push_back({{&member}, member.stage.aligned_parts});
+    groups_.push_back({{&member}, member.analysis.aligned_parts});
 
     Dims by_size = iota_dims(std::ssize(fusion.operands()));
     std::stable_sort(by_size.begin(), by_size.end(), [&](int64_t a, int64_t b) {
@@ -69,8 +69,8 @@ class Planner {
     for (const int64_t i : by_size) try_merge(group_of(*fusion.operand(i)), group_of(fusion));
     for (const int64_t i : by_size) {
       const Instruction& input = under_bitcasts(*fusion.operand(i));
-      if (input.shape.byte_size() < kLeastSharedBytes || member.stage.kind == Kind::kMatmul ||
-          member.stage.inputs[i].aligned_parts < target_.compute_units) {
+      if (input.shape.byte_size() < kLeastSharedBytes || member.analysis.kind == Kind::kMatmul ||
+          member.analysis.inputs[i].aligned_parts < target_.compute_units) {
         continue;
       }
       const Instruction* sibling = std::exchange(last_reader_[&input], &fusion);
@@ -113,12 +113,12 @@ class Planner {
     if (merged.members.size() > kMostMembers) return;
     int64_t arguments = 0;
     for (const Rows::Member* member : merged.members) {
-      arguments += std::ssize(member->stage.inputs) + 1;
-      for (size_t i = 0; i < member->stage.inputs.size(); ++i) {
+      arguments += std::ssize(member->analysis.inputs) + 1;
+      for (size_t i = 0; i < member->analysis.inputs.size(); ++i) {
         const int source = group_of(*member->fusion->operand(i));
         if (source != first && source != second) continue;
         merged.aligned_parts =
-            std::gcd(merged.aligned_parts, member->stage.inputs[i].aligned_parts);
+            std::gcd(merged.aligned_parts, member->analysis.inputs[i].aligned_parts);
         --arguments;
       }
     }
@@ -141,10 +141,10 @@ class Planner {
   }
 
   void build(const Group& group) {
-    std::vector<Instruction*> stages;
+    std::vector<Instruction*> members;
     for (const Rows::Member* member : group.members)
-      stages.push_back(order_[rank_[member->fusion->id()]]);
-    std::sort(stages.begin(), stages.end(), [&](const Instruction* a, const Instruction* b) {
+      members.push_back(order_[rank_[member->fusion->id()]]);
+    std::sort(members.begin(), members.end(), [&](const Instruction* a, const Instruction* b) {
       return rank_[a->id()] < rank_[b->id()];
     });
 
@@ -154,10 +154,10 @@ class Planner {
     std::vector<Instruction*> outputs;
     std::vector<Instruction*> results;
     std::vector<Shape> shapes;
-    const Instruction* heaviest = stages[0];
-    for (Instruction* stage : stages) {
+    const Instruction* heaviest = members[0];
+    for (Instruction* member : members) {
       std::vector<Instruction*> operands;
-      for (Instruction* operand : stage->operands()) {
+      for (Instruction* operand : member->operands()) {
         Instruction* source = operand;
         while (source->opcode == Opcode::kBitcast) source = source->operand(0);
         Instruction*& twin = twins[source];
@@ -168,12 +168,12 @@ class Planner {
         operands.push_back(
             source == operand ? twin : fused->add(Opcode::kBitcast, operand->shape, {twin}));
       }
-      twins[stage] = fused->add_clone(*stage, std::move(operands));
-      if (stage->attributes.fusion_kind == "kInput") heaviest = stage;
-      if (!is_used_outside(*stage, group_of(*stage))) continue;
-      outputs.push_back(stage);
-      results.push_back(twins[stage]);
-      shapes.push_back(stage->shape);
+      twins[member] = fused->add_clone(*member, std::move(operands));
+      if (member->attributes.fusion_kind == "kInput") heaviest = member;
+      if (!is_used_outside(*member, group_of(*member))) continue;
+      outputs.push_back(member);
+      results.push_back(twins[member]);
+      shapes.push_back(member->shape);
     }
     const Shape shape = Shape::tuple(std::move(shapes));
     fused->set_root(fused->add(Opcode::kTuple, shape, std::move(results)));

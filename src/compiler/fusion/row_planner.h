@@ -1,4 +1,4 @@
-// Gathers stages into row fusions (compiler/fusion/rows.h).
+// Gathers fusions into row fusions (compiler/fusion/rows.h).
 #pragma once
 
 #include "base/target.h"

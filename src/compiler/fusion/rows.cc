@@ -19,7 +19,7 @@ struct PartLimits {
 };
 
 PartLimits part_limits(const Target& target) {
-  // A work-group keeps its parts in local memory, beside what the stages need there themselves.
+  // A work-group keeps its parts in local memory, beside what the fusions need there themselves.
   if (is_gpu(target)) return {128, 4 << 10, 64 << 10, target.local_memory_bytes / 2};
   // Smaller parts spend their time entering loops, a few should fit the first cache together, and
   // private arrays live on a thread's stack.
@@ -46,8 +46,8 @@ Dims divisors_of(int64_t number) {
 // The largest array that the member reads or writes a part at a time.
 int64_t largest_streamed_bytes(const Rows::Member& member, int64_t parts) {
   int64_t largest = member.fusion->shape.byte_size();
-  for (size_t i = 0; i < member.stage.inputs.size(); ++i) {
-    if (member.stage.inputs[i].aligned_parts % parts != 0) continue;
+  for (size_t i = 0; i < member.analysis.inputs.size(); ++i) {
+    if (member.analysis.inputs[i].aligned_parts % parts != 0) continue;
     largest = std::max(largest, member.fusion->operand(i)->shape.byte_size());
   }
   return largest;
@@ -77,14 +77,14 @@ std::optional<Rows> analyze_rows(const hlo::Computation& computation) {
     if (instruction->opcode == Opcode::kParameter || instruction->opcode == Opcode::kBitcast)
       continue;
     if (instruction->opcode != Opcode::kFusion) return std::nullopt;
-    std::optional<Stage> stage = analyze_stage(*instruction->called[0]);
-    if (!stage) return std::nullopt;
-    rows.aligned_parts = std::gcd(rows.aligned_parts, stage->aligned_parts);
-    for (size_t i = 0; i < stage->inputs.size(); ++i) {
+    std::optional<FusionAnalysis> analysis = analyze_fusion(*instruction->called[0]);
+    if (!analysis) return std::nullopt;
+    rows.aligned_parts = std::gcd(rows.aligned_parts, analysis->aligned_parts);
+    for (size_t i = 0; i < analysis->inputs.size(); ++i) {
       if (under_bitcasts(*instruction->operand(i)).opcode == Opcode::kParameter) continue;
-      rows.aligned_parts = std::gcd(rows.aligned_parts, stage->inputs[i].aligned_parts);
+      rows.aligned_parts = std::gcd(rows.aligned_parts, analysis->inputs[i].aligned_parts);
     }
-    rows.members.push_back({instruction, std::move(*stage)});
+    rows.members.push_back({instruction, std::move(*analysis)});
   }
   return rows;
 }
@@ -92,7 +92,7 @@ std::optional<Rows> analyze_rows(const hlo::Computation& computation) {
 std::optional<int64_t> choose_parts(const std::vector<const Rows::Member*>& members,
                                     int64_t aligned_parts, const Target& target) {
   const auto is_matmul = [](const Rows::Member* member) {
-    return member->stage.kind == Kind::kMatmul;
+    return member->analysis.kind == Kind::kMatmul;
   };
   // A matmul needs a work-group's local memory, and many work-groups, for itself.
   if (is_gpu(target) && std::any_of(members.begin(), members.end(), is_matmul)) return std::nullopt;
@@ -114,8 +114,9 @@ std::optional<int64_t> choose_parts(const std::vector<const Rows::Member*>& memb
         std::abs(std::log2(static_cast<double>(largest) / static_cast<double>(limits.best)));
     if (largest % target.vector_bytes != 0) distance += 1;
     if (best && distance >= least_distance) continue;
-    if (std::all_of(members.begin(), members.end(),
-                    [&](const Rows::Member* member) { return member->stage.splits_into(parts); })) {
+    if (std::all_of(members.begin(), members.end(), [&](const Rows::Member* member) {
+          return member->analysis.splits_into(parts);
+        })) {
       best = parts;
       least_distance = distance;
     }

@@ -1,22 +1,22 @@
-// A row fusion is a fusion of stages that can all be cut into the same number of parts, so that a
+// A row fusion is a group of fusions that can all be cut into the same number of parts, so that a
 // part of each needs only the same part of those before it. One kernel takes each part through all
-// the stages while it is in the cache. Softmax, norms and attention come out this way.
+// the fusions while it is in the cache. Softmax, norms and attention come out this way.
 //
-// Its computation holds parameters, stage fusions, bitcasts and a root tuple.
+// Its computation holds parameters, plain fusions, bitcasts and a root tuple.
 #pragma once
 
 #include <optional>
 #include <vector>
 
 #include "base/target.h"
-#include "compiler/fusion/stage.h"
+#include "compiler/fusion/analysis.h"
 
 namespace jaxe::fusion {
 
 struct Rows {
   struct Member {
     const hlo::Instruction* fusion;
-    Stage stage;
+    FusionAnalysis analysis;
   };
 
   std::vector<Member> members;  // in the order that they run

@@ -1,4 +1,4 @@
-// Stages with no hero, updates in place and short FFTs: an independent computation at each place.
+// Fusions with no hero, updates in place and short FFTs: an independent computation at each place.
 #include "compiler/codegen/cpu/kernels.h"
 #include "compiler/codegen/cpu/loop_nest.h"
 #include "compiler/codegen/elemental/butterfly.h"
@@ -9,14 +9,14 @@
 namespace jaxe::codegen::cpu {
 namespace {
 
-void cheapest_loop_nest(const StageContext& context, const Box& box,
+void cheapest_loop_nest(const FusionContext& context, const Box& box,
                         const std::function<void(const Iteration&)>& body) {
   const std::vector<Vectorization> options = vectorizations(box.dims, context.target);
   context.emit_cheapest(options.size(),
                         [&](size_t option) { loop_nest(context, box, options[option], {}, body); });
 }
 
-void emit_box(const StageContext& context, const Box& box) {
+void emit_box(const FusionContext& context, const Box& box) {
   cheapest_loop_nest(context, box, [&](const Iteration& iteration) {
     context.compute(iteration.places, iteration.tail);
   });
@@ -40,7 +40,7 @@ void transpose_in_place(Builder& builder, const Array& tile_array, int lanes) {
 
 // Reads a tile in vectors along one dimension, transposes it in registers, and writes along the
 // other.
-void emit_tiled_transposes(const StageContext& context, const TiledTransposes& transposes) {
+void emit_tiled_transposes(const FusionContext& context, const TiledTransposes& transposes) {
   Builder& builder = context.builder;
   const Box& box = context.box;
   const int lanes = lanes_for(
@@ -83,7 +83,7 @@ void emit_tiled_transposes(const StageContext& context, const TiledTransposes& t
 }
 
 // Each piece of a concatenation at the root can have loops of its own, with no test inside them.
-void emit_pieces(const StageContext& context, int64_t dim) {
+void emit_pieces(const FusionContext& context, int64_t dim) {
   Box box = context.box;
   for (const hlo::Instruction* piece : context.hero().operands()) {
     box.dims[dim] = piece->shape.dims[dim];
@@ -94,13 +94,14 @@ void emit_pieces(const StageContext& context, int64_t dim) {
 
 }  // namespace
 
-void emit_loop(const StageContext& context) {
+void emit_loop(const FusionContext& context) {
   // Tiles take longer to build, which only a sizeable array repays.
   constexpr int64_t kLeastTiledElements = 2048;
   constexpr int64_t kLeastSide = 8;
   const std::optional<TiledTransposes> transposes =
-      product(context.stage.space) >= kLeastTiledElements ? TiledTransposes::of(context, kLeastSide)
-                                                          : std::nullopt;
+      product(context.analysis.space) >= kLeastTiledElements
+          ? TiledTransposes::of(context, kLeastSide)
+          : std::nullopt;
   if (transposes) return emit_tiled_transposes(context, *transposes);
   const hlo::Instruction& root = context.hero();
   if (root.opcode != hlo::Opcode::kConcatenate) return emit_box(context, context.box);
@@ -115,7 +116,7 @@ void emit_loop(const StageContext& context) {
 }
 
 // The body is long, so it is neither unrolled nor given a short last vector.
-void emit_butterflies(const StageContext& context) {
+void emit_butterflies(const FusionContext& context) {
   const Box box = transforms_in(context);
   std::vector<Vectorization> options = vectorizations(box.dims, context.target);
   std::erase_if(options, [end = options[0].end](const auto& each) { return each.end != end; });
@@ -126,7 +127,7 @@ void emit_butterflies(const StageContext& context) {
   });
 }
 
-void emit_update(const StageContext& context) {
+void emit_update(const FusionContext& context) {
   cheapest_loop_nest(context, Box::whole(context.hero().operand(1)->shape.dims),
                      [&](const Iteration& iteration) {
                        for (const Indices& place : iteration.places)

@@ -88,8 +88,9 @@ void for_each_index(Builder& builder, const Dims& dims,
   open(0);
 }
 
-void for_each_strip(const StageContext& context, const Box& box, const Vectorization& vectorization,
-                    const LoopNestOptions& options, const std::function<void(const Strip&)>& body) {
+void for_each_strip(const FusionContext& context, const Box& box,
+                    const Vectorization& vectorization, const LoopNestOptions& options,
+                    const std::function<void(const Strip&)>& body) {
   Builder& builder = context.builder;
   const Dims merged = slice(box.dims, vectorization.first, vectorization.end);
   const Dims unrolled = slice(box.dims, vectorization.end, box.dims.size());
@@ -151,7 +152,7 @@ void for_each_strip(const StageContext& context, const Box& box, const Vectoriza
   builder.loop(strips, piece_body);
 }
 
-void loop_nest(const StageContext& context, const Box& box, const Vectorization& vectorization,
+void loop_nest(const FusionContext& context, const Box& box, const Vectorization& vectorization,
                const LoopNestOptions& options, const std::function<void(const Iteration&)>& body) {
   for_each_strip(context, box, vectorization, options,
                  [&](const Strip& strip) { strip.each_iteration(body); });

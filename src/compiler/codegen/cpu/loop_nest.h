@@ -5,7 +5,7 @@
 #include <functional>
 #include <vector>
 
-#include "compiler/codegen/stage_context.h"
+#include "compiler/codegen/fusion_context.h"
 
 namespace jaxe::codegen::cpu {
 
@@ -49,9 +49,10 @@ struct LoopNestOptions {
   bool may_repeat = false;
 };
 
-void for_each_strip(const StageContext& context, const Box& box, const Vectorization& vectorization,
-                    const LoopNestOptions& options, const std::function<void(const Strip&)>& body);
-void loop_nest(const StageContext& context, const Box& box, const Vectorization& vectorization,
+void for_each_strip(const FusionContext& context, const Box& box,
+                    const Vectorization& vectorization, const LoopNestOptions& options,
+                    const std::function<void(const Strip&)>& body);
+void loop_nest(const FusionContext& context, const Box& box, const Vectorization& vectorization,
                const LoopNestOptions& options, const std::function<void(const Iteration&)>& body);
 
 // Counts from 0 to `count`, stopping early if `first` plus the counter would reach `limit`.

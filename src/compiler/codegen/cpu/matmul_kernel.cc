@@ -41,7 +41,7 @@ constexpr int64_t kStreamedColumns = 4096;
 class MatmulEmitter {
  public:
   // `row_operand` supplies the scalars, and the other operand the vectors.
-  MatmulEmitter(const StageContext& context, int row_operand)
+  MatmulEmitter(const FusionContext& context, int row_operand)
       : context_(context),
         builder_(context.builder),
         view_(context),
@@ -285,7 +285,7 @@ class MatmulEmitter {
         });
   }
 
-  const StageContext& context_;
+  const FusionContext& context_;
   Builder& builder_;
   MatmulView view_;
   DType scalar_;
@@ -309,7 +309,7 @@ class MatmulEmitter {
 
 }  // namespace
 
-void emit_matmul(const StageContext& context) {
+void emit_matmul(const FusionContext& context) {
   context.emit_cheapest(
       2, [&](size_t row_operand) { MatmulEmitter(context, static_cast<int>(row_operand)).emit(); });
 }

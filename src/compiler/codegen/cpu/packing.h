@@ -3,7 +3,7 @@
 
 #include <functional>
 
-#include "compiler/codegen/stage_context.h"
+#include "compiler/codegen/fusion_context.h"
 
 namespace jaxe::codegen::cpu {
 

@@ -15,13 +15,13 @@ constexpr int64_t kLargestCachedWindow = 256;
 
 // A core keeps more cache misses in flight when it reads several rows at once. That is worth the
 // longer code when a short computation runs over an array far larger than the caches.
-int64_t rows_at_once(const StageContext& context, const Dims& dims) {
+int64_t rows_at_once(const FusionContext& context, const Dims& dims) {
   constexpr int64_t kRows = 8;
-  constexpr size_t kShortStage = 16;
+  constexpr size_t kShortFusion = 16;
   const Shape& input = context.hero().operand(0)->shape;
   const bool pays = context.hero().opcode == hlo::Opcode::kReduce &&
                     input.byte_size() > 4 * context.target.l2_cache_bytes &&
-                    context.stage.computation->post_order().size() <= kShortStage;
+                    context.analysis.computation->post_order().size() <= kShortFusion;
   return pays && !dims.empty() ? std::gcd(dims.back(), kRows) : 1;
 }
 
@@ -37,7 +37,7 @@ std::vector<Indices> members(const Indices& group, int64_t size) {
   return indices;
 }
 
-void reduce_across_results(const StageContext& context, const Reduction& reduction,
+void reduce_across_results(const FusionContext& context, const Reduction& reduction,
                            const Vectorization& vectorization) {
   const auto reduce_strip = [&](const Strip& strip) {
     const RunningTotals totals(context.builder, strip, reduction.initial());
@@ -74,7 +74,7 @@ void reduce_across_results(const StageContext& context, const Reduction& reducti
 }
 
 // Neighbouring results, `together` at a time, share the loop over the reduced elements.
-void reduce_across_lanes(const StageContext& context, const Reduction& reduction, int64_t together,
+void reduce_across_lanes(const FusionContext& context, const Reduction& reduction, int64_t together,
                          const Vectorization& reduced_elements) {
   const Dims groups = in_groups(context.box.dims, together);
   loop_nest(context, Box::whole(groups), {groups.size(), groups.size(), 1}, {},
@@ -103,7 +103,7 @@ void reduce_across_lanes(const StageContext& context, const Reduction& reduction
 
 }  // namespace
 
-void emit_reduction(const StageContext& context) {
+void emit_reduction(const FusionContext& context) {
   const Reduction reduction(context.values, context.hero());
   std::vector<std::function<void()>> schedules;
   const Dims& dims = context.box.dims;

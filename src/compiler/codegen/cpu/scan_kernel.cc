@@ -9,7 +9,7 @@
 namespace jaxe::codegen::cpu {
 namespace {
 
-void scan_across_lines(const StageContext& context, const ScanLines& scan,
+void scan_across_lines(const FusionContext& context, const ScanLines& scan,
                        const Vectorization& vectorization) {
   for_each_strip(context, scan.lines(), vectorization, {.longest_strip = kLongestStripOfTotals},
                  [&](const Strip& strip) {
@@ -42,7 +42,7 @@ Numbers scan_vector(Builder& builder, const ScanLines& scan, Numbers totals, int
   return totals;
 }
 
-void scan_along_lines(const StageContext& context, const ScanLines& scan) {
+void scan_along_lines(const FusionContext& context, const ScanLines& scan) {
   Builder& builder = context.builder;
   const int lanes = lanes_for(scan.length(), context.target);
   const size_t rank = scan.lines().dims.size();
@@ -61,7 +61,7 @@ void scan_along_lines(const StageContext& context, const ScanLines& scan) {
 
 }  // namespace
 
-void emit_scan(const StageContext& context) {
+void emit_scan(const FusionContext& context) {
   const ScanLines scan(context);
   const std::vector<Vectorization> across = vectorizations(scan.lines().dims, context.target);
   context.emit_cheapest(1 + across.size(), [&](size_t i) {

@@ -18,7 +18,7 @@ constexpr int64_t kOwnedStripeBytes = 1024;
 
 class ScatterEmitter {
  public:
-  explicit ScatterEmitter(const StageContext& context)
+  explicit ScatterEmitter(const FusionContext& context)
       : context_(context),
         scatter_(context.hero()),
         indexing_(scatter_.attributes.indexing),
@@ -95,7 +95,7 @@ class ScatterEmitter {
     });
   }
 
-  const StageContext& context_;
+  const FusionContext& context_;
   const hlo::Instruction& scatter_;
   const hlo::IndexingDims& indexing_;
   const Dims& dims_;  // of the updates
@@ -104,6 +104,6 @@ class ScatterEmitter {
 
 }  // namespace
 
-void emit_scatter(const StageContext& context) { ScatterEmitter(context).emit(); }
+void emit_scatter(const FusionContext& context) { ScatterEmitter(context).emit(); }
 
 }  // namespace jaxe::codegen::cpu

@@ -29,7 +29,7 @@ void insert(Builder& builder, const std::vector<Array>& list, int64_t k, Value l
 
 }  // namespace
 
-void emit_top_k(const StageContext& context) {
+void emit_top_k(const FusionContext& context) {
   Builder& builder = context.builder;
   const hlo::Instruction& input = *context.hero().operand(0);
   const int64_t k = context.hero().attributes.k;

@@ -71,13 +71,13 @@ Numbers transform(int64_t n, int sign, const std::function<Number(int64_t)>& inp
 
 }  // namespace
 
-Box transforms_in(const StageContext& context) {
+Box transforms_in(const FusionContext& context) {
   Box box = context.box;
   box.dims.back() = 1;
   return box;
 }
 
-void compute_butterfly(const StageContext& context, const Indices& place, const Tail& tail) {
+void compute_butterfly(const FusionContext& context, const Indices& place, const Tail& tail) {
   const hlo::Instruction& fft = context.hero();
   const int64_t length = fft.shape.dims.back();
   const bool is_inverse = fft.attributes.fft_type == hlo::FftType::kInverse;

@@ -1,13 +1,13 @@
 // A short FFT as straight-line code, with an independent transform in each lane or work-item.
 #pragma once
 
-#include "compiler/codegen/stage_context.h"
+#include "compiler/codegen/fusion_context.h"
 
 namespace jaxe::codegen {
 
-// The stage's box with one place for each transform: its last dimension has size 1.
-Box transforms_in(const StageContext& context);
+// The fusion's box with one place for each transform: its last dimension has size 1.
+Box transforms_in(const FusionContext& context);
 // Computes and stores all outputs of the transform at this place.
-void compute_butterfly(const StageContext& context, const Indices& place, const Tail& tail);
+void compute_butterfly(const FusionContext& context, const Indices& place, const Tail& tail);
 
 }  // namespace jaxe::codegen

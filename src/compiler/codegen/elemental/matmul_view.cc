@@ -7,7 +7,7 @@ namespace jaxe::codegen {
 using kernel::below;
 using Role = fusion::Contraction::Role;
 
-MatmulView::MatmulView(const StageContext& context)
+MatmulView::MatmulView(const FusionContext& context)
     : context_(context), contraction_(context.hero()), scalar_(accumulator_type(context.hero())) {}
 
 Dims MatmulView::dims_with(Role role) const {

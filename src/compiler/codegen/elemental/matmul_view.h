@@ -5,19 +5,19 @@
 #include <array>
 #include <optional>
 
-#include "compiler/codegen/stage_context.h"
+#include "compiler/codegen/fusion_context.h"
 #include "compiler/fusion/contraction.h"
 
 namespace jaxe::codegen {
 
 class MatmulView {
  public:
-  explicit MatmulView(const StageContext& context);
+  explicit MatmulView(const FusionContext& context);
 
   int64_t batches() const { return product(dims_with(fusion::Contraction::Role::kBatch)); }
   int64_t k_size() const { return product(reduced_dims()); }
   const Dims& reduced_dims() const { return contraction_.reduced_dims(); }
-  // The stage's box, with 1 for each dimension that is not the operand's own.
+  // The fusion's box, with 1 for each dimension that is not the operand's own.
   Dims own_dims(int operand) const;
   int64_t extent(int operand) const { return product(own_dims(operand)); }
   // What the sums are kept in.
@@ -27,7 +27,7 @@ class MatmulView {
   // Positions and steps past the end give unspecified values.
   Number element(int operand, const Index& position, const Index& step) const;
   Value wide_element(int operand, const Index& position, const Index& step) const;
-  // Takes sums through the rest of the stage. There is a position for each operand.
+  // Takes sums through the rest of the fusion. There is a position for each operand.
   void emit_epilogue(const std::array<Index, 2>& positions, Value sums, const Tail& tail) const;
 
   // How far apart in memory an operand's elements are over the first `count` steps of K, or
@@ -39,7 +39,7 @@ class MatmulView {
   Indices place(const std::array<Index, 2>& positions) const;
   Indices operand_index(int operand, const Index& position, const Index& step) const;
 
-  const StageContext& context_;
+  const FusionContext& context_;
   fusion::Contraction contraction_;
   DType scalar_;
   Index batch_;

@@ -2,7 +2,7 @@
 
 namespace jaxe::codegen {
 
-ScanLines::ScanLines(const StageContext& context)
+ScanLines::ScanLines(const FusionContext& context)
     : context_(context),
       reduction_(context.values, context.hero()),
       scan_(*fusion::as_scan(context.hero())),

@@ -3,17 +3,17 @@
 #pragma once
 
 #include "compiler/codegen/elemental/reduction.h"
-#include "compiler/codegen/stage_context.h"
+#include "compiler/codegen/fusion_context.h"
 
 namespace jaxe::codegen {
 
 class ScanLines {
  public:
-  explicit ScanLines(const StageContext& context);
+  explicit ScanLines(const FusionContext& context);
 
   int64_t dim() const { return scan_.dim; }
   int64_t length() const { return context_.box.dims[scan_.dim]; }
-  // The stage's box, with one index for each line.
+  // The fusion's box, with one index for each line.
   const Box& lines() const { return lines_; }
   Indices place(Indices line, const Index& step) const;
 
@@ -23,7 +23,7 @@ class ScanLines {
   Numbers extend(const Numbers& total, const Numbers& next) const;
 
  private:
-  const StageContext& context_;
+  const FusionContext& context_;
   Reduction reduction_;
   fusion::Scan scan_;
   Box lines_;

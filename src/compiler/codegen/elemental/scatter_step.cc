@@ -4,7 +4,7 @@
 
 namespace jaxe::codegen {
 
-Destination scatter_destination(const StageContext& context, const Indices& place) {
+Destination scatter_destination(const FusionContext& context, const Indices& place) {
   Value is_inside = context.builder.boolean(true);
   Indices index = fusion::update_destination(
       context.hero(), place, [&](const hlo::Instruction& source, const Indices& at, int64_t limit) {
@@ -16,13 +16,14 @@ Destination scatter_destination(const StageContext& context, const Indices& plac
   return {std::move(index), std::move(position), is_inside};
 }
 
-Numbers scatter_combine(const StageContext& context, const Numbers& current, const Indices& place) {
+Numbers scatter_combine(const FusionContext& context, const Numbers& current,
+                        const Indices& place) {
   const size_t count = current.size();
   return call(*context.hero().called[0], current,
               context.values.operands_at(context.hero(), count + 1, count, place));
 }
 
-void scatter_apply(const StageContext& context, const Indices& place, const Tail& tail) {
+void scatter_apply(const FusionContext& context, const Indices& place, const Tail& tail) {
   const Index position = scatter_destination(context, place).position;
   const Numbers current = load_all(context.builder, context.outputs, position);
   store_all(context.outputs, position, scatter_combine(context, current, place), tail);

@@ -1,7 +1,7 @@
 // One element of a scatter, for both schedules. A place is an index into the updates.
 #pragma once
 
-#include "compiler/codegen/stage_context.h"
+#include "compiler/codegen/fusion_context.h"
 
 namespace jaxe::codegen {
 
@@ -11,12 +11,12 @@ struct Destination {
   Value is_inside;  // a window that is not wholly inside the operand is dropped
 };
 
-Destination scatter_destination(const StageContext& context, const Indices& place);
+Destination scatter_destination(const FusionContext& context, const Indices& place);
 
 // The current values combined with the updates at `place`.
-Numbers scatter_combine(const StageContext& context, const Numbers& current, const Indices& place);
+Numbers scatter_combine(const FusionContext& context, const Numbers& current, const Indices& place);
 
 // Loads, combines and stores.
-void scatter_apply(const StageContext& context, const Indices& place, const Tail& tail = {});
+void scatter_apply(const FusionContext& context, const Indices& place, const Tail& tail = {});
 
 }  // namespace jaxe::codegen

@@ -23,7 +23,7 @@ Indices operand_index(const Instruction& instruction, const Indices& index) {
 
 }  // namespace
 
-std::optional<TiledTransposes> TiledTransposes::of(const StageContext& context,
+std::optional<TiledTransposes> TiledTransposes::of(const FusionContext& context,
                                                    int64_t least_side) {
   const Dims& dims = context.box.dims;
   TiledTransposes transposes(context);

@@ -1,20 +1,20 @@
-// Finds the transposes in a stage that move the innermost dimension. Such an array cannot be read
+// Finds the transposes in a fusion that move the innermost dimension. Such an array cannot be read
 // and written in order at once, so both schedules take it through small tiles.
 #pragma once
 
 #include <optional>
 #include <vector>
 
-#include "compiler/codegen/stage_context.h"
+#include "compiler/codegen/fusion_context.h"
 
 namespace jaxe::codegen {
 
 class TiledTransposes {
  public:
-  // Nothing if the stage has none whose dimensions are at least `least_side` long.
-  static std::optional<TiledTransposes> of(const StageContext& context, int64_t least_side);
+  // Nothing if the fusion has none whose dimensions are at least `least_side` long.
+  static std::optional<TiledTransposes> of(const FusionContext& context, int64_t least_side);
 
-  // Dimensions of the stage's space, along which the sources and the result are contiguous.
+  // Dimensions of the fusion's space, along which the sources and the result are contiguous.
   int64_t read_dim() const { return read_dim_; }
   int64_t write_dim() const { return write_dim_; }
   size_t size() const { return paths_.size(); }
@@ -28,10 +28,10 @@ class TiledTransposes {
  private:
   using Path = std::vector<const hlo::Instruction*>;  // from the root down to a transpose
 
-  explicit TiledTransposes(const StageContext& context) : context_(&context) {}
+  explicit TiledTransposes(const FusionContext& context) : context_(&context) {}
   static Indices follow(const Path& path, Indices index);
 
-  const StageContext* context_;
+  const FusionContext* context_;
   int64_t read_dim_ = -1;
   int64_t write_dim_ = -1;
   std::vector<Path> paths_;

@@ -10,11 +10,11 @@ namespace {
 
 // A work-item has registers for about 60 values. Vectors take four times as many, and most of all
 // where they can straddle an edge.
-bool has_registers_for_vectors(const hlo::Computation& stage) {
+bool has_registers_for_vectors(const hlo::Computation& fused) {
   constexpr int64_t kMostValues = 20;
   int64_t values = 0;
   int64_t unrolled = 1;
-  for (const hlo::Instruction* each : stage.post_order()) {
+  for (const hlo::Instruction* each : fused.post_order()) {
     if (each->opcode == hlo::Opcode::kPad || each->opcode == hlo::Opcode::kConcatenate)
       return false;
     if (fusion::is_reduction(*each))
@@ -42,7 +42,7 @@ void for_each_in_group(Builder& builder, int64_t count, const Builder::LoopBody&
   });
 }
 
-void for_each_item(const StageContext& context, int64_t count, const Builder::LoopBody& body) {
+void for_each_item(const FusionContext& context, int64_t count, const Builder::LoopBody& body) {
   context.parallel_for(ceil_div(count, kGroupSize), [&](const Index& group) {
     when_below(context.builder, group * kGroupSize + work_item(context.builder), count, body);
   });
@@ -52,14 +52,14 @@ Indices place_in(const Box& box, const Index& number) {
   return box.at(delinearize(assume(number, below(product(box.dims))), box.dims));
 }
 
-void for_each_element(const StageContext& context, const Box& box,
+void for_each_element(const FusionContext& context, const Box& box,
                       const std::function<void(const Indices&)>& body) {
   constexpr int kLanes = 4;
   const int64_t count = product(box.dims);
   const int64_t work_items = context.shares_tasks ? context.target.resident_work_items : kGroupSize;
   const int lanes = count >= kLanes * std::max(work_items, kGroupSize) &&
                             box.dims[innermost_dim(box.dims)] % kLanes == 0 &&
-                            has_registers_for_vectors(*context.stage.computation)
+                            has_registers_for_vectors(*context.analysis.computation)
                         ? kLanes
                         : 1;
   for_each_item(context, count / lanes, [&](const Index& item) {

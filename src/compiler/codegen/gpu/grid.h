@@ -4,7 +4,7 @@
 
 #include <functional>
 
-#include "compiler/codegen/stage_context.h"
+#include "compiler/codegen/fusion_context.h"
 
 namespace jaxe::codegen::gpu {
 
@@ -20,12 +20,12 @@ void when_below(Builder& builder, const Index& index, int64_t count, const Build
 // Shares the items among the work-items of this work-group.
 void for_each_in_group(Builder& builder, int64_t count, const Builder::LoopBody& body);
 // Shares them among all work-groups.
-void for_each_item(const StageContext& context, int64_t count, const Builder::LoopBody& body);
+void for_each_item(const FusionContext& context, int64_t count, const Builder::LoopBody& body);
 
 // The index in a box of the element with this row-major number. Past the end it is unspecified.
 Indices place_in(const Box& box, const Index& number);
 // A work-item takes a short vector of elements where there are work and registers to spare.
-void for_each_element(const StageContext& context, const Box& box,
+void for_each_element(const FusionContext& context, const Box& box,
                       const std::function<void(const Indices&)>& body);
 
 // Work-items exchange numbers through these, one array for each.

@@ -1,18 +1,18 @@
-// The GPU schedule of each kind of stage. A task is a work-group, whose neighbouring work-items
+// The GPU schedule of each kind of fusion. A task is a work-group, whose neighbouring work-items
 // touch neighbouring addresses. No work-group waits for another.
 #pragma once
 
-#include "compiler/codegen/stage_context.h"
+#include "compiler/codegen/fusion_context.h"
 
 namespace jaxe::codegen::gpu {
 
-void emit_loop(const StageContext& context);
-void emit_reduction(const StageContext& context);
-void emit_matmul(const StageContext& context);
-void emit_scan(const StageContext& context);
-void emit_butterflies(const StageContext& context);
-void emit_update(const StageContext& context);
-void emit_scatter(const StageContext& context);
-void emit_sort(const StageContext& context);
+void emit_loop(const FusionContext& context);
+void emit_reduction(const FusionContext& context);
+void emit_matmul(const FusionContext& context);
+void emit_scan(const FusionContext& context);
+void emit_butterflies(const FusionContext& context);
+void emit_update(const FusionContext& context);
+void emit_scatter(const FusionContext& context);
+void emit_sort(const FusionContext& context);
 
 }  // namespace jaxe::codegen::gpu

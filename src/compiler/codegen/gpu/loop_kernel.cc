@@ -1,4 +1,4 @@
-// Stages with no hero, updates in place and short FFTs.
+// Fusions with no hero, updates in place and short FFTs.
 #include "compiler/codegen/elemental/butterfly.h"
 #include "compiler/codegen/elemental/transpose.h"
 #include "compiler/codegen/gpu/grid.h"
@@ -9,7 +9,7 @@ namespace {
 
 // A work-group reads a tile along one dimension, and takes it out of local memory along the
 // other.
-void emit_tiled_transposes(const StageContext& context, const TiledTransposes& transposes) {
+void emit_tiled_transposes(const FusionContext& context, const TiledTransposes& transposes) {
   Builder& builder = context.builder;
   const Box& box = context.box;
   const int64_t read_dim = transposes.read_dim();
@@ -54,14 +54,14 @@ void emit_tiled_transposes(const StageContext& context, const TiledTransposes& t
 
 }  // namespace
 
-void emit_loop(const StageContext& context) {
+void emit_loop(const FusionContext& context) {
   if (const std::optional<TiledTransposes> transposes = TiledTransposes::of(context, kGroupSide))
     return emit_tiled_transposes(context, *transposes);
   for_each_element(context, context.box,
                    [&](const Indices& place) { context.compute({place}, {}); });
 }
 
-void emit_butterflies(const StageContext& context) {
+void emit_butterflies(const FusionContext& context) {
   // The narrowest sub-group leaves each work-item the most registers.
   constexpr int64_t kMostPointsAtAnyWidth = 8;
   const std::vector<int>& widths = context.target.sub_group_sizes;
@@ -72,7 +72,7 @@ void emit_butterflies(const StageContext& context) {
                 [&](const Index& item) { compute_butterfly(context, place_in(box, item), {}); });
 }
 
-void emit_update(const StageContext& context) {
+void emit_update(const FusionContext& context) {
   for_each_element(context, Box::whole(context.hero().operand(1)->shape.dims),
                    [&](const Indices& place) { context.update(place, {}); });
 }

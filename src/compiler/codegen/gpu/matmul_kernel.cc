@@ -24,7 +24,7 @@ constexpr int64_t kStagedSteps = 16;
 
 class MatmulEmitter {
  public:
-  explicit MatmulEmitter(const StageContext& context)
+  explicit MatmulEmitter(const FusionContext& context)
       : context_(context), builder_(context.builder), view_(context) {
     // Neighbouring work-items take neighbouring columns, which should be neighbours in the result.
     columns_ = innermost_dim(view_.own_dims(1)) > innermost_dim(view_.own_dims(0)) ? 1 : 0;
@@ -125,7 +125,7 @@ class MatmulEmitter {
       builder_.barrier();
     });
 
-    // A loop that selects its sum keeps the rest of the stage from being generated for each.
+    // A loop that selects its sum keeps the rest of the fusion from being generated for each.
     builder_.loop(std::ssize(sums), [&](const Index& own) {
       emit_epilogue(first_row + own / own_columns * kGroupSide,
                     first_column + own % own_columns * kGroupSide, [&] {
@@ -191,7 +191,7 @@ class MatmulEmitter {
     });
   }
 
-  const StageContext& context_;
+  const FusionContext& context_;
   Builder& builder_;
   MatmulView view_;
   int rows_ = 0;  // operand numbers
@@ -203,6 +203,6 @@ class MatmulEmitter {
 
 }  // namespace
 
-void emit_matmul(const StageContext& context) { MatmulEmitter(context).emit(); }
+void emit_matmul(const FusionContext& context) { MatmulEmitter(context).emit(); }
 
 }  // namespace jaxe::codegen::gpu

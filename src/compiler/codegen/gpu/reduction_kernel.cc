@@ -21,7 +21,7 @@ struct WorkItemsPerOutput {
   int64_t spacing = 1;
 };
 
-WorkItemsPerOutput choose_work_items(const StageContext& context, const Reduction& reduction) {
+WorkItemsPerOutput choose_work_items(const FusionContext& context, const Reduction& reduction) {
   if (!reduction.may_reorder()) return {};
   const hlo::Instruction& hero = context.hero();
   const int64_t reduced_elements = product(reduction.reduced_dims());
@@ -58,7 +58,7 @@ Value shuffle_xor(Value value, int64_t distance) {
 }
 
 // Every member ends with the output's total.
-Numbers merge_work_items(const StageContext& context, const Reduction& reduction,
+Numbers merge_work_items(const FusionContext& context, const Reduction& reduction,
                          const WorkItemsPerOutput& per_output, Numbers totals) {
   Builder& builder = context.builder;
   const int sub_group = usual_sub_group(context.target);
@@ -85,7 +85,7 @@ Numbers merge_work_items(const StageContext& context, const Reduction& reduction
 
 }  // namespace
 
-void emit_reduction(const StageContext& context) {
+void emit_reduction(const FusionContext& context) {
   Builder& builder = context.builder;
   const Reduction reduction(context.values, context.hero());
   const WorkItemsPerOutput per_output = choose_work_items(context, reduction);

@@ -10,7 +10,7 @@
 namespace jaxe::codegen::gpu {
 namespace {
 
-void scan_alone(const StageContext& context, const ScanLines& scan) {
+void scan_alone(const FusionContext& context, const ScanLines& scan) {
   for_each_item(context, product(scan.lines().dims), [&](const Index& line) {
     const kernel::NumberVariables total(scan.initial(), 1);
     context.builder.loop(scan.length(), [&](const Index& step) {
@@ -22,7 +22,7 @@ void scan_alone(const StageContext& context, const ScanLines& scan) {
   });
 }
 
-void scan_in_local_memory(const StageContext& context, const ScanLines& scan) {
+void scan_in_local_memory(const FusionContext& context, const ScanLines& scan) {
   Builder& builder = context.builder;
   const int64_t size =
       std::min(static_cast<int64_t>(std::bit_ceil<uint64_t>(scan.length())), kGroupSize);
@@ -66,7 +66,7 @@ void scan_in_local_memory(const StageContext& context, const ScanLines& scan) {
 
 }  // namespace
 
-void emit_scan(const StageContext& context) {
+void emit_scan(const FusionContext& context) {
   const ScanLines scan(context);
   const bool lines_are_neighbours =
       product(std::span(context.box.dims).subspan(scan.dim() + 1)) >= kGroupSide;

@@ -30,13 +30,13 @@ class Windows {
   Box across_;
 };
 
-void apply_if_inside(const StageContext& context, const Indices& place) {
+void apply_if_inside(const FusionContext& context, const Indices& place) {
   context.builder.when(scatter_destination(context, place).is_inside, 1,
                        [&] { scatter_apply(context, place); });
 }
 
 // Windows with one destination are neighbours, and the first of them takes in the rest.
-void scatter_runs(const StageContext& context, const Windows& windows) {
+void scatter_runs(const FusionContext& context, const Windows& windows) {
   Builder& builder = context.builder;
   const kernel::Range all = kernel::below(windows.count());
   const auto key_of = [&](const Index& window) {
@@ -63,7 +63,7 @@ void scatter_runs(const StageContext& context, const Windows& windows) {
 
 }  // namespace
 
-void emit_scatter(const StageContext& context) {
+void emit_scatter(const FusionContext& context) {
   const hlo::Instruction& scatter = context.hero();
   const Windows windows(scatter);
   if (scatter.attributes.indexing.unique_indices || windows.count() == 1) {

@@ -17,7 +17,7 @@ constexpr int64_t kLargestBlock = 2048;
 
 class SortEmitter {
  public:
-  explicit SortEmitter(const StageContext& context)
+  explicit SortEmitter(const FusionContext& context)
       : context_(context),
         builder_(context.builder),
         sort_(context.hero()),
@@ -140,7 +140,7 @@ class SortEmitter {
     });
   }
 
-  const StageContext& context_;
+  const FusionContext& context_;
   Builder& builder_;
   const hlo::Instruction& sort_;
   int64_t dim_;
@@ -154,6 +154,6 @@ class SortEmitter {
 
 }  // namespace
 
-void emit_sort(const StageContext& context) { SortEmitter(context).emit(); }
+void emit_sort(const FusionContext& context) { SortEmitter(context).emit(); }
 
 }  // namespace jaxe::codegen::gpu

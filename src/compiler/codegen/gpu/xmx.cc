@@ -23,14 +23,14 @@ std::string emulation(std::string_view name, DType dtype, int sub_group) {
 
 }  // namespace
 
-bool suits_xmx(const StageContext& context) {
+bool suits_xmx(const FusionContext& context) {
   const hlo::Instruction& hero = context.hero();
   const DType dtype = hero.operand(0)->shape.dtype;
   return context.target.matrix_sub_group != 0 && (dtype == DType::kBF16 || dtype == DType::kF16) &&
          hero.operand(1)->shape.dtype == dtype && accumulator_type(hero) == DType::kF32;
 }
 
-Value mma(const StageContext& context, Value left, Value right, Value sums) {
+Value mma(const FusionContext& context, Value left, Value right, Value sums) {
   const Target& target = context.target;
   const DType dtype = context.hero().operand(0)->shape.dtype;
   const std::string name = concat(target.emulates_xmx ? "emulated_" : "intel_sub_group_",

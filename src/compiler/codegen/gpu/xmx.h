@@ -6,7 +6,7 @@
 // Of each row of the left matrix it holds pair n in a sub-group of 8, and element n in one of 16.
 #pragma once
 
-#include "compiler/codegen/stage_context.h"
+#include "compiler/codegen/fusion_context.h"
 
 namespace jaxe::codegen::gpu {
 
@@ -14,9 +14,9 @@ constexpr int kUnitRows = 8;
 constexpr int kUnitK = 16;
 
 // Whether the hero can use them: both operands are f16 or both bf16, and are summed in f32.
-bool suits_xmx(const StageContext& context);
+bool suits_xmx(const FusionContext& context);
 
 // `left` is a vector of eight s32 or s16, and `right` one of eight s32.
-Value mma(const StageContext& context, Value left, Value right, Value sums);
+Value mma(const FusionContext& context, Value left, Value right, Value sums);
 
 }  // namespace jaxe::codegen::gpu

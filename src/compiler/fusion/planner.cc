@@ -1,16 +1,16 @@
 // The planner walks from the results toward the parameters. When it reaches an op it knows every
 // kernel and index that needs it, and compares computing it in each of those places with storing
 // it.
-#include "compiler/fusion/stage_planner.h"
+#include "compiler/fusion/planner.h"
 
 #include <algorithm>
 #include <map>
 #include <unordered_map>
 #include <utility>
 
+#include "compiler/fusion/analysis.h"
 #include "compiler/fusion/contraction.h"
 #include "compiler/fusion/kinds.h"
-#include "compiler/fusion/stage.h"
 #include "compiler/fusion/tracer.h"
 
 namespace jaxe::fusion {
@@ -70,7 +70,7 @@ const Instruction& under_reshapes(const Instruction& instruction) {
 }
 
 // A matmul makes vectors along the innermost dimension of one operand's own. They must be
-// whole vectors of the stage's result too, or the ops after it would have to gather and scatter.
+// whole vectors of the fusion's result too, or the ops after it would have to gather and scatter.
 bool keeps_vectors(const Instruction& matmul, const Access& access, const Indices& written) {
   constexpr int64_t kLanes = 16;
   const auto innermost = std::find_if(written.rbegin(), written.rend(),
@@ -106,7 +106,7 @@ class Planner {
   void run() {
     while (!plan()) {
     }
-    for (auto stage = stages_.rbegin(); stage != stages_.rend(); ++stage) build(*stage);
+    for (auto fusion = plans_.rbegin(); fusion != plans_.rend(); ++fusion) build(*fusion);
   }
 
  private:
@@ -126,7 +126,7 @@ class Planner {
     int64_t inputs = 0;  // needed, and not yet taken in
   };
 
-  using Demands = std::map<size_t, std::vector<Access>>;  // by stage
+  using Demands = std::map<size_t, std::vector<Access>>;  // by fusion
 
   Facts& facts(const Instruction& instruction) { return facts_[instruction.id()]; }
 
@@ -173,9 +173,9 @@ class Planner {
   bool fits(const Instruction& instruction, const Demands& demands) const {
     const int64_t operands = std::ssize(instruction.operands());
     return std::all_of(demands.begin(), demands.end(), [&](const auto& demand) {
-      const Plan& stage = stages_[demand.first];
-      return operands == 0 || (stage.size + demand.second[0].copies <= kLargestStage &&
-                               stage.inputs + operands - 1 <= most_operands_);
+      const Plan& fusion = plans_[demand.first];
+      return operands == 0 || (fusion.size + demand.second[0].copies <= kLargestFusion &&
+                               fusion.inputs + operands - 1 <= most_operands_);
     });
   }
 
@@ -186,7 +186,7 @@ class Planner {
     const Instruction& whole = under_reshapes(*instruction.operand(0));
     if (!facts(whole).is_updated || size_of(whole) < 4 * size_of(instruction)) return false;
     return std::any_of(demands.begin(), demands.end(), [&](const auto& demand) {
-      const Instruction& root = *stages_[demand.first].members[0];
+      const Instruction& root = *plans_[demand.first].members[0];
       return in_place_count(root) == 0 || root.operand(0) != &whole;
     });
   }
@@ -200,7 +200,7 @@ class Planner {
     }
     size_t copies = 0;
     double evaluations = 0;
-    for (const auto& [stage, accesses] : demands) {
+    for (const auto& [fusion, accesses] : demands) {
       copies += accesses.size();
       for (const Access& access : accesses) {
         if (access.position.length() > kLongestIndex) return false;
@@ -208,11 +208,11 @@ class Planner {
       }
     }
     if (known.kind != Kind::kLoop) {
-      const auto& [stage, accesses] = *demands.begin();
-      return copies == 1 && accesses[0].one_to_one && stages_[stage].kind == Kind::kLoop &&
+      const auto& [fusion, accesses] = *demands.begin();
+      return copies == 1 && accesses[0].one_to_one && plans_[fusion].kind == Kind::kLoop &&
              takes_epilogue(instruction) &&
              (known.kind != Kind::kMatmul ||
-              keeps_vectors(instruction, accesses[0], stages_[stage].written.index));
+              keeps_vectors(instruction, accesses[0], plans_[fusion].written.index));
     }
     if (copies > kMostCopiesOfAnOp) return false;
     if (is_view(instruction) || instruction.opcode == Opcode::kIota) return true;
@@ -220,7 +220,7 @@ class Planner {
     // A butterfly has a copy of its operand's code for each point, which is slow to build.
     if (known.cost > kMostButterflyOperandLoads * load &&
         std::any_of(demands.begin(), demands.end(), [&](const auto& demand) {
-          return stages_[demand.first].kind == Kind::kButterfly && demand.second[0].copies > 1;
+          return plans_[demand.first].kind == Kind::kButterfly && demand.second[0].copies > 1;
         })) {
       return false;
     }
@@ -229,15 +229,15 @@ class Planner {
     return evaluations * known.cost <= stored;
   }
 
-  void take_in(size_t stage, Instruction& instruction, const std::vector<Access>& accesses) {
-    Plan& plan = stages_[stage];
+  void take_in(size_t fusion, Instruction& instruction, const std::vector<Access>& accesses) {
+    Plan& plan = plans_[fusion];
     plan.members.push_back(&instruction);
     if (facts(instruction).kind != Kind::kLoop) plan.kind = facts(instruction).kind;
     --plan.inputs;
     for (const Access& access : accesses) {
       plan.size += access.copies;
       tracer_.trace(instruction, access, [&](Instruction& operand, Access needed) {
-        std::vector<Access>& known = demands_[operand.id()][stage];
+        std::vector<Access>& known = demands_[operand.id()][fusion];
         if (known.empty()) ++plan.inputs;
         add_access(known, std::move(needed));
       });
@@ -248,8 +248,8 @@ class Planner {
   // operands are stored first. Returns whether that changed anything.
   bool separate_hazards(const Instruction& target, const Demands& demands) {
     bool changed = false;
-    for (const auto& [stage, accesses] : demands) {
-      const Plan& plan = stages_[stage];
+    for (const auto& [fusion, accesses] : demands) {
+      const Plan& plan = plans_[fusion];
       const std::vector<Instruction*>& operands = plan.members[0]->operands();
       const auto targets_end =
           operands.begin() + static_cast<ptrdiff_t>(in_place_count(*plan.members[0]));
@@ -267,7 +267,7 @@ class Planner {
 
   // Returns false if it must be done again, with more values stored.
   bool plan() {
-    stages_.clear();
+    plans_.clear();
     demands_.assign(computation_.id_bound(), {});
     bool is_final = true;
     for (auto next = order_.rbegin(); next != order_.rend(); ++next) {
@@ -278,7 +278,7 @@ class Planner {
       if (known.kind == Kind::kNotFusible) continue;
       const bool is_inlined = !demands.empty() && should_inline(instruction, demands);
       if (is_inlined) {
-        for (const auto& [stage, accesses] : demands) take_in(stage, instruction, accesses);
+        for (const auto& [fusion, accesses] : demands) take_in(fusion, instruction, accesses);
       }
       if (is_inlined || instruction.opcode == Opcode::kConstant) continue;
       // Another name for the same bytes is free, so what is under a shared reshape is stored.
@@ -286,8 +286,8 @@ class Planner {
         facts(*instruction.operand(0)).is_stored = true;
       }
       const Access written = tracer_.start(instruction);
-      stages_.push_back({.written = written, .inputs = 1});
-      take_in(stages_.size() - 1, instruction, {written});
+      plans_.push_back({.written = written, .inputs = 1});
+      take_in(plans_.size() - 1, instruction, {written});
     }
     return is_final;
   }
@@ -339,13 +339,13 @@ class Planner {
   std::vector<Instruction*> order_;
   std::vector<Facts> facts_;
   Tracer tracer_;
-  std::vector<Plan> stages_;  // consumers first
+  std::vector<Plan> plans_;  // consumers first
   std::vector<Demands> demands_;
 };
 
 }  // namespace
 
-void form_stages(hlo::Computation& computation, const Target& target, int64_t most_operands) {
+void form_fusions(hlo::Computation& computation, const Target& target, int64_t most_operands) {
   Planner(computation, target, most_operands).run();
 }
 

@@ -1,4 +1,4 @@
-#include "compiler/fusion/stage.h"
+#include "compiler/fusion/analysis.h"
 
 #include <algorithm>
 #include <numeric>
@@ -34,25 +34,27 @@ int64_t aligned_parts(const Dims& dims, const Index& position, const Dims& other
   return best;
 }
 
-bool adopt_hero(Stage& stage, const Instruction& hero, const std::vector<Access>& accesses) {
-  const bool is_root = &hero == stage.computation->root();
-  const bool fits = is_root || (stage.kind == Kind::kLoop && takes_epilogue(hero) &&
+bool adopt_hero(FusionAnalysis& analysis, const Instruction& hero,
+                const std::vector<Access>& accesses) {
+  const bool is_root = &hero == analysis.computation->root();
+  const bool fits = is_root || (analysis.kind == Kind::kLoop && takes_epilogue(hero) &&
                                 accesses.size() == 1 && accesses[0].one_to_one);
-  stage.hero = &hero;
-  stage.kind = kind_of(hero);
+  analysis.hero = &hero;
+  analysis.kind = kind_of(hero);
   return fits;
 }
 
-bool updates_safely(const Stage& stage, const std::vector<std::vector<Access>>& accesses) {
-  const std::vector<Instruction*>& operands = stage.hero->operands();
-  for (size_t i = 0; i < in_place_count(*stage.hero); ++i) {
+bool updates_safely(const FusionAnalysis& analysis,
+                    const std::vector<std::vector<Access>>& accesses) {
+  const std::vector<Instruction*>& operands = analysis.hero->operands();
+  for (size_t i = 0; i < in_place_count(*analysis.hero); ++i) {
     const Instruction& target = *operands[i];
     if (target.opcode != hlo::Opcode::kParameter ||
         std::count(operands.begin(), operands.end(), &target) > 1) {
       return false;
     }
-    const bool is_safe = stage.kind == Kind::kUpdate
-                             ? stage.inputs[target.attributes.index].is_read_in_step
+    const bool is_safe = analysis.kind == Kind::kUpdate
+                             ? analysis.inputs[target.attributes.index].is_read_in_step
                              : accesses[target.id()].empty();
     if (!is_safe) return false;
   }
@@ -61,11 +63,11 @@ bool updates_safely(const Stage& stage, const std::vector<std::vector<Access>>& 
 
 }  // namespace
 
-std::optional<Stage> analyze_stage(const hlo::Computation& computation) {
+std::optional<FusionAnalysis> analyze_fusion(const hlo::Computation& computation) {
   const Instruction& root = *computation.root();
   if (kind_of(root) == Kind::kNotFusible) return std::nullopt;
-  Stage stage{&computation, &root};
-  stage.inputs.resize(computation.parameters().size());
+  FusionAnalysis analysis{&computation, &root};
+  analysis.inputs.resize(computation.parameters().size());
   Tracer tracer;
   const Access written = tracer.start(root);
   const auto parts_with = [&](const Instruction& instruction, const Access& access) {
@@ -85,7 +87,7 @@ std::optional<Stage> analyze_stage(const hlo::Computation& computation) {
     const std::vector<Access>& needs = accesses[instruction.id()];
     if (instruction.opcode == hlo::Opcode::kParameter) {
       if (!instruction.shape.is_array()) return std::nullopt;
-      Stage::Input& input = stage.inputs[instruction.attributes.index];
+      FusionAnalysis::Input& input = analysis.inputs[instruction.attributes.index];
       for (const Access& access : needs) {
         input.aligned_parts = std::gcd(input.aligned_parts, parts_with(instruction, access));
         input.is_read_in_step &= access.position == written.position;
@@ -94,19 +96,19 @@ std::optional<Stage> analyze_stage(const hlo::Computation& computation) {
     }
     const Kind kind = kind_of(instruction);
     if (kind == Kind::kNotFusible || !is_canonical(instruction)) return std::nullopt;
-    if (kind != Kind::kLoop && !adopt_hero(stage, instruction, needs)) return std::nullopt;
+    if (kind != Kind::kLoop && !adopt_hero(analysis, instruction, needs)) return std::nullopt;
     for (const Access& access : needs) {
       size += access.copies;
-      if (size > 64 * kLargestStage) return std::nullopt;
+      if (size > 64 * kLargestFusion) return std::nullopt;
       tracer.trace(instruction, access, record);
     }
   }
-  if (!updates_safely(stage, accesses)) return std::nullopt;
+  if (!updates_safely(analysis, accesses)) return std::nullopt;
 
-  stage.space =
-      stage.kind == Kind::kMatmul ? Contraction(*stage.hero).space() : result_dims(*stage.hero);
-  stage.aligned_parts = parts_with(*stage.hero, accesses[stage.hero->id()][0]);
-  return stage;
+  analysis.space = analysis.kind == Kind::kMatmul ? Contraction(*analysis.hero).space()
+                                                  : result_dims(*analysis.hero);
+  analysis.aligned_parts = parts_with(*analysis.hero, accesses[analysis.hero->id()][0]);
+  return analysis;
 }
 
 std::optional<Dims> part_grid(const Dims& dims, int64_t parts) {
@@ -119,7 +121,7 @@ std::optional<Dims> part_grid(const Dims& dims, int64_t parts) {
   return parts == 1 ? std::optional(grid) : std::nullopt;
 }
 
-bool Stage::splits_into(int64_t parts) const {
+bool FusionAnalysis::splits_into(int64_t parts) const {
   const std::optional<Dims> grid = part_grid(space, parts);
   if (!grid || aligned_parts % parts != 0 || kind > Kind::kScan) return false;
   Dims box = space;

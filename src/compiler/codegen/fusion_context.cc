@@ -1,4 +1,4 @@
-#include "compiler/codegen/stage_context.h"
+#include "compiler/codegen/fusion_context.h"
 
 #include <unordered_set>
 
@@ -30,18 +30,18 @@ Array Scratch::allocate(Builder& builder, DType dtype, int64_t count) {
   return Array::parameter(builder, dtype, count);
 }
 
-void StageContext::parallel_for(int64_t count, const Builder::LoopBody& body) const {
+void FusionContext::parallel_for(int64_t count, const Builder::LoopBody& body) const {
   if (shares_tasks) return builder.task_loop(count, body);
   builder.loop(count, body);
 }
 
-void StageContext::emit_epilogue(const std::vector<Indices>& places,
-                                 const std::vector<Numbers>& results, const Tail& tail) const {
-  const Instruction& root = *stage.computation->root();
+void FusionContext::emit_epilogue(const std::vector<Indices>& places,
+                                  const std::vector<Numbers>& results, const Tail& tail) const {
+  const Instruction& root = *analysis.computation->root();
   Indices positions;
   std::vector<Numbers> stored(outputs.size());
   for (size_t i = 0; i < places.size(); ++i) {
-    Indices index = delinearize(linearize(places[i], stage.space), fusion::result_dims(hero()));
+    Indices index = delinearize(linearize(places[i], analysis.space), fusion::result_dims(hero()));
     Numbers numbers = results[i];
     if (&hero() != &root) {
       std::unordered_set<const Instruction*> seen;
@@ -67,19 +67,19 @@ void StageContext::emit_epilogue(const std::vector<Indices>& places,
   }
 }
 
-void StageContext::compute(const std::vector<Indices>& places, const Tail& tail) const {
+void FusionContext::compute(const std::vector<Indices>& places, const Tail& tail) const {
   std::vector<Numbers> results;
   for (const Indices& place : places) results.push_back(values.all_at(hero(), place));
   emit_epilogue(places, results, tail);
 }
 
-void StageContext::update(const Indices& place, const Tail& tail) const {
+void FusionContext::update(const Indices& place, const Tail& tail) const {
   const Indices destination = fusion::update_destination(hero(), place, values.start_reader());
   outputs[0].store(fusion::position_in(hero(), destination), values.at(*hero().operand(1), place),
                    tail);
 }
 
-void StageContext::emit_cheapest(size_t count, const std::function<void(size_t)>& emit) const {
+void FusionContext::emit_cheapest(size_t count, const std::function<void(size_t)>& emit) const {
   size_t best = 0;
   double least_cycles = 0;
   for (size_t candidate = 0; count > 1 && candidate < count; ++candidate) {

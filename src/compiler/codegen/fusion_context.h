@@ -1,4 +1,4 @@
-// What the emitter of one kind of kernel is given: a stage, its memory, and the part of it to do.
+// What the emitter of one kind of kernel is given: a fusion, its memory, and the part of it to do.
 #pragma once
 
 #include <functional>
@@ -6,7 +6,7 @@
 
 #include "base/target.h"
 #include "compiler/codegen/elemental/elemental.h"
-#include "compiler/fusion/stage.h"
+#include "compiler/fusion/analysis.h"
 
 namespace jaxe::codegen {
 
@@ -39,29 +39,29 @@ struct Launch {
   int count = 1;  // the emitter raises it
 };
 
-struct StageContext {
+struct FusionContext {
   Builder& builder;
   const Target& target;
-  const fusion::Stage& stage;
+  const fusion::FusionAnalysis& analysis;
   Elemental& values;
   Scratch& scratch;
   Launch& launch;
   std::vector<Array> outputs;
-  Box box;  // within the stage's space
+  Box box;  // within the fusion's space
   // False inside a row fusion, where the parts are what the tasks share.
   bool shares_tasks = true;
 
-  const hlo::Instruction& hero() const { return *stage.hero; }
+  const hlo::Instruction& hero() const { return *analysis.hero; }
 
-  // Runs independent iterations, on several tasks if the stage may.
+  // Runs independent iterations, on several tasks if the fusion may.
   void parallel_for(int64_t count, const Builder::LoopBody& body) const;
 
-  // Takes the hero's values at some indices of the space through the rest of the stage, and stores
+  // Takes the hero's values at some indices of the space through the rest of the fusion, and stores
   // the results.
   void emit_epilogue(const std::vector<Indices>& places, const std::vector<Numbers>& results,
                      const Tail& tail) const;
 
-  // For a stage with no hero: computes and stores the results at some indices.
+  // For a fusion with no hero: computes and stores the results at some indices.
   void compute(const std::vector<Indices>& places, const Tail& tail) const;
   // For an update in place: computes and stores its element at this index.
   void update(const Indices& place, const Tail& tail) const;

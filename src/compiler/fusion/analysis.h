@@ -1,4 +1,4 @@
-// A stage is a fusion with one root and at most one hero: the unit that an emitter turns into
+// A fusion with one root and at most one hero is the unit that an emitter turns into
 // loops. All that is known about it is worked out here from its HLO.
 //
 // "In n parts" means that an array is cut into n equal runs of its row-major elements.
@@ -12,11 +12,11 @@
 
 namespace jaxe::fusion {
 
-// The most instructions in a stage, unrolled copies included. It bounds the time to build a kernel
+// The most instructions in a fusion, unrolled copies included. It bounds the time to build a kernel
 // and the depth of the emitter's recursion.
-constexpr int64_t kLargestStage = 1000;
+constexpr int64_t kLargestFusion = 1000;
 
-struct Stage {
+struct FusionAnalysis {
   struct Input {
     // In this many parts, or any divisor, each part of the result reads only its own of the input.
     int64_t aligned_parts = 0;
@@ -32,12 +32,12 @@ struct Stage {
   Dims space;
   int64_t aligned_parts = 1;  // between the hero and the root
 
-  // Whether the stage can work, and work well, on one of this many parts at a time.
+  // Whether the fusion can work, and work well, on one of this many parts at a time.
   bool splits_into(int64_t parts) const;
 };
 
 // Nothing if no emitter takes the computation.
-std::optional<Stage> analyze_stage(const hlo::Computation& computation);
+std::optional<FusionAnalysis> analyze_fusion(const hlo::Computation& computation);
 
 // Into how many pieces each dimension is cut, if the parts are boxes.
 std::optional<Dims> part_grid(const Dims& dims, int64_t parts);
