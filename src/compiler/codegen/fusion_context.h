@@ -48,7 +48,7 @@ struct FusionContext {
   Launch& launch;
   std::vector<Array> outputs;
   Box box;  // within the fusion's space
-  // False inside a row fusion, where the parts are what the tasks share.
+  // False inside a block fusion, where the blocks are what the tasks share.
   bool shares_tasks = true;
 
   const hlo::Instruction& hero() const { return *analysis.hero; }

@@ -6,7 +6,7 @@
 #include "base/error.h"
 #include "compiler/codegen/cpu/kernels.h"
 #include "compiler/codegen/gpu/kernels.h"
-#include "compiler/fusion/rows.h"
+#include "compiler/fusion/block_fusion.h"
 
 namespace jaxe::codegen {
 namespace {
@@ -47,8 +47,8 @@ class Generator {
 
   void add_to(FusionKernel& kernel) {
     const hlo::Computation& fused = *fusion_.called[0];
-    if (fusion::is_row_fusion(fusion_)) {
-      emit_rows(required(fusion::analyze_rows(fused)));
+    if (fusion::is_block_fusion(fusion_)) {
+      emit_blocks(required(fusion::analyze_blocks(fused)));
     } else {
       emit_fusion(required(fusion::analyze_fusion(fused)), inputs_, outputs_, 0, 1);
     }
@@ -68,19 +68,19 @@ class Generator {
   }
 
   void emit_fusion(const fusion::FusionAnalysis& analysis, const std::vector<Array>& inputs,
-                   std::vector<Array> outputs, const Index& part, int64_t parts) {
+                   std::vector<Array> outputs, const Index& block, int64_t blocks) {
     Elemental values(builder_);
     for (size_t i = 0; i < inputs.size(); ++i)
       values.bind(*analysis.computation->parameters()[i], inputs[i]);
-    const Dims grid = required(fusion::part_grid(analysis.space, parts));
-    Box box{delinearize(part, grid), analysis.space};
+    const Dims grid = required(fusion::block_grid(analysis.space, blocks));
+    Box box{delinearize(block, grid), analysis.space};
     for (size_t dim = 0; dim < grid.size(); ++dim) {
       box.dims[dim] /= grid[dim];
       box.origin[dim] = box.origin[dim] * box.dims[dim];
     }
-    const FusionContext context{builder_,  target_, analysis,           values,
-                                scratch_,  launch_, std::move(outputs), std::move(box),
-                                parts == 1};
+    const FusionContext context{builder_,   target_, analysis,           values,
+                                scratch_,   launch_, std::move(outputs), std::move(box),
+                                blocks == 1};
     const Schedules* schedules =
         std::find_if(std::begin(kSchedules), std::end(kSchedules),
                      [&](const Schedules& each) { return each.kind == analysis.kind; });
@@ -89,27 +89,27 @@ class Generator {
     emit(context);
   }
 
-  // What only the later fusions read is never stored whole: the task's own memory holds one part.
-  void emit_rows(const fusion::Rows& rows) {
+  // What only the later fusions read is never stored whole: the task's own memory holds one block.
+  void emit_blocks(const fusion::BlockFusion& block_fusion) {
     const hlo::Computation& fused = *fusion_.called[0];
-    const int64_t parts = required(choose_parts(rows, target_));
+    const int64_t blocks = required(choose_blocks(block_fusion, target_));
     std::unordered_map<const Instruction*, Array> arrays;
     for (size_t i = 0; i < inputs_.size(); ++i) arrays[fused.parameters()[i]] = inputs_[i];
     for (size_t i = 0; i < outputs_.size(); ++i) arrays[fused.root()->operand(i)] = outputs_[i];
-    builder_.task_loop(parts, [&](const Index& part) {
-      for (const fusion::Rows::Member& member : rows.members) {
+    builder_.task_loop(blocks, [&](const Index& block) {
+      for (const fusion::BlockFusion::Member& member : block_fusion.members) {
         if (!arrays.contains(member.fusion)) {
-          const int64_t count = member.fusion->shape.element_count() / parts;
+          const int64_t count = member.fusion->shape.element_count() / blocks;
           Array& array = arrays[member.fusion] =
               Array::allocate(builder_, member.fusion->shape.dtype, count,
                               is_gpu(target_) ? kernel::Space::kLocal : kernel::Space::kPrivate);
-          array.origin = part * count;
+          array.origin = block * count;
         }
         std::vector<Array> inputs;
         for (const Instruction* operand : member.fusion->operands())
           inputs.push_back(arrays.at(&fusion::under_bitcasts(*operand)));
         builder_.scope([&] {
-          emit_fusion(member.analysis, inputs, {arrays.at(member.fusion)}, part, parts);
+          emit_fusion(member.analysis, inputs, {arrays.at(member.fusion)}, block, blocks);
           if (is_gpu(target_)) builder_.barrier();
         });
       }

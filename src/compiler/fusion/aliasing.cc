@@ -1,6 +1,6 @@
 #include "compiler/fusion/aliasing.h"
 
-#include "compiler/fusion/rows.h"
+#include "compiler/fusion/block_fusion.h"
 
 namespace jaxe::fusion {
 namespace {
@@ -19,17 +19,19 @@ bool can_overwrite(const FusionAnalysis& analysis, size_t input) {
   return reads_before_it_writes && analysis.inputs[input].is_read_in_step;
 }
 
-// The members before the writer are done with a part when it is overwritten, provided that no
-// other part reads it.
-bool can_overwrite(const Rows& rows, const Instruction* parameter, const Instruction* writer) {
+// The members before the writer are done with a block when it is overwritten, provided that no
+// other block reads it.
+bool can_overwrite(const BlockFusion& block_fusion, const Instruction* parameter,
+                   const Instruction* writer) {
   bool is_written = false;
-  for (const Rows::Member& member : rows.members) {
+  for (const BlockFusion::Member& member : block_fusion.members) {
     for (size_t i = 0; i < member.analysis.inputs.size(); ++i) {
       if (&under_bitcasts(*member.fusion->operand(i)) != parameter) continue;
       const bool is_safe =
           member.fusion == writer
               ? can_overwrite(member.analysis, i)
-              : !is_written && member.analysis.inputs[i].aligned_parts % rows.aligned_parts == 0;
+              : !is_written &&
+                    member.analysis.inputs[i].aligned_blocks % block_fusion.aligned_blocks == 0;
       if (!is_safe) return false;
     }
     is_written |= member.fusion == writer;
@@ -50,15 +52,18 @@ std::vector<Alias> in_place_updates(const Instruction& fusion) {
 
 std::vector<Alias> possible_overwrites(const Instruction& fusion) {
   const hlo::Computation& fused = *fusion.called[0];
-  const std::optional<Rows> rows = is_row_fusion(fusion) ? analyze_rows(fused) : std::nullopt;
-  const std::optional<FusionAnalysis> analysis = rows ? std::nullopt : analyze_fusion(fused);
+  const std::optional<BlockFusion> block_fusion =
+      is_block_fusion(fusion) ? analyze_blocks(fused) : std::nullopt;
+  const std::optional<FusionAnalysis> analysis =
+      block_fusion ? std::nullopt : analyze_fusion(fused);
   const std::vector<Shape> outputs = fusion.shape.leaves();
   std::vector<Alias> aliases;
   for (int output = 0; output < std::ssize(outputs); ++output) {
     for (int operand = 0; operand < std::ssize(fusion.operands()); ++operand) {
       if (!has_same_elements(outputs[output], fusion.operand(operand)->shape)) continue;
-      if (rows ? can_overwrite(*rows, fused.parameters()[operand], fused.root()->operand(output))
-               : analysis && can_overwrite(*analysis, operand)) {
+      if (block_fusion ? can_overwrite(*block_fusion, fused.parameters()[operand],
+                                       fused.root()->operand(output))
+                       : analysis && can_overwrite(*analysis, operand)) {
         aliases.push_back({output, operand});
       }
     }

@@ -12,13 +12,13 @@ namespace {
 
 using hlo::Instruction;
 
-// Cutting a matrix into rows makes the matmul pack its other operand again for each part. That
+// Cutting a matrix into rows makes the matmul pack its other operand again for each block. That
 // pays only for matrices far larger than the caches, such as the scores of a long attention.
 constexpr int64_t kLeastCutMatrixBytes = 16 << 20;
-constexpr int64_t kLeastRowsInPart = 32;
+constexpr int64_t kLeastRowsInBlock = 32;
 
-int64_t aligned_parts(const Dims& dims, const Index& position, const Dims& other_dims,
-                      const Index& other_position) {
+int64_t aligned_blocks(const Dims& dims, const Index& position, const Dims& other_dims,
+                       const Index& other_position) {
   const int64_t count = product(dims);
   const int64_t other_count = product(other_dims);
   int64_t best = 1;
@@ -26,9 +26,9 @@ int64_t aligned_parts(const Dims& dims, const Index& position, const Dims& other
     int64_t leading = 1;
     for (const int64_t size : *side) {
       leading *= size;
-      const int64_t parts = std::gcd(leading, std::gcd(count, other_count));
-      if (parts > best && position / (count / parts) == other_position / (other_count / parts))
-        best = parts;
+      const int64_t blocks = std::gcd(leading, std::gcd(count, other_count));
+      if (blocks > best && position / (count / blocks) == other_position / (other_count / blocks))
+        best = blocks;
     }
   }
   return best;
@@ -70,9 +70,9 @@ std::optional<FusionAnalysis> analyze_fusion(const hlo::Computation& computation
   analysis.inputs.resize(computation.parameters().size());
   Tracer tracer;
   const Access written = tracer.start(root);
-  const auto parts_with = [&](const Instruction& instruction, const Access& access) {
-    return aligned_parts(result_dims(root), written.position, result_dims(instruction),
-                         access.position);
+  const auto blocks_with = [&](const Instruction& instruction, const Access& access) {
+    return aligned_blocks(result_dims(root), written.position, result_dims(instruction),
+                          access.position);
   };
 
   std::vector<std::vector<Access>> accesses(computation.id_bound());
@@ -89,7 +89,7 @@ std::optional<FusionAnalysis> analyze_fusion(const hlo::Computation& computation
       if (!instruction.shape.is_array()) return std::nullopt;
       FusionAnalysis::Input& input = analysis.inputs[instruction.attributes.index];
       for (const Access& access : needs) {
-        input.aligned_parts = std::gcd(input.aligned_parts, parts_with(instruction, access));
+        input.aligned_blocks = std::gcd(input.aligned_blocks, blocks_with(instruction, access));
         input.is_read_in_step &= access.position == written.position;
       }
       continue;
@@ -107,36 +107,36 @@ std::optional<FusionAnalysis> analyze_fusion(const hlo::Computation& computation
 
   analysis.space = analysis.kind == Kind::kMatmul ? Contraction(*analysis.hero).space()
                                                   : result_dims(*analysis.hero);
-  analysis.aligned_parts = parts_with(*analysis.hero, accesses[analysis.hero->id()][0]);
+  analysis.aligned_blocks = blocks_with(*analysis.hero, accesses[analysis.hero->id()][0]);
   return analysis;
 }
 
-std::optional<Dims> part_grid(const Dims& dims, int64_t parts) {
+std::optional<Dims> block_grid(const Dims& dims, int64_t blocks) {
   Dims grid;
   for (const int64_t size : dims) {
-    if (parts % size != 0 && size % parts != 0) return std::nullopt;
-    grid.push_back(std::min(parts, size));
-    parts /= grid.back();
+    if (blocks % size != 0 && size % blocks != 0) return std::nullopt;
+    grid.push_back(std::min(blocks, size));
+    blocks /= grid.back();
   }
-  return parts == 1 ? std::optional(grid) : std::nullopt;
+  return blocks == 1 ? std::optional(grid) : std::nullopt;
 }
 
-bool FusionAnalysis::splits_into(int64_t parts) const {
-  const std::optional<Dims> grid = part_grid(space, parts);
-  if (!grid || aligned_parts % parts != 0 || kind > Kind::kScan) return false;
+bool FusionAnalysis::splits_into(int64_t blocks) const {
+  const std::optional<Dims> grid = block_grid(space, blocks);
+  if (!grid || aligned_blocks % blocks != 0 || kind > Kind::kScan) return false;
   Dims box = space;
   for (size_t dim = 0; dim < box.size(); ++dim) box[dim] /= (*grid)[dim];
   if (kind == Kind::kScan) return (*grid)[as_scan(*hero)->dim] == 1;
   if (kind == Kind::kMatmul) {
     const Contraction contraction(*hero);
     using enum Contraction::Role;
-    if (contraction.extent(kBatch, space) % parts == 0) return true;
+    if (contraction.extent(kBatch, space) % blocks == 0) return true;
     int64_t largest = hero->shape.byte_size();
     for (const Instruction* operand : hero->operands())
       largest = std::max(largest, operand->shape.byte_size());
     const auto keeps_enough = [&](Contraction::Role role) {
       return contraction.extent(role, box) >=
-             std::min(contraction.extent(role, space), kLeastRowsInPart);
+             std::min(contraction.extent(role, space), kLeastRowsInBlock);
     };
     return largest >= kLeastCutMatrixBytes && keeps_enough(kLeft) && keeps_enough(kRight);
   }

@@ -1,7 +1,7 @@
 // A fusion with one root and at most one hero is the unit that an emitter turns into
 // loops. All that is known about it is worked out here from its HLO.
 //
-// "In n parts" means that an array is cut into n equal runs of its row-major elements.
+// "In n blocks" means that an array is cut into n equal runs of its row-major elements.
 #pragma once
 
 #include <optional>
@@ -18,8 +18,9 @@ constexpr int64_t kLargestFusion = 1000;
 
 struct FusionAnalysis {
   struct Input {
-    // In this many parts, or any divisor, each part of the result reads only its own of the input.
-    int64_t aligned_parts = 0;
+    // In this many blocks, or any divisor, each block of the result reads only its own of the
+    // input.
+    int64_t aligned_blocks = 0;
     // Each element is read only by the step that writes the same position of the result.
     bool is_read_in_step = true;
   };
@@ -30,16 +31,16 @@ struct FusionAnalysis {
   std::vector<Input> inputs;  // for each parameter
   // What the loops run over: the hero's result, or a reshape of it.
   Dims space;
-  int64_t aligned_parts = 1;  // between the hero and the root
+  int64_t aligned_blocks = 1;  // between the hero and the root
 
-  // Whether the fusion can work, and work well, on one of this many parts at a time.
-  bool splits_into(int64_t parts) const;
+  // Whether the fusion can work, and work well, on one of this many blocks at a time.
+  bool splits_into(int64_t blocks) const;
 };
 
 // Nothing if no emitter takes the computation.
 std::optional<FusionAnalysis> analyze_fusion(const hlo::Computation& computation);
 
-// Into how many pieces each dimension is cut, if the parts are boxes.
-std::optional<Dims> part_grid(const Dims& dims, int64_t parts);
+// Into how many pieces each dimension is cut, if the blocks are boxes.
+std::optional<Dims> block_grid(const Dims& dims, int64_t blocks);
 
 }  // namespace jaxe::fusion

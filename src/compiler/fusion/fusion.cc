@@ -1,9 +1,9 @@
 #include "compiler/fusion/fusion.h"
 
+#include "compiler/fusion/block_fusion.h"
+#include "compiler/fusion/block_planner.h"
 #include "compiler/fusion/canonical_forms.h"
 #include "compiler/fusion/planner.h"
-#include "compiler/fusion/row_planner.h"
-#include "compiler/fusion/rows.h"
 #include "compiler/fusion/split_k.h"
 #include "compiler/fusion/split_reductions.h"
 #include "compiler/fusion/split_scans.h"
@@ -21,7 +21,7 @@ void fuse(hlo::Module& module, const Target& target) {
     computation->remove_dead();
     form_fusions(*computation, target, most_operands);
     computation->remove_dead();
-    if (target.fuses) form_rows(*computation, target, most_operands);
+    if (target.fuses) form_block_fusions(*computation, target, most_operands);
   }
   module.remove_dead();
 }
@@ -29,12 +29,12 @@ void fuse(hlo::Module& module, const Target& target) {
 bool is_emittable(const hlo::Instruction& fusion, const Target& target) {
   const size_t arguments = fusion.operands().size() + fusion.shape.leaves().size();
   if (static_cast<int64_t>(arguments) > most_arguments(target)) return false;
-  if (!is_row_fusion(fusion)) {
+  if (!is_block_fusion(fusion)) {
     const std::optional<FusionAnalysis> analysis = analyze_fusion(*fusion.called[0]);
     return analysis && !(analysis->kind == Kind::kTopK && is_gpu(target));
   }
-  const std::optional<Rows> rows = analyze_rows(*fusion.called[0]);
-  return rows && choose_parts(*rows, target);
+  const std::optional<BlockFusion> block_fusion = analyze_blocks(*fusion.called[0]);
+  return block_fusion && choose_blocks(*block_fusion, target);
 }
 
 }  // namespace jaxe::fusion

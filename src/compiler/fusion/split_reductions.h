@@ -1,5 +1,5 @@
 // Turns a long reduction into one over short runs and one over their results. The runs can go to
-// different cores or join a row fusion, rounding errors grow far more slowly, and no atomics are
+// different cores or join a block fusion, rounding errors grow far more slowly, and no atomics are
 // needed, so the result always repeats.
 #pragma once
 

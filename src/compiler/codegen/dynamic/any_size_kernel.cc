@@ -5,7 +5,7 @@
 #include "compiler/codegen/dynamic/strided_form.h"
 #include "compiler/codegen/elemental/reduction.h"
 #include "compiler/codegen/gpu/grid.h"
-#include "compiler/fusion/rows.h"
+#include "compiler/fusion/block_fusion.h"
 #include "compiler/kernel/arithmetic.h"
 #include "compiler/kernel/index_values.h"
 
@@ -331,7 +331,7 @@ std::vector<Vectors> candidates(const StridedForm& form, const Target& target) {
 std::optional<FusionKernel> generate_any_size_kernel(const Instruction& fusion,
                                                      const Target& target) {
   if (!target.shares_kernels_between_sizes || target.checks_bounds ||
-      fusion::is_row_fusion(fusion) || !is_in_single_op_program(fusion)) {
+      fusion::is_block_fusion(fusion) || !is_in_single_op_program(fusion)) {
     return std::nullopt;
   }
   const auto is_long = [](const Instruction* each) {

@@ -5,7 +5,7 @@
 #include <algorithm>
 
 #include "compiler/fusion/aliasing.h"
-#include "compiler/fusion/rows.h"
+#include "compiler/fusion/block_fusion.h"
 #include "compiler/hlo/builder.h"
 #include "compiler/hlo/verifier.h"
 
@@ -73,7 +73,7 @@ TEST_F(Fusion, SoftmaxIsOneKernelThatStoresOnlyItsResult) {
   const Value weights = exp(x - broadcast(most, dims, {0}));
   const auto kernels = fused(weights / broadcast(sum(weights, {1}), dims, {0}));
   ASSERT_EQ(kernels.size(), 1);
-  EXPECT_TRUE(is_row_fusion(*kernels[0]));
+  EXPECT_TRUE(is_block_fusion(*kernels[0]));
   EXPECT_EQ(kernels[0]->shape.leaves().size(), 1);
   EXPECT_EQ(count(Opcode::kExp), 1);
 }

@@ -1,4 +1,4 @@
-#include "compiler/fusion/rows.h"
+#include "compiler/fusion/block_fusion.h"
 
 #include <algorithm>
 #include <cmath>
@@ -10,27 +10,27 @@ namespace {
 using hlo::Instruction;
 using hlo::Opcode;
 
-// The sizes that suit a part, in bytes of the largest array.
-struct PartLimits {
+// The sizes that suit a block, in bytes of the largest array.
+struct BlockLimits {
   int64_t least;
   int64_t best;
   int64_t most;
   int64_t most_in_all;  // of all the members' results
 };
 
-PartLimits part_limits(const Target& target) {
-  // A work-group keeps its parts in local memory, beside what the fusions need there themselves.
+BlockLimits block_limits(const Target& target) {
+  // A work-group keeps its blocks in local memory, beside what the fusions need there themselves.
   if (is_gpu(target)) return {128, 4 << 10, 64 << 10, target.local_memory_bytes / 2};
-  // Smaller parts spend their time entering loops, a few should fit the first cache together, and
+  // Smaller blocks spend their time entering loops, a few should fit the first cache together, and
   // private arrays live on a thread's stack.
   return {2 << 10, target.l1_cache_bytes / 4, target.l2_cache_bytes / 2, 2 << 20};
 }
 
-bool keeps_cores_busy(int64_t parts, const Target& target) {
+bool keeps_cores_busy(int64_t blocks, const Target& target) {
   constexpr double kLeastBusyShare = 0.85;
   return is_gpu(target) ||
-         static_cast<double>(parts) >=
-             kLeastBusyShare * static_cast<double>(round_up(parts, target.compute_units));
+         static_cast<double>(blocks) >=
+             kLeastBusyShare * static_cast<double>(round_up(blocks, target.compute_units));
 }
 
 Dims divisors_of(int64_t number) {
@@ -43,11 +43,11 @@ Dims divisors_of(int64_t number) {
   return divisors;
 }
 
-// The largest array that the member reads or writes a part at a time.
-int64_t largest_streamed_bytes(const Rows::Member& member, int64_t parts) {
+// The largest array that the member reads or writes a block at a time.
+int64_t largest_streamed_bytes(const BlockFusion::Member& member, int64_t blocks) {
   int64_t largest = member.fusion->shape.byte_size();
   for (size_t i = 0; i < member.analysis.inputs.size(); ++i) {
-    if (member.analysis.inputs[i].aligned_parts % parts != 0) continue;
+    if (member.analysis.inputs[i].aligned_blocks % blocks != 0) continue;
     largest = std::max(largest, member.fusion->operand(i)->shape.byte_size());
   }
   return largest;
@@ -61,7 +61,7 @@ const Instruction& under_bitcasts(const Instruction& instruction) {
   return *source;
 }
 
-std::optional<Rows> analyze_rows(const hlo::Computation& computation) {
+std::optional<BlockFusion> analyze_blocks(const hlo::Computation& computation) {
   const Instruction& root = *computation.root();
   if (root.opcode != Opcode::kTuple) return std::nullopt;
   for (const Instruction* result : root.operands()) {
@@ -70,7 +70,7 @@ std::optional<Rows> analyze_rows(const hlo::Computation& computation) {
       return std::nullopt;
     }
   }
-  Rows rows;
+  BlockFusion block_fusion;
   for (const Instruction* instruction : computation.post_order()) {
     if (instruction == &root) continue;
     if (!instruction->shape.is_array()) return std::nullopt;
@@ -79,34 +79,35 @@ std::optional<Rows> analyze_rows(const hlo::Computation& computation) {
     if (instruction->opcode != Opcode::kFusion) return std::nullopt;
     std::optional<FusionAnalysis> analysis = analyze_fusion(*instruction->called[0]);
     if (!analysis) return std::nullopt;
-    rows.aligned_parts = std::gcd(rows.aligned_parts, analysis->aligned_parts);
+    block_fusion.aligned_blocks = std::gcd(block_fusion.aligned_blocks, analysis->aligned_blocks);
     for (size_t i = 0; i < analysis->inputs.size(); ++i) {
       if (under_bitcasts(*instruction->operand(i)).opcode == Opcode::kParameter) continue;
-      rows.aligned_parts = std::gcd(rows.aligned_parts, analysis->inputs[i].aligned_parts);
+      block_fusion.aligned_blocks =
+          std::gcd(block_fusion.aligned_blocks, analysis->inputs[i].aligned_blocks);
     }
-    rows.members.push_back({instruction, std::move(*analysis)});
+    block_fusion.members.push_back({instruction, std::move(*analysis)});
   }
-  return rows;
+  return block_fusion;
 }
 
-std::optional<int64_t> choose_parts(const std::vector<const Rows::Member*>& members,
-                                    int64_t aligned_parts, const Target& target) {
-  const auto is_matmul = [](const Rows::Member* member) {
+std::optional<int64_t> choose_blocks(const std::vector<const BlockFusion::Member*>& members,
+                                     int64_t aligned_blocks, const Target& target) {
+  const auto is_matmul = [](const BlockFusion::Member* member) {
     return member->analysis.kind == Kind::kMatmul;
   };
   // A matmul needs a work-group's local memory, and many work-groups, for itself.
   if (is_gpu(target) && std::any_of(members.begin(), members.end(), is_matmul)) return std::nullopt;
-  const PartLimits limits = part_limits(target);
+  const BlockLimits limits = block_limits(target);
   std::optional<int64_t> best;
   double least_distance = 0;
-  for (const int64_t parts : divisors_of(aligned_parts)) {
+  for (const int64_t blocks : divisors_of(aligned_blocks)) {
     int64_t largest = 0;
     int64_t total = 0;
-    for (const Rows::Member* member : members) {
-      largest = std::max(largest, largest_streamed_bytes(*member, parts) / parts);
-      total += member->fusion->shape.byte_size() / parts;
+    for (const BlockFusion::Member* member : members) {
+      largest = std::max(largest, largest_streamed_bytes(*member, blocks) / blocks);
+      total += member->fusion->shape.byte_size() / blocks;
     }
-    if (parts == 1 || !keeps_cores_busy(parts, target) || largest < limits.least ||
+    if (blocks == 1 || !keeps_cores_busy(blocks, target) || largest < limits.least ||
         largest > limits.most || total > limits.most_in_all) {
       continue;
     }
@@ -114,20 +115,20 @@ std::optional<int64_t> choose_parts(const std::vector<const Rows::Member*>& memb
         std::abs(std::log2(static_cast<double>(largest) / static_cast<double>(limits.best)));
     if (largest % target.vector_bytes != 0) distance += 1;
     if (best && distance >= least_distance) continue;
-    if (std::all_of(members.begin(), members.end(), [&](const Rows::Member* member) {
-          return member->analysis.splits_into(parts);
+    if (std::all_of(members.begin(), members.end(), [&](const BlockFusion::Member* member) {
+          return member->analysis.splits_into(blocks);
         })) {
-      best = parts;
+      best = blocks;
       least_distance = distance;
     }
   }
   return best;
 }
 
-std::optional<int64_t> choose_parts(const Rows& rows, const Target& target) {
-  std::vector<const Rows::Member*> members;
-  for (const Rows::Member& member : rows.members) members.push_back(&member);
-  return choose_parts(members, rows.aligned_parts, target);
+std::optional<int64_t> choose_blocks(const BlockFusion& block_fusion, const Target& target) {
+  std::vector<const BlockFusion::Member*> members;
+  for (const BlockFusion::Member& member : block_fusion.members) members.push_back(&member);
+  return choose_blocks(members, block_fusion.aligned_blocks, target);
 }
 
 }  // namespace jaxe::fusion

@@ -1,4 +1,4 @@
-#include "compiler/fusion/row_planner.h"
+#include "compiler/fusion/block_planner.h"
 
 #include <algorithm>
 #include <deque>
@@ -7,7 +7,7 @@
 #include <unordered_set>
 #include <utility>
 
-#include "compiler/fusion/rows.h"
+#include "compiler/fusion/block_fusion.h"
 
 namespace jaxe::fusion {
 namespace {
@@ -44,8 +44,8 @@ class Planner {
 
  private:
   struct Group {
-    std::vector<const Rows::Member*> members;
-    int64_t aligned_parts;
+    std::vector<const BlockFusion::Member*> members;
+    int64_t aligned_blocks;
   };
 
   int group_of(const Instruction& instruction) const {
@@ -54,13 +54,14 @@ class Planner {
   }
 
   void visit(const Instruction& fusion) {
-    if (fusion.opcode != Opcode::kFusion || is_row_fusion(fusion) || !fusion.shape.is_array())
+    if (fusion.opcode != Opcode::kFusion || is_block_fusion(fusion) || !fusion.shape.is_array())
       return;
     std::optional<FusionAnalysis> analysis = analyze_fusion(*fusion.called[0]);
     if (!analysis || analysis->kind > Kind::kScan) return;
-    const Rows::Member& member = members_.emplace_back(Rows::Member{&fusion, std::move(*analysis)});
+    const BlockFusion::Member& member =
+        members_.emplace_back(BlockFusion::Member{&fusion, std::move(*analysis)});
     group_of_[fusion.id()] = static_cast<int>(groups_.size());
-    groups_.push_back({{&member}, member.analysis.aligned_parts});
+    groups_.push_back({{&member}, member.analysis.aligned_blocks});
 
     Dims by_size = iota_dims(std::ssize(fusion.operands()));
     std::stable_sort(by_size.begin(), by_size.end(), [&](int64_t a, int64_t b) {
@@ -70,7 +71,7 @@ class Planner {
     for (const int64_t i : by_size) {
       const Instruction& input = under_bitcasts(*fusion.operand(i));
       if (input.shape.byte_size() < kLeastSharedBytes || member.analysis.kind == Kind::kMatmul ||
-          member.analysis.inputs[i].aligned_parts < target_.compute_units) {
+          member.analysis.inputs[i].aligned_blocks < target_.compute_units) {
         continue;
       }
       const Instruction* sibling = std::exchange(last_reader_[&input], &fusion);
@@ -86,7 +87,7 @@ class Planner {
     const auto reach = [&](const Instruction* instruction) {
       if (seen.insert(instruction).second) pending.push_back(instruction);
     };
-    for (const Rows::Member* member : groups_[from].members) reach(member->fusion);
+    for (const BlockFusion::Member* member : groups_[from].members) reach(member->fusion);
     while (!pending.empty()) {
       if (seen.size() > kMostSearchSteps) return true;
       const Instruction& instruction = *pending.back();
@@ -98,7 +99,7 @@ class Planner {
         if (group == to) continue;
         reach(user);
         if (group < 0) continue;
-        for (const Rows::Member* member : groups_[group].members) reach(member->fusion);
+        for (const BlockFusion::Member* member : groups_[group].members) reach(member->fusion);
       }
     }
     return false;
@@ -109,25 +110,25 @@ class Planner {
     Group merged = groups_[first];
     const Group& other = groups_[second];
     merged.members.insert(merged.members.end(), other.members.begin(), other.members.end());
-    merged.aligned_parts = std::gcd(merged.aligned_parts, other.aligned_parts);
+    merged.aligned_blocks = std::gcd(merged.aligned_blocks, other.aligned_blocks);
     if (merged.members.size() > kMostMembers) return;
     int64_t arguments = 0;
-    for (const Rows::Member* member : merged.members) {
+    for (const BlockFusion::Member* member : merged.members) {
       arguments += std::ssize(member->analysis.inputs) + 1;
       for (size_t i = 0; i < member->analysis.inputs.size(); ++i) {
         const int source = group_of(*member->fusion->operand(i));
         if (source != first && source != second) continue;
-        merged.aligned_parts =
-            std::gcd(merged.aligned_parts, member->analysis.inputs[i].aligned_parts);
+        merged.aligned_blocks =
+            std::gcd(merged.aligned_blocks, member->analysis.inputs[i].aligned_blocks);
         --arguments;
       }
     }
     if (arguments > most_operands_ ||
-        !choose_parts(merged.members, merged.aligned_parts, target_) || has_detour(first, second) ||
-        has_detour(second, first)) {
+        !choose_blocks(merged.members, merged.aligned_blocks, target_) ||
+        has_detour(first, second) || has_detour(second, first)) {
       return;
     }
-    for (const Rows::Member* member : other.members) group_of_[member->fusion->id()] = first;
+    for (const BlockFusion::Member* member : other.members) group_of_[member->fusion->id()] = first;
     groups_[second].members.clear();
     groups_[first] = std::move(merged);
   }
@@ -142,13 +143,13 @@ class Planner {
 
   void build(const Group& group) {
     std::vector<Instruction*> members;
-    for (const Rows::Member* member : group.members)
+    for (const BlockFusion::Member* member : group.members)
       members.push_back(order_[rank_[member->fusion->id()]]);
     std::sort(members.begin(), members.end(), [&](const Instruction* a, const Instruction* b) {
       return rank_[a->id()] < rank_[b->id()];
     });
 
-    hlo::Computation* fused = computation_.parent()->add_computation("rows");
+    hlo::Computation* fused = computation_.parent()->add_computation("blocks");
     std::unordered_map<const Instruction*, Instruction*> twins;
     std::vector<Instruction*> inputs;
     std::vector<Instruction*> outputs;
@@ -178,7 +179,7 @@ class Planner {
     const Shape shape = Shape::tuple(std::move(shapes));
     fused->set_root(fused->add(Opcode::kTuple, shape, std::move(results)));
     Instruction* fusion = computation_.add(Opcode::kFusion, shape, std::move(inputs),
-                                           {.fusion_kind = std::string(kRowFusionKind)}, {fused});
+                                           {.fusion_kind = std::string(kBlockFusionKind)}, {fused});
     fusion->metadata = heaviest->metadata;
     for (int64_t i = 0; i < std::ssize(outputs); ++i) {
       outputs[i]->replace_uses_with(
@@ -192,14 +193,15 @@ class Planner {
   std::vector<Instruction*> order_;
   std::vector<int> rank_;      // by id: the place in order_, once visited
   std::vector<int> group_of_;  // by id
-  std::deque<Rows::Member> members_;
+  std::deque<BlockFusion::Member> members_;
   std::vector<Group> groups_;
   std::unordered_map<const Instruction*, const Instruction*> last_reader_;
 };
 
 }  // namespace
 
-void form_rows(hlo::Computation& computation, const Target& target, int64_t most_operands) {
+void form_block_fusions(hlo::Computation& computation, const Target& target,
+                        int64_t most_operands) {
   Planner(computation, target, most_operands).run();
 }
 
