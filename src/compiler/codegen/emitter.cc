@@ -8,7 +8,7 @@
 #include "compiler/codegen/fusion_kernel.h"
 #include "compiler/codegen/gpu/grid.h"
 #include "compiler/codegen/library.h"
-#include "compiler/codegen/loop_kernels.h"
+#include "compiler/codegen/while_kernel.h"
 #include "compiler/codegen/work.h"
 #include "compiler/kernel/memory.h"
 
@@ -219,7 +219,7 @@ void Emitter::append_launches(const Instruction& fusion, const FusionMemory& mem
 }
 
 void Emitter::finish(program::Program& program) {
-  merge_small_loops(program.thunks, state_->library, state_->target);
+  form_while_kernels(program.thunks, state_->library, state_->target);
   state_->collect_kernels(program.thunks, program.kernels);
 }
 

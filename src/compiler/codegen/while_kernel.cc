@@ -1,4 +1,4 @@
-#include "compiler/codegen/loop_kernels.h"
+#include "compiler/codegen/while_kernel.h"
 
 #include <algorithm>
 
@@ -26,11 +26,11 @@ constexpr double kMostCyclesPerCall = 500;
 constexpr int64_t kMostCallsInLaunch = 1 << 19;
 
 // The source of a merged function, and the launch that runs it.
-class Region {
+class WhileKernel {
  public:
-  explicit Region(const Library& library) : library_(&library) {}
+  explicit WhileKernel(const Library& library) : library_(&library) {}
 
-  // Up to `trips` iterations of the loop. All of these return false, leaving the region unfit for
+  // Up to `trips` iterations of the loop. All of these return false, leaving the kernel unfit for
   // use, if some thunk must be launched by the host.
   bool add_trips(const WhileThunk& loop, int64_t trips, int64_t repeats = 1) {
     if (trips > kMostCallsInLaunch / repeats) return false;
@@ -173,7 +173,7 @@ class Region {
 void append_launches(const Thunk& thunk, int64_t most_trips, Library& library, Sequence& thunks) {
   const auto& loop = std::get<WhileThunk>(thunk.action);
   const auto launch = [&](int64_t trips) {
-    Region region(library);
+    WhileKernel region(library);
     if (!region.add_trips(loop, trips)) internal("a loop no longer fits in a kernel");
     return Thunk{region.finish(library), thunk.label, thunk.source};
   };
@@ -197,16 +197,16 @@ std::vector<Sequence*> inner_sequences(Thunk& thunk) {
   return branches;
 }
 
-void merge_small_loops(Sequence& thunks, Library& library, const Target& target) {
+void form_while_kernels(Sequence& thunks, Library& library, const Target& target) {
   Sequence merged;
   for (Thunk& thunk : thunks) {
     const auto* loop = std::get_if<WhileThunk>(&thunk.action);
-    Region one_trip(library);
+    WhileKernel one_trip(library);
     if (loop != nullptr && one_trip.add_trips(*loop, 1) && one_trip.pays(target)) {
       append_launches(thunk, kMostCallsInLaunch / one_trip.calls_made(), library, merged);
       continue;
     }
-    for (Sequence* inner : inner_sequences(thunk)) merge_small_loops(*inner, library, target);
+    for (Sequence* inner : inner_sequences(thunk)) form_while_kernels(*inner, library, target);
     merged.push_back(std::move(thunk));
   }
   thunks = std::move(merged);

@@ -14,6 +14,6 @@ namespace jaxe::codegen {
 std::vector<program::Sequence*> inner_sequences(program::Thunk& thunk);
 
 // The thunks name functions of the library where they would name kernels.
-void merge_small_loops(program::Sequence& thunks, Library& library, const Target& target);
+void form_while_kernels(program::Sequence& thunks, Library& library, const Target& target);
 
 }  // namespace jaxe::codegen
