@@ -29,7 +29,7 @@ struct Target {
   int matrix_sub_group = 0;
   bool emulates_xmx = false;  // the builtins are missing, so kernels must define them
 
-  bool shares_kernels_between_sizes = false;  // see compiler/codegen/dynamic/any_size_kernel.h
+  bool shares_kernels_between_sizes = false;  // see compiler/codegen/dynamic/dynamic_shape_kernel.h
 
   // For finding faults.
   bool fuses = true;

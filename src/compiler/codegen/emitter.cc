@@ -4,7 +4,7 @@
 #include <unordered_map>
 
 #include "base/hash.h"
-#include "compiler/codegen/dynamic/any_size_kernel.h"
+#include "compiler/codegen/dynamic/dynamic_shape_kernel.h"
 #include "compiler/codegen/fusion_kernel.h"
 #include "compiler/codegen/gpu/grid.h"
 #include "compiler/codegen/library.h"
@@ -102,7 +102,7 @@ struct Emitter::State {
     std::vector<Launch> launches;
     Dims scratch_sizes;
     std::vector<std::string> constants;
-    bool takes_any_size;
+    bool has_dynamic_shape;
   };
 
   explicit State(const Target& target) : target(target), library(target) {}
@@ -143,10 +143,10 @@ struct Emitter::State {
       if (have_same_structure(computation, *entry->second.computation))
         return *(known = &entry->second);
     }
-    const std::optional<FusionKernel> any_size = generate_any_size_kernel(fusion, target);
-    const FusionKernel kernel = any_size ? *any_size : generate_kernel(fusion, target);
+    const std::optional<FusionKernel> dynamic = generate_dynamic_shape_kernel(fusion, target);
+    const FusionKernel kernel = dynamic ? *dynamic : generate_kernel(fusion, target);
     Generated generated{
-        &computation, {}, kernel.scratch_sizes, kernel.constants, any_size.has_value()};
+        &computation, {}, kernel.scratch_sizes, kernel.constants, dynamic.has_value()};
     Work work = work_of(fusion);
     for (const kernel::Function& function : kernel.launches) {
       add_launches(function, work, generated.launches);
@@ -180,7 +180,7 @@ Emitter::Emitter(const Target& target) : state_(std::make_unique<State>(target))
 Emitter::~Emitter() = default;
 
 bool Emitter::may_overwrite_operands(const Instruction& fusion) {
-  return !state_->generate(fusion).takes_any_size;
+  return !state_->generate(fusion).has_dynamic_shape;
 }
 
 int64_t Emitter::scratch_bytes(const Instruction& fusion) {

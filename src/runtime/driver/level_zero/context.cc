@@ -43,11 +43,11 @@ Handle Context::handle() {
 }
 
 void* Context::allocate(int64_t size, MemoryKind kind) {
-  const RelaxedLimits any_size;
+  const RelaxedLimits dynamic;
   DeviceMemoryDescription on_device;
   HostMemoryDescription on_host;
   if (static_cast<uint64_t>(size) > properties.max_allocation_bytes) {
-    on_device.header.next = on_host.header.next = &any_size;
+    on_device.header.next = on_host.header.next = &dynamic;
   }
   void* base = nullptr;
   Result result = 0;

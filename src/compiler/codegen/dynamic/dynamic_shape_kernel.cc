@@ -1,4 +1,4 @@
-#include "compiler/codegen/dynamic/any_size_kernel.h"
+#include "compiler/codegen/dynamic/dynamic_shape_kernel.h"
 
 #include <algorithm>
 
@@ -328,8 +328,8 @@ std::vector<Vectors> candidates(const StridedForm& form, const Target& target) {
 
 }  // namespace
 
-std::optional<FusionKernel> generate_any_size_kernel(const Instruction& fusion,
-                                                     const Target& target) {
+std::optional<FusionKernel> generate_dynamic_shape_kernel(const Instruction& fusion,
+                                                          const Target& target) {
   if (!target.shares_kernels_between_sizes || target.checks_bounds ||
       fusion::is_block_fusion(fusion) || !is_in_single_op_program(fusion)) {
     return std::nullopt;

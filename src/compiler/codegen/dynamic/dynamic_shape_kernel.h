@@ -12,7 +12,7 @@ namespace jaxe::codegen {
 
 // Nothing if the fusion should have a kernel for its own shape. The kernel may compute an element
 // twice, so it cannot overwrite an operand.
-std::optional<FusionKernel> generate_any_size_kernel(const hlo::Instruction& fusion,
-                                                     const Target& target);
+std::optional<FusionKernel> generate_dynamic_shape_kernel(const hlo::Instruction& fusion,
+                                                          const Target& target);
 
 }  // namespace jaxe::codegen
