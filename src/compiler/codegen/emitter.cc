@@ -7,7 +7,7 @@
 #include "compiler/codegen/dynamic/dynamic_shape_kernel.h"
 #include "compiler/codegen/fusion_kernel.h"
 #include "compiler/codegen/gpu/grid.h"
-#include "compiler/codegen/library.h"
+#include "compiler/codegen/kernel_module.h"
 #include "compiler/codegen/while_kernel.h"
 #include "compiler/codegen/work.h"
 #include "compiler/kernel/memory.h"
@@ -105,27 +105,27 @@ struct Emitter::State {
     bool has_dynamic_shape;
   };
 
-  explicit State(const Target& target) : target(target), library(target) {}
+  explicit State(const Target& target) : target(target), module(target) {}
 
   program::KernelThunk clear_byte(const program::Slice& slice) {
     kernel::Builder builder;
     store(builder.parameter(DType::kU8, 1), 0, builder.integer(DType::kU8, 0));
-    return {library.add(builder.finish()), {slice}, 1, library.group_size()};
+    return {module.add(builder.finish()), {slice}, 1, module.group_size()};
   }
 
   void add_launches(const kernel::Function& function, const Work& work,
                     std::vector<Launch>& launches) {
     const int64_t tasks = task_count(function, target);
     const int64_t count = launch_count(function, tasks, target);
-    const int32_t whole = library.add(function);
-    const int32_t callee = count == 1 ? whole : library.add_for_share(whole);
+    const int32_t whole = module.add(function);
+    const int32_t callee = count == 1 ? whole : module.add_for_share(whole);
     for (int64_t i = 0; i < count; ++i) {
       const int64_t first = tasks * i / count;
       const int32_t share[] = {static_cast<int32_t>(first), static_cast<int32_t>(tasks)};
       launches.push_back({{callee,
                            {},
                            tasks * (i + 1) / count - first,
-                           library.group_size(),
+                           module.group_size(),
                            work.flops / count,
                            work.bytes / count},
                           {reinterpret_cast<const char*>(share), count == 1 ? 0 : sizeof share}});
@@ -163,13 +163,13 @@ struct Emitter::State {
       if (launch == nullptr) continue;
       const auto [entry, is_new] =
           kernel_numbers.try_emplace(launch->kernel, static_cast<int32_t>(kernels.size()));
-      if (is_new) kernels.push_back(library.kernel(launch->kernel));
+      if (is_new) kernels.push_back(module.kernel(launch->kernel));
       launch->kernel = entry->second;
     }
   }
 
   Target target;
-  Library library;
+  KernelModule module;
   std::unordered_multimap<uint64_t, Generated> by_structure;
   std::unordered_map<const Instruction*, const Generated*> by_fusion;
   std::unordered_map<int32_t, int32_t> kernel_numbers;
@@ -219,7 +219,7 @@ void Emitter::append_launches(const Instruction& fusion, const FusionMemory& mem
 }
 
 void Emitter::finish(program::Program& program) {
-  form_while_kernels(program.thunks, state_->library, state_->target);
+  form_while_kernels(program.thunks, state_->module, state_->target);
   state_->collect_kernels(program.thunks, program.kernels);
 }
 

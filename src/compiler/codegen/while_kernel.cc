@@ -28,7 +28,7 @@ constexpr int64_t kMostCallsInLaunch = 1 << 19;
 // The source of a merged function, and the launch that runs it.
 class WhileKernel {
  public:
-  explicit WhileKernel(const Library& library) : library_(&library) {}
+  explicit WhileKernel(const KernelModule& module) : module_(&module) {}
 
   // Up to `trips` iterations of the loop. All of these return false, leaving the kernel unfit for
   // use, if some thunk must be launched by the host.
@@ -55,15 +55,15 @@ class WhileKernel {
            std::ssize(launch_.arguments) <= most_arguments(target);
   }
 
-  KernelThunk finish(Library& library) {
+  KernelThunk finish(KernelModule& module) {
     std::string text = "(int task, int tasks";
     for (size_t i = 0; i < launch_.arguments.size(); ++i) text += concat(", __global char* s", i);
-    if (needs_.local_bytes > 0) text += ", __local char* shared";
-    launch_.group_size = library.group_size();
-    launch_.kernel = library.add(Library::Function{.text = text + ") {\n" + body_ + "}\n",
-                                                   .buffer_count = launch_.arguments.size(),
-                                                   .needs = needs_,
-                                                   .callees = callees_});
+    if (attributes_.local_bytes > 0) text += ", __local char* shared";
+    launch_.group_size = module.group_size();
+    launch_.kernel = module.add(KernelModule::Function{.text = text + ") {\n" + body_ + "}\n",
+                                                       .buffer_count = launch_.arguments.size(),
+                                                       .attributes = attributes_,
+                                                       .callees = callees_});
     return launch_;
   }
 
@@ -94,15 +94,15 @@ class WhileKernel {
   }
 
   // Returns false if one kernel cannot serve both.
-  bool take_on(const kernel::Needs& needs) {
-    needs_.local_bytes = std::max(needs_.local_bytes, needs.local_bytes);
-    needs_.definitions.insert(needs.definitions.begin(), needs.definitions.end());
-    if (needs_.sub_group == 0) needs_.sub_group = needs.sub_group;
-    return needs.sub_group == 0 || needs.sub_group == needs_.sub_group;
+  bool take_on(const kernel::Attributes& attributes) {
+    attributes_.local_bytes = std::max(attributes_.local_bytes, attributes.local_bytes);
+    attributes_.definitions.insert(attributes.definitions.begin(), attributes.definitions.end());
+    if (attributes_.sub_group == 0) attributes_.sub_group = attributes.sub_group;
+    return attributes.sub_group == 0 || attributes.sub_group == attributes_.sub_group;
   }
 
   void synchronize() {
-    if (library_->group_size() > 1)
+    if (module_->group_size() > 1)
       body_ += "  barrier(CLK_LOCAL_MEM_FENCE | CLK_GLOBAL_MEM_FENCE);\n";
   }
 
@@ -113,11 +113,12 @@ class WhileKernel {
   }
 
   bool add_call(const KernelThunk& launch, int64_t repeats) {
-    const Library::Function& callee = library_->at(launch.kernel);
-    if (launch.group_count > 1 || !callee.callees.empty() || !take_on(callee.needs)) return false;
+    const KernelModule::Function& callee = module_->at(launch.kernel);
+    if (launch.group_count > 1 || !callee.callees.empty() || !take_on(callee.attributes))
+      return false;
     body_ += concat("  ", callee.name, "(0, 1");
     for (const Slice& argument : launch.arguments) body_ += ", " + pointer(argument);
-    body_ += callee.needs.local_bytes > 0 ? ", shared);\n" : ");\n";
+    body_ += callee.attributes.local_bytes > 0 ? ", shared);\n" : ");\n";
     synchronize();
     if (std::find(callees_.begin(), callees_.end(), launch.kernel) == callees_.end())
       callees_.push_back(launch.kernel);
@@ -133,13 +134,13 @@ class WhileKernel {
   bool add_copy(const CopyThunk& copy) {
     const std::string destination = pointer(copy.destination);
     const std::string source = pointer(copy.source);
-    if (library_->group_size() == 1) {
+    if (module_->group_size() == 1) {
       body_ +=
           concat("  __builtin_memcpy(", destination, ", ", source, ", ", copy.source.size, ");\n");
     } else {
       body_ +=
           concat("  for (int i = get_local_id(0); i < ", copy.source.size,
-                 "; i += ", library_->group_size(), ") ", destination, "[i] = ", source, "[i];\n");
+                 "; i += ", module_->group_size(), ") ", destination, "[i] = ", source, "[i];\n");
     }
     synchronize();
     return copy.source.size <= kLargestCopyBytes;
@@ -159,9 +160,9 @@ class WhileKernel {
     return true;
   }
 
-  const Library* library_;
+  const KernelModule* module_;
   std::string body_ = "  int decision;\n";
-  kernel::Needs needs_;
+  kernel::Attributes attributes_;
   std::vector<int32_t> callees_;
   KernelThunk launch_;
   int64_t calls_ = 0;  // in the source
@@ -170,12 +171,13 @@ class WhileKernel {
 };
 
 // The host repeats a launch of `most_trips` for as long as the loop goes on.
-void append_launches(const Thunk& thunk, int64_t most_trips, Library& library, Sequence& thunks) {
+void append_launches(const Thunk& thunk, int64_t most_trips, KernelModule& module,
+                     Sequence& thunks) {
   const auto& loop = std::get<WhileThunk>(thunk.action);
   const auto launch = [&](int64_t trips) {
-    WhileKernel region(library);
+    WhileKernel region(module);
     if (!region.add_trips(loop, trips)) internal("a loop no longer fits in a kernel");
-    return Thunk{region.finish(library), thunk.label, thunk.source};
+    return Thunk{region.finish(module), thunk.label, thunk.source};
   };
   if (!loop.trip_count || *loop.trip_count >= most_trips) {
     WhileThunk outer{loop.condition, loop.predicate, {launch(most_trips)}};
@@ -197,16 +199,16 @@ std::vector<Sequence*> inner_sequences(Thunk& thunk) {
   return branches;
 }
 
-void form_while_kernels(Sequence& thunks, Library& library, const Target& target) {
+void form_while_kernels(Sequence& thunks, KernelModule& module, const Target& target) {
   Sequence merged;
   for (Thunk& thunk : thunks) {
     const auto* loop = std::get_if<WhileThunk>(&thunk.action);
-    WhileKernel one_trip(library);
+    WhileKernel one_trip(module);
     if (loop != nullptr && one_trip.add_trips(*loop, 1) && one_trip.pays(target)) {
-      append_launches(thunk, kMostCallsInLaunch / one_trip.calls_made(), library, merged);
+      append_launches(thunk, kMostCallsInLaunch / one_trip.calls_made(), module, merged);
       continue;
     }
-    for (Sequence* inner : inner_sequences(thunk)) form_while_kernels(*inner, library, target);
+    for (Sequence* inner : inner_sequences(thunk)) form_while_kernels(*inner, module, target);
     merged.push_back(std::move(thunk));
   }
   thunks = std::move(merged);

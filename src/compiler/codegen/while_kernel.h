@@ -6,14 +6,14 @@
 #include <vector>
 
 #include "base/target.h"
-#include "compiler/codegen/library.h"
+#include "compiler/codegen/kernel_module.h"
 #include "program/program.h"
 
 namespace jaxe::codegen {
 
 std::vector<program::Sequence*> inner_sequences(program::Thunk& thunk);
 
-// The thunks name functions of the library where they would name kernels.
-void form_while_kernels(program::Sequence& thunks, Library& library, const Target& target);
+// The thunks name functions of the module where they would name kernels.
+void form_while_kernels(program::Sequence& thunks, KernelModule& module, const Target& target);
 
 }  // namespace jaxe::codegen

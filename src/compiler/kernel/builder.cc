@@ -106,7 +106,7 @@ Buffer Builder::allocate(DType scalar, int64_t count, Space space) {
                       local_bytes_};
   if (space == Space::kLocal) {
     local_bytes_ += round_up(count * byte_width(scalar), 16);
-    function_.needs.local_bytes = std::max(function_.needs.local_bytes, local_bytes_);
+    function_.attributes.local_bytes = std::max(function_.attributes.local_bytes, local_bytes_);
   }
   function_.buffers.push_back(buffer);
   ordered({Op::kAllocate, {scalar}, {}, buffer.id});

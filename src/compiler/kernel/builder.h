@@ -75,9 +75,9 @@ class Builder {
   Index work_item(int64_t group_size);
   void barrier() { ordered({Op::kBarrier}); }
   Value group_call(const std::string& callee, Type type, const std::vector<Value>& arguments);
-  void require_sub_group(int size) { function_.needs.sub_group = size; }
+  void require_sub_group(int size) { function_.attributes.sub_group = size; }
   void define(const std::string& name, const std::string& source) {
-    function_.needs.definitions[name] = source;
+    function_.attributes.definitions[name] = source;
   }
 
   // Takes the values 0 to count - 1 at once. What depends on it is a vector.

@@ -94,7 +94,7 @@ struct Buffer {
 };
 
 // What a function asks of the kernel that calls it.
-struct Needs {
+struct Attributes {
   int64_t local_bytes = 0;
   int sub_group = 0;                               // 0 for any size
   std::map<std::string, std::string> definitions;  // OpenCL C, by the name that it defines
@@ -104,7 +104,7 @@ struct Needs {
 struct Function {
   std::vector<Node> nodes;
   std::vector<Buffer> buffers;
-  Needs needs;
+  Attributes attributes;
   double cycles = 0;       // a rough estimate, for one core or work-item doing all tasks
   int64_t most_tasks = 1;  // that have work
   std::vector<int> body;

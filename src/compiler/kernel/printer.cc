@@ -121,7 +121,7 @@ class Printer {
       text_ += concat(", __global char* raw_", name);
       casts += concat("  ", pointer, ' ', name, " = (", pointer, ")raw_", name, ";\n");
     }
-    if (function_.needs.local_bytes > 0) text_ += ", __local char* shared";
+    if (function_.attributes.local_bytes > 0) text_ += ", __local char* shared";
     text_ += ") {\n" + casts;
     mark_live(function_.body);
     print_nested("", function_.body);

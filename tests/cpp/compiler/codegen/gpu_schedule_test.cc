@@ -191,7 +191,7 @@ TEST_P(GpuSchedule, LargeProblemsFillTheDeviceWithinItsLimits) {
     EXPECT_GE(launches.at(0).most_tasks * gpu::kGroupSize, target_.resident_work_items)
         << example.name;
     for (const Function& launch : launches)
-      EXPECT_LE(launch.needs.local_bytes, target_.local_memory_bytes) << example.name;
+      EXPECT_LE(launch.attributes.local_bytes, target_.local_memory_bytes) << example.name;
   }
 }
 
@@ -205,7 +205,7 @@ TEST_P(GpuSchedule, AMatmulUsesEachGlobalLoadAtLeast32Times) {
     }
     const int64_t uses = 2 * int64_t{2048} * 2048 * 2048;
     EXPECT_GE(uses / loads, 32);
-    EXPECT_EQ(launch.needs.sub_group, dtype == DType::kBF16 ? target_.matrix_sub_group : 0);
+    EXPECT_EQ(launch.attributes.sub_group, dtype == DType::kBF16 ? target_.matrix_sub_group : 0);
   }
 }
 

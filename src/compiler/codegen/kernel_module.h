@@ -12,18 +12,18 @@
 
 namespace jaxe::codegen {
 
-class Library {
+class KernelModule {
  public:
   struct Function {
     std::string name;  // from a hash of the text
     std::string text;  // in the form that kernel::print_function gives
     size_t buffer_count = 0;
-    kernel::Needs needs;  // with those of its callees
+    kernel::Attributes attributes;  // with those of its callees
     std::vector<int32_t> callees;
     double cycles = 0;  // a rough estimate, for one core or work-item
   };
 
-  explicit Library(const Target& target);
+  explicit KernelModule(const Target& target);
 
   // The work-items in each task.
   int64_t group_size() const { return group_size_; }
