@@ -35,13 +35,13 @@ void FusionContext::parallel_for(int64_t count, const Builder::LoopBody& body) c
   builder.loop(count, body);
 }
 
-void FusionContext::emit_epilogue(const std::vector<Indices>& places,
+void FusionContext::emit_epilogue(const std::vector<Indices>& indices,
                                   const std::vector<Numbers>& results, const Tail& tail) const {
   const Instruction& root = *analysis.computation->root();
   Indices positions;
   std::vector<Numbers> stored(outputs.size());
-  for (size_t i = 0; i < places.size(); ++i) {
-    Indices index = delinearize(linearize(places[i], analysis.space), fusion::result_dims(hero()));
+  for (size_t i = 0; i < indices.size(); ++i) {
+    Indices index = delinearize(linearize(indices[i], analysis.space), fusion::result_dims(hero()));
     Numbers numbers = results[i];
     if (&hero() != &root) {
       std::unordered_set<const Instruction*> seen;
@@ -67,15 +67,15 @@ void FusionContext::emit_epilogue(const std::vector<Indices>& places,
   }
 }
 
-void FusionContext::compute(const std::vector<Indices>& places, const Tail& tail) const {
+void FusionContext::compute(const std::vector<Indices>& indices, const Tail& tail) const {
   std::vector<Numbers> results;
-  for (const Indices& place : places) results.push_back(values.all_at(hero(), place));
-  emit_epilogue(places, results, tail);
+  for (const Indices& index : indices) results.push_back(values.all_at(hero(), index));
+  emit_epilogue(indices, results, tail);
 }
 
-void FusionContext::update(const Indices& place, const Tail& tail) const {
-  const Indices destination = fusion::update_destination(hero(), place, values.start_reader());
-  outputs[0].store(fusion::position_in(hero(), destination), values.at(*hero().operand(1), place),
+void FusionContext::update(const Indices& index, const Tail& tail) const {
+  const Indices destination = fusion::update_destination(hero(), index, values.start_reader());
+  outputs[0].store(fusion::position_in(hero(), destination), values.at(*hero().operand(1), index),
                    tail);
 }
 

@@ -58,13 +58,13 @@ struct FusionContext {
 
   // Takes the hero's values at some indices of the space through the rest of the fusion, and stores
   // the results.
-  void emit_epilogue(const std::vector<Indices>& places, const std::vector<Numbers>& results,
+  void emit_epilogue(const std::vector<Indices>& indices, const std::vector<Numbers>& results,
                      const Tail& tail) const;
 
   // For a fusion with no hero: computes and stores the results at some indices.
-  void compute(const std::vector<Indices>& places, const Tail& tail) const;
+  void compute(const std::vector<Indices>& indices, const Tail& tail) const;
   // For an update in place: computes and stores its element at this index.
-  void update(const Indices& place, const Tail& tail) const;
+  void update(const Indices& index, const Tail& tail) const;
 
   // Emits the one of `count` alternatives that is estimated to be fastest.
   void emit_cheapest(size_t count, const std::function<void(size_t)>& emit) const;

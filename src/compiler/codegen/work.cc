@@ -46,15 +46,15 @@ int64_t elements_read(const Instruction& value) {
   int64_t total = 0;
   for (const Instruction* user : value.users()) {
     const std::vector<Instruction*>& operands = user->operands();
-    const size_t place = std::find(operands.begin(), operands.end(), &value) - operands.begin();
+    const size_t number = std::find(operands.begin(), operands.end(), &value) - operands.begin();
     if (user->opcode == Opcode::kFusion) {
-      total += elements_read(*user->called[0]->parameters()[place]);
+      total += elements_read(*user->called[0]->parameters()[number]);
     } else if (fusion::is_reshape(*user) && !user->users().empty()) {
       total += elements_read(*user);
-    } else if (place < fusion::in_place_count(*user)) {
+    } else if (number < fusion::in_place_count(*user)) {
       total += user->opcode == Opcode::kScatter ? elements_written(*user) : 0;
     } else {
-      total += place == 0 && fusion::takes_piece(*user) ? count_of(*user) : count_of(value);
+      total += number == 0 && fusion::takes_piece(*user) ? count_of(*user) : count_of(value);
     }
   }
   return std::min(total, count_of(value));

@@ -76,11 +76,12 @@ bool keeps_vectors(const Instruction& matmul, const Access& access, const Indice
   const auto innermost = std::find_if(written.rbegin(), written.rend(),
                                       [](const Index& index) { return !index.is_constant(); });
   const Contraction contraction(matmul);
-  const Indices place = delinearize(access.position, contraction.space());
+  const Indices space_index = delinearize(access.position, contraction.space());
   for (const Contraction::Role role : {Contraction::Role::kLeft, Contraction::Role::kRight}) {
-    int64_t axis = std::ssize(place) - 1;
-    while (axis >= 0 && (contraction.roles()[axis] != role || place[axis].is_constant())) --axis;
-    const Index rest = place.at(axis) - *innermost;
+    int64_t axis = std::ssize(space_index) - 1;
+    while (axis >= 0 && (contraction.roles()[axis] != role || space_index[axis].is_constant()))
+      --axis;
+    const Index rest = space_index.at(axis) - *innermost;
     if (!depends_on(rest, *innermost) &&
         (rest.is_constant() || (innermost->range().hi + 1) % kLanes == 0))
       return true;

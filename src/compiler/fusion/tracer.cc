@@ -114,14 +114,14 @@ void Tracer::trace(const Instruction& instruction, const Access& access, const V
     case Opcode::kDot:
     case Opcode::kConvolution: {
       const Contraction contraction(instruction);
-      const Indices place = delinearize(access.position, contraction.space());
+      const Indices space_index = delinearize(access.position, contraction.space());
       const Indices reduced_index = pool_.variables(contraction.reduced_dims());
       if (kind == Kind::kLoop) next.copies *= product(contraction.reduced_dims());
       for (const int side : {0, 1}) {
         const bool is_packed = kind == Kind::kMatmul && instruction.opcode == Opcode::kDot;
         const double packed =
             kOperandEvaluations * count_of(operands[side]->shape.dims) / access.evaluations;
-        need(*operands[side], contraction.operand_index(side, place, reduced_index),
+        need(*operands[side], contraction.operand_index(side, space_index, reduced_index),
              is_packed ? packed : count_of(contraction.reduced_dims()));
       }
       return;

@@ -1,4 +1,4 @@
-// Fusions with no hero, updates in place and short FFTs: an independent computation at each place.
+// Fusions with no hero, updates in place and short FFTs: an independent computation at each index.
 #include "compiler/codegen/cpu/kernels.h"
 #include "compiler/codegen/cpu/loop_nest.h"
 #include "compiler/codegen/elemental/butterfly.h"
@@ -18,7 +18,7 @@ void cheapest_loop_nest(const FusionContext& context, const Box& box,
 
 void emit_box(const FusionContext& context, const Box& box) {
   cheapest_loop_nest(context, box, [&](const Iteration& iteration) {
-    context.compute(iteration.places, iteration.tail);
+    context.compute(iteration.indices, iteration.tail);
   });
 }
 
@@ -57,27 +57,27 @@ void emit_tiled_transposes(const FusionContext& context, const TiledTransposes& 
               vector_position(builder, tile[along], lanes, box.dims[along]);
           bounded_loop(
               builder, tile[across] * lanes, lanes, box.dims[across], [&](const Index& row) {
-                Indices place = tile;
-                place[along] = vector.position;
-                place[across] =
+                Indices index = tile;
+                index[along] = vector.position;
+                index[across] =
                     narrow(builder, tile[across] * lanes + row, kernel::below(box.dims[across]));
-                body(box.at(place), row * lanes + builder.lane(lanes), vector.tail);
+                body(box.at(index), row * lanes + builder.lane(lanes), vector.tail);
               });
         };
     std::vector<Array> staged;
     for (size_t i = 0; i < transposes.size(); ++i)
       staged.push_back(Array::allocate(builder, transposes.dtype(i), lanes * lanes));
     for_each_vector(transposes.read_dim(), transposes.write_dim(),
-                    [&](const Indices& place, const Index& slot, const Tail&) {
+                    [&](const Indices& index, const Index& slot, const Tail&) {
                       for (size_t i = 0; i < transposes.size(); ++i)
-                        staged[i].store(slot, transposes.read(i, place));
+                        staged[i].store(slot, transposes.read(i, index));
                     });
     for (const Array& tile_array : staged) transpose_in_place(builder, tile_array, lanes);
     for_each_vector(transposes.write_dim(), transposes.read_dim(),
-                    [&](const Indices& place, const Index& slot, const Tail& tail) {
+                    [&](const Indices& index, const Index& slot, const Tail& tail) {
                       for (size_t i = 0; i < transposes.size(); ++i)
-                        transposes.supply(i, place, staged[i].load(builder, slot));
-                      context.compute({place}, tail);
+                        transposes.supply(i, index, staged[i].load(builder, slot));
+                      context.compute({index}, tail);
                     });
   });
 }
@@ -122,7 +122,7 @@ void emit_butterflies(const FusionContext& context) {
   std::erase_if(options, [end = options[0].end](const auto& each) { return each.end != end; });
   context.emit_cheapest(options.size(), [&](size_t option) {
     loop_nest(context, box, options[option], {.may_repeat = true}, [&](const Iteration& iteration) {
-      compute_butterfly(context, iteration.places[0], iteration.tail);
+      compute_butterfly(context, iteration.indices[0], iteration.tail);
     });
   });
 }
@@ -130,8 +130,8 @@ void emit_butterflies(const FusionContext& context) {
 void emit_update(const FusionContext& context) {
   cheapest_loop_nest(context, Box::whole(context.hero().operand(1)->shape.dims),
                      [&](const Iteration& iteration) {
-                       for (const Indices& place : iteration.places)
-                         context.update(place, iteration.tail);
+                       for (const Indices& index : iteration.indices)
+                         context.update(index, iteration.tail);
                      });
 }
 

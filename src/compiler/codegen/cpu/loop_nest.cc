@@ -121,7 +121,7 @@ void for_each_strip(const FusionContext& context, const Box& box,
     for (int64_t element = 0; element < product(unrolled); ++element) {
       Indices offset = index;
       append(offset, delinearize(Index(element), unrolled));
-      iteration.places.push_back(box.at(std::move(offset)));
+      iteration.indices.push_back(box.at(std::move(offset)));
     }
     return iteration;
   };

@@ -29,7 +29,7 @@ VectorPosition vector_position(Builder& builder, const Index& vector, int lanes,
 
 // One iteration of the innermost loop.
 struct Iteration {
-  std::vector<Indices> places;  // one for each unrolled element
+  std::vector<Indices> indices;  // one for each unrolled element
   Tail tail;
   Index number;  // within its strip
 };
@@ -37,7 +37,7 @@ struct Iteration {
 // Consecutive iterations at one index of the outer dimensions.
 struct Strip {
   int64_t most_iterations;
-  int64_t places_in_iteration;
+  int64_t indices_in_iteration;
   int lanes;
   std::function<void(const std::function<void(const Iteration&)>&)> each_iteration;
 };

@@ -45,19 +45,19 @@ void reduce_across_results(const FusionContext& context, const Reduction& reduct
     for_each_index(context.builder, in_groups(reduction.reduced_dims(), rows),
                    [&](const Indices& group) {
                      strip.each_iteration([&](const Iteration& iteration) {
-                       for (size_t i = 0; i < iteration.places.size(); ++i) {
+                       for (size_t i = 0; i < iteration.indices.size(); ++i) {
                          Numbers total = totals.get(iteration, i);
                          for (const Indices& reduced_index : members(group, rows))
-                           total = reduction.accumulate(total, iteration.places[i], reduced_index);
+                           total = reduction.accumulate(total, iteration.indices[i], reduced_index);
                          totals.set(iteration, i, total);
                        }
                      });
                    });
     strip.each_iteration([&](const Iteration& iteration) {
       std::vector<Numbers> results;
-      for (size_t i = 0; i < iteration.places.size(); ++i)
+      for (size_t i = 0; i < iteration.indices.size(); ++i)
         results.push_back(reduction.result(totals.get(iteration, i)));
-      context.emit_epilogue(iteration.places, results, iteration.tail);
+      context.emit_epilogue(iteration.indices, results, iteration.tail);
     });
   };
   const bool streams = context.hero().opcode == hlo::Opcode::kReduce ||
@@ -68,7 +68,7 @@ void reduce_across_results(const FusionContext& context, const Reduction& reduct
   for_each_strip(context, context.box, vectorization, {}, [&](const Strip& strip) {
     strip.each_iteration([&](const Iteration& iteration) {
       reduce_strip(
-          {1, strip.places_in_iteration, strip.lanes, [&](const auto& body) { body(iteration); }});
+          {1, strip.indices_in_iteration, strip.lanes, [&](const auto& body) { body(iteration); }});
     });
   });
 }
@@ -79,25 +79,25 @@ void reduce_across_lanes(const FusionContext& context, const Reduction& reductio
   const Dims groups = in_groups(context.box.dims, together);
   loop_nest(context, Box::whole(groups), {groups.size(), groups.size(), 1}, {},
             [&](const Iteration& group) {
-              std::vector<Indices> places = members(group.places[0], together);
-              for (Indices& place : places) place = context.box.at(place);
+              std::vector<Indices> indices = members(group.indices[0], together);
+              for (Indices& index : indices) index = context.box.at(index);
               std::vector<kernel::NumberVariables> totals;
-              for (size_t i = 0; i < places.size(); ++i)
+              for (size_t i = 0; i < indices.size(); ++i)
                 totals.emplace_back(reduction.lane_initial(), reduced_elements.lanes);
               loop_nest(context, Box::whole(reduction.reduced_dims()), reduced_elements,
                         {.is_parallel = false}, [&](const Iteration& inner) {
                           for (size_t i = 0; i < totals.size(); ++i) {
                             const Numbers before = totals[i].get();
                             Numbers after = before;
-                            for (const Indices& reduced_index : inner.places)
-                              after = reduction.accumulate(after, places[i], reduced_index);
+                            for (const Indices& reduced_index : inner.indices)
+                              after = reduction.accumulate(after, indices[i], reduced_index);
                             totals[i].set(select(inner.tail.mask(context.builder), after, before));
                           }
                         });
               std::vector<Numbers> merged;
               for (const kernel::NumberVariables& total : totals)
                 merged.push_back(reduction.result(reduction.merge_lanes(total.get())));
-              context.emit_epilogue(places, merged, {});
+              context.emit_epilogue(indices, merged, {});
             });
 }
 

@@ -3,13 +3,13 @@
 namespace jaxe::codegen::cpu {
 
 RunningTotals::RunningTotals(Builder& builder, const Strip& strip, const Numbers& initial)
-    : builder_(builder), places_in_iteration_(strip.places_in_iteration), lanes_(strip.lanes) {
+    : builder_(builder), indices_in_iteration_(strip.indices_in_iteration), lanes_(strip.lanes) {
   if (strip.most_iterations == 1) {
-    for (int64_t place = 0; place < places_in_iteration_; ++place)
+    for (int64_t index = 0; index < indices_in_iteration_; ++index)
       registers_.emplace_back(initial, lanes_);
     return;
   }
-  const int64_t vectors = strip.most_iterations * places_in_iteration_;
+  const int64_t vectors = strip.most_iterations * indices_in_iteration_;
   for (const Number& number : initial)
     arrays_.push_back(Array::allocate(builder, number.dtype, vectors * lanes_));
   builder.loop(vectors, [&](const Index& vector) {
@@ -17,19 +17,19 @@ RunningTotals::RunningTotals(Builder& builder, const Strip& strip, const Numbers
   });
 }
 
-Index RunningTotals::position(const Iteration& iteration, size_t place) const {
-  return (iteration.number * places_in_iteration_ + static_cast<int64_t>(place)) * lanes_ +
+Index RunningTotals::position(const Iteration& iteration, size_t index) const {
+  return (iteration.number * indices_in_iteration_ + static_cast<int64_t>(index)) * lanes_ +
          builder_.lane(lanes_);
 }
 
-Numbers RunningTotals::get(const Iteration& iteration, size_t place) const {
-  return arrays_.empty() ? registers_[place].get()
-                         : load_all(builder_, arrays_, position(iteration, place));
+Numbers RunningTotals::get(const Iteration& iteration, size_t index) const {
+  return arrays_.empty() ? registers_[index].get()
+                         : load_all(builder_, arrays_, position(iteration, index));
 }
 
-void RunningTotals::set(const Iteration& iteration, size_t place, const Numbers& totals) const {
-  if (arrays_.empty()) return registers_[place].set(totals);
-  store_all(arrays_, position(iteration, place), totals);
+void RunningTotals::set(const Iteration& iteration, size_t index, const Numbers& totals) const {
+  if (arrays_.empty()) return registers_[index].set(totals);
+  store_all(arrays_, position(iteration, index), totals);
 }
 
 }  // namespace jaxe::codegen::cpu

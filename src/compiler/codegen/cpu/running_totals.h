@@ -15,16 +15,16 @@ class RunningTotals {
  public:
   RunningTotals(Builder& builder, const Strip& strip, const Numbers& initial);
 
-  Numbers get(const Iteration& iteration, size_t place) const;
-  void set(const Iteration& iteration, size_t place, const Numbers& totals) const;
+  Numbers get(const Iteration& iteration, size_t index) const;
+  void set(const Iteration& iteration, size_t index, const Numbers& totals) const;
 
  private:
-  Index position(const Iteration& iteration, size_t place) const;
+  Index position(const Iteration& iteration, size_t index) const;
 
   Builder& builder_;
-  int64_t places_in_iteration_;
+  int64_t indices_in_iteration_;
   int lanes_;
-  std::vector<kernel::NumberVariables> registers_;  // for each place, if the strip is one iteration
+  std::vector<kernel::NumberVariables> registers_;  // for each index, if the strip is one iteration
   std::vector<Array> arrays_;                       // otherwise
 };
 

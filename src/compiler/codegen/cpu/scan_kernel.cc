@@ -17,13 +17,13 @@ void scan_across_lines(const FusionContext& context, const ScanLines& scan,
                    context.builder.loop(scan.length(), [&](const Index& count) {
                      strip.each_iteration([&](Iteration iteration) {
                        std::vector<Numbers> results;
-                       for (size_t i = 0; i < iteration.places.size(); ++i) {
-                         iteration.places[i] = scan.place(iteration.places[i], count);
+                       for (size_t i = 0; i < iteration.indices.size(); ++i) {
+                         iteration.indices[i] = scan.index_at(iteration.indices[i], count);
                          results.push_back(scan.extend(totals.get(iteration, i),
-                                                       scan.inputs_at(iteration.places[i])));
+                                                       scan.inputs_at(iteration.indices[i])));
                          totals.set(iteration, i, results.back());
                        }
-                       context.emit_epilogue(iteration.places, results, iteration.tail);
+                       context.emit_epilogue(iteration.indices, results, iteration.tail);
                      });
                    });
                  });
@@ -50,11 +50,11 @@ void scan_along_lines(const FusionContext& context, const ScanLines& scan) {
     const kernel::NumberVariables carry(scan.initial(), 1);
     builder.loop(ceil_div(scan.length(), lanes), [&](const Index& vector) {
       const VectorPosition next = vector_position(builder, vector, lanes, scan.length());
-      const Indices place = scan.place(line.places[0], next.position);
+      const Indices index = scan.index_at(line.indices[0], next.position);
       const Numbers totals =
-          scan.extend(carry.get(), scan_vector(builder, scan, scan.inputs_at(place), lanes));
+          scan.extend(carry.get(), scan_vector(builder, scan, scan.inputs_at(index), lanes));
       carry.set(map_parts(totals, [&](Value part) { return take_lanes(part, lanes - 1); }));
-      context.emit_epilogue({place}, {totals}, next.tail);
+      context.emit_epilogue({index}, {totals}, next.tail);
     });
   });
 }

@@ -78,8 +78,8 @@ class ScatterEmitter {
     context_.emit_cheapest(options.size(), [&](size_t option) {
       loop_nest(context_, window, options[option], {.is_parallel = false},
                 [&](const Iteration& iteration) {
-                  for (const Indices& place : iteration.places)
-                    scatter_apply(context_, place, iteration.tail);
+                  for (const Indices& index : iteration.indices)
+                    scatter_apply(context_, index, iteration.tail);
                 });
     });
   }

@@ -66,14 +66,14 @@ class SortEmitter {
     });
   }
 
-  Indices place(const Line& line, const Index& position) const {
+  Indices index_at(const Line& line, const Index& position) const {
     Indices index = line.index;
     index[dim_] = position;
     return index;
   }
 
   Numbers inputs_at(const Line& line, const Index& position) const {
-    return context_.values.operands_at(sort_, 0, sort_.operands().size(), place(line, position));
+    return context_.values.operands_at(sort_, 0, sort_.operands().size(), index_at(line, position));
   }
 
   void along_line(const std::function<void(const Index&, const Tail&)>& body) const {
@@ -127,7 +127,7 @@ class SortEmitter {
       });
     });
     along_line([&](const Index& position, const Tail& tail) {
-      context_.emit_epilogue({place(line, position)},
+      context_.emit_epilogue({index_at(line, position)},
                              {load_all(builder_, line.scratch, passes % 2 * length_ + position)},
                              tail);
     });
@@ -195,7 +195,7 @@ class SortEmitter {
     builder_.loop(length_, [&](const Index& position) {
       const Index source = builder_.index_of(
           line.scratch[1].load(builder_, sorted + position).value, below(length_));
-      context_.emit_epilogue({place(line, position)}, {inputs_at(line, source)}, {});
+      context_.emit_epilogue({index_at(line, position)}, {inputs_at(line, source)}, {});
     });
   }
 

@@ -39,8 +39,8 @@ void emit_top_k(const FusionContext& context) {
   lines.dims.back() = 1;
   loop_nest(
       context, lines, {lines.dims.size(), lines.dims.size(), 1}, {}, [&](const Iteration& line) {
-        const auto place = [&](const Index& position) {
-          Indices index = line.places[0];
+        const auto index_at = [&](const Index& position) {
+          Indices index = line.indices[0];
           index.back() = position;
           return index;
         };
@@ -48,7 +48,7 @@ void emit_top_k(const FusionContext& context) {
                                       Array::allocate(builder, DType::kS32, k)};
         builder.loop(length, [&](const Index& index) {
           const Value position = convert(evaluate(builder, index), DType::kS32);
-          Value key = sort_key(context.values.at(input, place(index)));
+          Value key = sort_key(context.values.at(input, index_at(index)));
           if (!context.hero().attributes.largest) key = ~key;
           const kernel::Variable enters(position < k, 1);
           builder.when(position >= k, 1,
@@ -62,8 +62,8 @@ void emit_top_k(const FusionContext& context) {
         builder.loop(k, [&](const Index& rank) {
           const Number position = list[1].load(builder, rank);
           const Number best =
-              context.values.at(input, place(builder.index_of(position.value, below(length))));
-          context.emit_epilogue({place(rank)}, {{best, position}}, {});
+              context.values.at(input, index_at(builder.index_of(position.value, below(length))));
+          context.emit_epilogue({index_at(rank)}, {{best, position}}, {});
         });
       });
 }

@@ -29,7 +29,7 @@ constexpr int64_t kMostGpuReduced = 2048;
 constexpr int64_t kRunSteps = 512;
 
 // A counter for each loop, or for those over the result alone.
-using Place = std::vector<Value>;
+using Counters = std::vector<Value>;
 
 // The loop whose neighbouring iterations are the lanes of a vector.
 struct Vectors {
@@ -102,15 +102,15 @@ class Generator {
                        [&](const Index& counter) { body(evaluate(builder_, counter)); });
   }
 
-  static Place delinearize(Value number, const std::vector<Value>& counts) {
-    Place place(counts.size());
+  static Counters delinearize(Value number, const std::vector<Value>& counts) {
+    Counters counters(counts.size());
     for (size_t loop = counts.size() - 1; loop > 0; --loop) {
       const Value outer = number / counts[loop];
-      place[loop] = number - outer * counts[loop];
+      counters[loop] = number - outer * counts[loop];
       number = outer;
     }
-    place[0] = number;
-    return place;
+    counters[0] = number;
+    return counters;
   }
 
   int lanes_along(size_t loop) const { return loop == vectors_.loop ? vectors_.lanes : 1; }
@@ -149,7 +149,7 @@ class Generator {
     for (const int64_t count : counts) runs.push_back(from_table(count));
 
     share(product(counts), [&](Value number) {
-      Place tile = delinearize(number, runs);
+      Counters tile = delinearize(number, runs);
       const Value first = tile[inner] * tiles_in_run;
       loop(first, min(first + tiles_in_run, tiles_in_line), run, [&](Value along) {
         tile[inner] = along;
@@ -158,49 +158,49 @@ class Generator {
     });
   }
 
-  std::vector<Place> places_in(const Place& tile, const Dims& sides) {
-    std::vector<Place> places;
+  std::vector<Counters> places_in(const Counters& tile, const Dims& sides) {
+    std::vector<Counters> all_counters;
     for (int64_t member = 0; member < product(sides); ++member) {
       const Indices within = kernel::delinearize(Index(member), sides);
-      Place& place = places.emplace_back();
+      Counters& counters = all_counters.emplace_back();
       for (size_t loop = 0; loop < sides.size(); ++loop) {
         const int lanes = lanes_along(loop);
         const Value start = (tile[loop] * sides[loop] + within[loop].constant()) * lanes;
-        place.push_back(sides[loop] * lanes == 1 ? start : min(start, extents_[loop] - lanes));
+        counters.push_back(sides[loop] * lanes == 1 ? start : min(start, extents_[loop] - lanes));
       }
     }
-    return places;
+    return all_counters;
   }
 
-  void compute(const std::vector<Place>& places) {
+  void compute(const std::vector<Counters>& all_counters) {
     std::vector<Numbers> reduced;
-    if (form_.reduction != nullptr) reduced = reduce_at(places);
+    if (form_.reduction != nullptr) reduced = reduce_at(all_counters);
     const Instruction& root = *fused_.root();
-    for (size_t i = 0; i < places.size(); ++i) {
-      Elemental values = values_at(places[i]);
+    for (size_t i = 0; i < all_counters.size(); ++i) {
+      Elemental values = values_at(all_counters[i]);
       if (form_.reduction != nullptr) values.bind(*form_.reduction, reduced[i]);
-      Value position = places[i][0];
+      Value position = all_counters[i][0];
       for (size_t loop = 1; loop < form_.result_rank; ++loop)
-        position = position * extents_[loop] + places[i][loop];
+        position = position * extents_[loop] + all_counters[i][loop];
       store_all(outputs_, as_index(position) + builder_.lane(lanes_along(form_.result_rank - 1)),
                 values.all_at(root, origin_of(root)));
     }
   }
 
-  std::vector<Numbers> reduce_at(const std::vector<Place>& places) {
+  std::vector<Numbers> reduce_at(const std::vector<Counters>& all_counters) {
     const bool lanes_share_reduction = vectors_.loop >= form_.result_rank;
     std::vector<kernel::NumberVariables> totals;
-    for (const Place& place : places) {
-      Elemental values = values_at(place);
+    for (const Counters& counters : all_counters) {
+      Elemental values = values_at(counters);
       const Reduction reduction(values, *form_.reduction);
       totals.emplace_back(lanes_share_reduction ? reduction.lane_initial() : reduction.initial(),
                           vectors_.lanes);
     }
-    for_each_reduced({}, [&](const Place& reduced_index, Value is_new) {
-      for (size_t i = 0; i < places.size(); ++i) {
-        Place place = places[i];
-        place.insert(place.end(), reduced_index.begin(), reduced_index.end());
-        Elemental values = values_at(place);
+    for_each_reduced({}, [&](const Counters& reduced_index, Value is_new) {
+      for (size_t i = 0; i < all_counters.size(); ++i) {
+        Counters counters = all_counters[i];
+        counters.insert(counters.end(), reduced_index.begin(), reduced_index.end());
+        Elemental values = values_at(counters);
         const Reduction reduction(values, *form_.reduction);
         const Numbers before = totals[i].get();
         totals[i].set(select(is_new,
@@ -210,8 +210,8 @@ class Generator {
       }
     });
     std::vector<Numbers> results;
-    for (size_t i = 0; i < places.size(); ++i) {
-      Elemental values = values_at(places[i]);
+    for (size_t i = 0; i < all_counters.size(); ++i) {
+      Elemental values = values_at(all_counters[i]);
       const Reduction reduction(values, *form_.reduction);
       results.push_back(reduction.result(
           lanes_share_reduction ? reduction.merge_lanes(totals[i].get()) : totals[i].get()));
@@ -221,12 +221,12 @@ class Generator {
 
   // The last vector of reduced elements overlaps the one before. `is_new` marks the lanes that
   // count.
-  void for_each_reduced(const Place& outer,
-                        const std::function<void(const Place&, Value is_new)>& body) {
+  void for_each_reduced(const Counters& outer,
+                        const std::function<void(const Counters&, Value is_new)>& body) {
     const size_t number = form_.result_rank + outer.size();
     if (number == form_.extents.size()) return body(outer, builder_.boolean(true));
     const auto extended = [&](Value counter) {
-      Place reduced_index = outer;
+      Counters reduced_index = outer;
       reduced_index.push_back(counter);
       return reduced_index;
     };
@@ -240,29 +240,29 @@ class Generator {
     }
   }
 
-  // All that depends on the place is bound to its value, so any index will do.
+  // All that depends on the counters is bound to its value, so any index will do.
   static Indices origin_of(const Instruction& instruction) {
     return Indices(fusion::result_dims(instruction).size());
   }
 
-  Elemental values_at(const Place& place) {
+  Elemental values_at(const Counters& counters) {
     Elemental values(builder_);
     for (const auto& [constant, number] : constants_) values.bind(*constant, Numbers{number});
     for (size_t i = 0; i < form_.accesses.size(); ++i) {
       const StridedForm::Access& access = form_.accesses[i];
-      if (std::ranges::all_of(std::span(access.strides).subspan(place.size()),
+      if (std::ranges::all_of(std::span(access.strides).subspan(counters.size()),
                               [](int64_t stride) { return stride == 0; })) {
-        values.bind(*access.leaf, Numbers{fetch(*access.leaf, steps_[i], place)});
+        values.bind(*access.leaf, Numbers{fetch(*access.leaf, steps_[i], counters)});
       }
     }
     return values;
   }
 
-  Number fetch(const Instruction& leaf, const Steps& steps, const Place& place) {
+  Number fetch(const Instruction& leaf, const Steps& steps, const Counters& counters) {
     Value position = steps.offset;
-    for (size_t loop = 0; loop < place.size(); ++loop) {
+    for (size_t loop = 0; loop < counters.size(); ++loop) {
       if (steps.strides[loop].constant_bits() != 0)
-        position = position + place[loop] * steps.strides[loop];
+        position = position + counters[loop] * steps.strides[loop];
     }
     const Value stride = steps.strides[vectors_.loop];
     const int lanes = stride.constant_bits() == 0 ? 1 : vectors_.lanes;

@@ -77,19 +77,19 @@ Box transforms_in(const FusionContext& context) {
   return box;
 }
 
-void compute_butterfly(const FusionContext& context, const Indices& place, const Tail& tail) {
+void compute_butterfly(const FusionContext& context, const Indices& index, const Tail& tail) {
   const hlo::Instruction& fft = context.hero();
   const int64_t length = fft.shape.dims.back();
   const bool is_inverse = fft.attributes.fft_type == hlo::FftType::kInverse;
-  std::vector<Indices> places(length, place);
-  for (int64_t i = 0; i < length; ++i) places[i].back() = i;
+  std::vector<Indices> indices(length, index);
+  for (int64_t i = 0; i < length; ++i) indices[i].back() = i;
   std::vector<Numbers> results;
   for (const Number& output : transform(length, is_inverse ? 1 : -1, [&](int64_t i) {
-         return context.values.at(*fft.operand(0), places[i]);
+         return context.values.at(*fft.operand(0), indices[i]);
        })) {
     results.push_back({is_inverse ? times(output, 1 / static_cast<double>(length)) : output});
   }
-  context.emit_epilogue(places, results, tail);
+  context.emit_epilogue(indices, results, tail);
 }
 
 }  // namespace jaxe::codegen

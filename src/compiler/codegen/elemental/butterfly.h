@@ -5,9 +5,9 @@
 
 namespace jaxe::codegen {
 
-// The fusion's box with one place for each transform: its last dimension has size 1.
+// The fusion's box with one index for each transform: its last dimension has size 1.
 Box transforms_in(const FusionContext& context);
-// Computes and stores all outputs of the transform at this place.
-void compute_butterfly(const FusionContext& context, const Indices& place, const Tail& tail);
+// Computes and stores all outputs of the transform at this index.
+void compute_butterfly(const FusionContext& context, const Indices& index, const Tail& tail);
 
 }  // namespace jaxe::codegen

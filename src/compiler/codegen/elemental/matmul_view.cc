@@ -22,7 +22,7 @@ Dims MatmulView::own_dims(int operand) const {
   return dims_with(operand == 0 ? Role::kLeft : Role::kRight);
 }
 
-Indices MatmulView::place(const std::array<Index, 2>& positions) const {
+Indices MatmulView::space_index(const std::array<Index, 2>& positions) const {
   Indices index = context_.box.origin;
   const auto add = [&](const Dims& dims, const Index& position) {
     const Indices part = delinearize(assume(position, below(product(dims))), dims);
@@ -36,7 +36,7 @@ Indices MatmulView::place(const std::array<Index, 2>& positions) const {
 Indices MatmulView::operand_index(int operand, const Index& position, const Index& step) const {
   std::array<Index, 2> positions;
   positions[operand] = position;
-  return contraction_.operand_index(operand, place(positions),
+  return contraction_.operand_index(operand, space_index(positions),
                                     delinearize(assume(step, below(k_size())), reduced_dims()));
 }
 
@@ -51,7 +51,7 @@ Value MatmulView::wide_element(int operand, const Index& position, const Index& 
 
 void MatmulView::emit_epilogue(const std::array<Index, 2>& positions, Value sums,
                                const Tail& tail) const {
-  context_.emit_epilogue({place(positions)},
+  context_.emit_epilogue({space_index(positions)},
                          {{convert(Number{scalar_, sums}, context_.hero().shape.dtype)}}, tail);
 }
 

@@ -36,7 +36,7 @@ class MatmulView {
 
  private:
   Dims dims_with(fusion::Contraction::Role role) const;
-  Indices place(const std::array<Index, 2>& positions) const;
+  Indices space_index(const std::array<Index, 2>& positions) const;
   Indices operand_index(int operand, const Index& position, const Index& step) const;
 
   const FusionContext& context_;

@@ -40,10 +40,11 @@ Numbers Reduction::accumulate(const Numbers& total, const Indices& at,
     return select(values_.holds(source), combine(total, next), total);
   }
   const DType dtype = total[0].dtype;
-  const Indices place = delinearize(fusion::position_in(instruction_, at), contraction_->space());
+  const Indices space_index =
+      delinearize(fusion::position_in(instruction_, at), contraction_->space());
   Numbers operands;
   for (const int side : {0, 1}) {
-    const Indices index = contraction_->operand_index(side, place, reduced_index);
+    const Indices index = contraction_->operand_index(side, space_index, reduced_index);
     operands.push_back(convert(values_.at(*instruction_.operand(side), index), dtype));
   }
   if (!is_float(dtype)) return combine(total, {elementwise(Opcode::kMultiply, operands)});

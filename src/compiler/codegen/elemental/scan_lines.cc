@@ -10,14 +10,14 @@ ScanLines::ScanLines(const FusionContext& context)
   lines_.dims[scan_.dim] = 1;
 }
 
-Indices ScanLines::place(Indices line, const Index& step) const {
+Indices ScanLines::index_at(Indices line, const Index& step) const {
   line[scan_.dim] = scan_.is_reverse ? length() - 1 - step : step;
   return line;
 }
 
-Numbers ScanLines::inputs_at(const Indices& place) const {
+Numbers ScanLines::inputs_at(const Indices& index) const {
   return context_.values.operands_at(context_.hero(), 0, context_.hero().operands().size() / 2,
-                                     place);
+                                     index);
 }
 
 // The combiner always sees its operands in the order of their positions.

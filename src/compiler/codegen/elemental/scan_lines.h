@@ -15,10 +15,10 @@ class ScanLines {
   int64_t length() const { return context_.box.dims[scan_.dim]; }
   // The fusion's box, with one index for each line.
   const Box& lines() const { return lines_; }
-  Indices place(Indices line, const Index& step) const;
+  Indices index_at(Indices line, const Index& step) const;
 
   Numbers initial() const { return reduction_.initial(); }
-  Numbers inputs_at(const Indices& place) const;
+  Numbers inputs_at(const Indices& index) const;
   // Takes in what follows in the order of the steps.
   Numbers extend(const Numbers& total, const Numbers& next) const;
 

@@ -4,29 +4,29 @@
 
 namespace jaxe::codegen {
 
-Destination scatter_destination(const FusionContext& context, const Indices& place) {
+Destination scatter_destination(const FusionContext& context, const Indices& index) {
   Value is_inside = context.builder.boolean(true);
-  Indices index = fusion::update_destination(
-      context.hero(), place, [&](const hlo::Instruction& source, const Indices& at, int64_t limit) {
+  Indices target = fusion::update_destination(
+      context.hero(), index, [&](const hlo::Instruction& source, const Indices& at, int64_t limit) {
         const Value start = convert(context.values.start_at(source, at), DType::kS64);
         is_inside = is_inside & (as_unsigned(start) <= limit);
         return context.values.start_reader()(source, at, limit);
       });
-  Index position = fusion::position_in(context.hero(), index);
-  return {std::move(index), std::move(position), is_inside};
+  Index position = fusion::position_in(context.hero(), target);
+  return {std::move(target), std::move(position), is_inside};
 }
 
 Numbers scatter_combine(const FusionContext& context, const Numbers& current,
-                        const Indices& place) {
+                        const Indices& index) {
   const size_t count = current.size();
   return call(*context.hero().called[0], current,
-              context.values.operands_at(context.hero(), count + 1, count, place));
+              context.values.operands_at(context.hero(), count + 1, count, index));
 }
 
-void scatter_apply(const FusionContext& context, const Indices& place, const Tail& tail) {
-  const Index position = scatter_destination(context, place).position;
+void scatter_apply(const FusionContext& context, const Indices& index, const Tail& tail) {
+  const Index position = scatter_destination(context, index).position;
   const Numbers current = load_all(context.builder, context.outputs, position);
-  store_all(context.outputs, position, scatter_combine(context, current, place), tail);
+  store_all(context.outputs, position, scatter_combine(context, current, index), tail);
 }
 
 }  // namespace jaxe::codegen

@@ -65,12 +65,12 @@ Indices TiledTransposes::follow(const Path& path, Indices index) {
   return index;
 }
 
-Number TiledTransposes::read(size_t which, const Indices& place) const {
-  return context_->values.at(*paths_[which].back(), follow(paths_[which], place));
+Number TiledTransposes::read(size_t which, const Indices& index) const {
+  return context_->values.at(*paths_[which].back(), follow(paths_[which], index));
 }
 
-void TiledTransposes::supply(size_t which, const Indices& place, const Number& number) const {
-  context_->values.remember(*paths_[which].back(), follow(paths_[which], place), {number});
+void TiledTransposes::supply(size_t which, const Indices& index, const Number& number) const {
+  context_->values.remember(*paths_[which].back(), follow(paths_[which], index), {number});
 }
 
 }  // namespace jaxe::codegen

@@ -20,10 +20,10 @@ class TiledTransposes {
   size_t size() const { return paths_.size(); }
   DType dtype(size_t which) const { return paths_[which].back()->shape.dtype; }
 
-  // The element of a transpose that the result needs at `place`.
-  Number read(size_t which, const Indices& place) const;
+  // The element of a transpose that the result needs at `index`.
+  Number read(size_t which, const Indices& index) const;
   // Hands that element over, so that computing the result there does not read it again.
-  void supply(size_t which, const Indices& place, const Number& number) const;
+  void supply(size_t which, const Indices& index, const Number& number) const;
 
  private:
   using Path = std::vector<const hlo::Instruction*>;  // from the root down to a transpose

@@ -48,7 +48,7 @@ void for_each_item(const FusionContext& context, int64_t count, const Builder::L
   });
 }
 
-Indices place_in(const Box& box, const Index& number) {
+Indices index_in(const Box& box, const Index& number) {
   return box.at(delinearize(assume(number, below(product(box.dims))), box.dims));
 }
 
@@ -63,7 +63,7 @@ void for_each_element(const FusionContext& context, const Box& box,
                         ? kLanes
                         : 1;
   for_each_item(context, count / lanes, [&](const Index& item) {
-    body(place_in(box, item * lanes + context.builder.lane(lanes)));
+    body(index_in(box, item * lanes + context.builder.lane(lanes)));
   });
 }
 

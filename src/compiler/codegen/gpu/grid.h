@@ -23,7 +23,7 @@ void for_each_in_group(Builder& builder, int64_t count, const Builder::LoopBody&
 void for_each_item(const FusionContext& context, int64_t count, const Builder::LoopBody& body);
 
 // The index in a box of the element with this row-major number. Past the end it is unspecified.
-Indices place_in(const Box& box, const Index& number);
+Indices index_in(const Box& box, const Index& number);
 // A work-item takes a short vector of elements where there are work and registers to spare.
 void for_each_element(const FusionContext& context, const Box& box,
                       const std::function<void(const Indices&)>& body);

@@ -28,26 +28,26 @@ void emit_tiled_transposes(const FusionContext& context, const TiledTransposes& 
   context.parallel_for(product(grid), [&](const Index& tile) {
     const auto visit = [&](const Index& read_offset, const Index& write_offset,
                            const std::function<void(const Indices&, const Index&)>& body) {
-      Indices place = delinearize(tile, grid);
-      when_below(builder, place[read_dim] * kGroupSide + read_offset, box.dims[read_dim],
+      Indices index = delinearize(tile, grid);
+      when_below(builder, index[read_dim] * kGroupSide + read_offset, box.dims[read_dim],
                  [&](const Index& row) {
-                   when_below(builder, place[write_dim] * kGroupSide + write_offset,
+                   when_below(builder, index[write_dim] * kGroupSide + write_offset,
                               box.dims[write_dim], [&](const Index& column) {
-                                place[read_dim] = row;
-                                place[write_dim] = column;
-                                body(box.at(place), read_offset * kPitch + write_offset);
+                                index[read_dim] = row;
+                                index[write_dim] = column;
+                                body(box.at(index), read_offset * kPitch + write_offset);
                               });
                  });
       builder.barrier();
     };
-    visit(fast, slow, [&](const Indices& place, const Index& slot) {
+    visit(fast, slow, [&](const Indices& index, const Index& slot) {
       for (size_t i = 0; i < transposes.size(); ++i)
-        staged[i].store(slot, transposes.read(i, place));
+        staged[i].store(slot, transposes.read(i, index));
     });
-    visit(slow, fast, [&](const Indices& place, const Index& slot) {
+    visit(slow, fast, [&](const Indices& index, const Index& slot) {
       for (size_t i = 0; i < transposes.size(); ++i)
-        transposes.supply(i, place, staged[i].load(builder, slot));
-      context.compute({place}, {});
+        transposes.supply(i, index, staged[i].load(builder, slot));
+      context.compute({index}, {});
     });
   });
 }
@@ -58,7 +58,7 @@ void emit_loop(const FusionContext& context) {
   if (const std::optional<TiledTransposes> transposes = TiledTransposes::of(context, kGroupSide))
     return emit_tiled_transposes(context, *transposes);
   for_each_element(context, context.box,
-                   [&](const Indices& place) { context.compute({place}, {}); });
+                   [&](const Indices& index) { context.compute({index}, {}); });
 }
 
 void emit_butterflies(const FusionContext& context) {
@@ -69,12 +69,12 @@ void emit_butterflies(const FusionContext& context) {
     context.builder.require_sub_group(widths.front());
   const Box box = transforms_in(context);
   for_each_item(context, product(box.dims),
-                [&](const Index& item) { compute_butterfly(context, place_in(box, item), {}); });
+                [&](const Index& item) { compute_butterfly(context, index_in(box, item), {}); });
 }
 
 void emit_update(const FusionContext& context) {
   for_each_element(context, Box::whole(context.hero().operand(1)->shape.dims),
-                   [&](const Indices& place) { context.update(place, {}); });
+                   [&](const Indices& index) { context.update(index, {}); });
 }
 
 }  // namespace jaxe::codegen::gpu

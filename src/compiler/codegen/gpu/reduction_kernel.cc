@@ -105,7 +105,7 @@ void emit_reduction(const FusionContext& context) {
         when_below(
             builder, round * per_output.size + member, reduced_elements,
             [&](const Index& reduced_index) {
-              total.set(reduction.accumulate(total.get(), place_in(context.box, result),
+              total.set(reduction.accumulate(total.get(), index_in(context.box, result),
                                              delinearize(reduced_index, reduction.reduced_dims())));
             });
       });
@@ -116,7 +116,7 @@ void emit_reduction(const FusionContext& context) {
             : reduction.merge_lanes(merge_work_items(context, reduction, per_output, total.get()));
     when_below(builder, member, 1, [&](const Index&) {
       when_below(builder, number, results, [&](const Index& result) {
-        context.emit_epilogue({place_in(context.box, result)}, {reduction.result(merged)}, {});
+        context.emit_epilogue({index_in(context.box, result)}, {reduction.result(merged)}, {});
       });
     });
   });

@@ -14,10 +14,10 @@ void scan_alone(const FusionContext& context, const ScanLines& scan) {
   for_each_item(context, product(scan.lines().dims), [&](const Index& line) {
     const kernel::NumberVariables total(scan.initial(), 1);
     context.builder.loop(scan.length(), [&](const Index& step) {
-      const Indices place = scan.place(place_in(scan.lines(), line), step);
-      const Numbers next = scan.extend(total.get(), scan.inputs_at(place));
+      const Indices index = scan.index_at(index_in(scan.lines(), line), step);
+      const Numbers next = scan.extend(total.get(), scan.inputs_at(index));
       total.set(next);
-      context.emit_epilogue({place}, {next}, {});
+      context.emit_epilogue({index}, {next}, {});
     });
   });
 }
@@ -46,7 +46,7 @@ void scan_in_local_memory(const FusionContext& context, const ScanLines& scan) {
       };
       // What lies past the end of the line comes last, and so reaches no real element.
       Numbers totals = scan.inputs_at(
-          scan.place(place_in(scan.lines(), line), assume(step, kernel::below(scan.length()))));
+          scan.index_at(index_in(scan.lines(), line), assume(step, kernel::below(scan.length()))));
       for (int64_t distance = 1; distance < size; distance *= 2) {
         const Numbers before = exchange(totals, item - distance);
         totals = select(within(builder, member, {distance, size}).holds,
@@ -56,7 +56,7 @@ void scan_in_local_memory(const FusionContext& context, const ScanLines& scan) {
       if (scan.length() > size) carry.set(exchange(totals, item - member + (size - 1)));
       when_below(builder, line, lines, [&](const Index& real_line) {
         when_below(builder, step, scan.length(), [&](const Index& real_step) {
-          context.emit_epilogue({scan.place(place_in(scan.lines(), real_line), real_step)},
+          context.emit_epilogue({scan.index_at(index_in(scan.lines(), real_line), real_step)},
                                 {totals}, {});
         });
       });

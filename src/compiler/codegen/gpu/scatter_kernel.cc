@@ -21,8 +21,8 @@ class Windows {
 
   int64_t count() const { return product(across_.dims); }
   int64_t size() const { return product(inside_.dims); }
-  Indices place(const Index& window, const Index& element) const {
-    return place_in({place_in(across_, window), inside_.dims}, element);
+  Indices index_at(const Index& window, const Index& element) const {
+    return index_in({index_in(across_, window), inside_.dims}, element);
   }
 
  private:
@@ -30,9 +30,9 @@ class Windows {
   Box across_;
 };
 
-void apply_if_inside(const FusionContext& context, const Indices& place) {
-  context.builder.when(scatter_destination(context, place).is_inside, 1,
-                       [&] { scatter_apply(context, place); });
+void apply_if_inside(const FusionContext& context, const Indices& index) {
+  context.builder.when(scatter_destination(context, index).is_inside, 1,
+                       [&] { scatter_apply(context, index); });
 }
 
 // Windows with one destination are neighbours, and the first of them takes in the rest.
@@ -40,7 +40,7 @@ void scatter_runs(const FusionContext& context, const Windows& windows) {
   Builder& builder = context.builder;
   const kernel::Range all = kernel::below(windows.count());
   const auto key_of = [&](const Index& window) {
-    const Destination destination = scatter_destination(context, windows.place(window, 0));
+    const Destination destination = scatter_destination(context, windows.index_at(window, 0));
     return select(~destination.is_inside, -1,
                   convert(evaluate(builder, destination.position), DType::kS64));
   };
@@ -50,11 +50,12 @@ void scatter_runs(const FusionContext& context, const Windows& windows) {
     const Value key = key_of(first);
     const Value leads = within(builder, first, {0, 0}).holds | (key != key_of(first - 1));
     builder.when(leads & (key >= 0), 1, [&] {
-      const Index position = scatter_destination(context, windows.place(first, element)).position;
+      const Index position =
+          scatter_destination(context, windows.index_at(first, element)).position;
       const kernel::NumberVariables total(load_all(builder, context.outputs, position), 1);
       builder.loop(first, windows.count(), 1, [&](const Index& window) {
         builder.leave_loop_if(key_of(assume(window, all)) != key);
-        total.set(scatter_combine(context, total.get(), windows.place(window, element)));
+        total.set(scatter_combine(context, total.get(), windows.index_at(window, element)));
       });
       store_all(context.outputs, position, total.get());
     });
@@ -69,7 +70,7 @@ void emit_scatter(const FusionContext& context) {
   if (scatter.attributes.indexing.unique_indices || windows.count() == 1) {
     const Box updates = Box::whole(scatter.operands().back()->shape.dims);
     return for_each_item(context, product(updates.dims), [&](const Index& item) {
-      apply_if_inside(context, place_in(updates, item));
+      apply_if_inside(context, index_in(updates, item));
     });
   }
   if (scatter.attributes.indexing.indices_are_sorted && fusion::has_aligned_windows(scatter))
@@ -77,14 +78,14 @@ void emit_scatter(const FusionContext& context) {
   if (fusion::has_aligned_windows(scatter)) {
     return for_each_item(context, windows.size(), [&](const Index& element) {
       context.builder.loop(windows.count(), [&](const Index& window) {
-        apply_if_inside(context, windows.place(window, element));
+        apply_if_inside(context, windows.index_at(window, element));
       });
     });
   }
   // Windows that can overlap in part take turns in one work-group.
   context.builder.loop(windows.count(), [&](const Index& window) {
     for_each_in_group(context.builder, windows.size(), [&](const Index& element) {
-      apply_if_inside(context, windows.place(window, element));
+      apply_if_inside(context, windows.index_at(window, element));
     });
     context.builder.barrier();
   });

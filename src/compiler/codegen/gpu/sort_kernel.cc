@@ -45,14 +45,14 @@ class SortEmitter {
  private:
   int64_t total() const { return product(context_.box.dims); }
 
-  Indices place(const Index& line, const Index& position) const {
-    Indices index = place_in(lines_, line);
+  Indices index_at(const Index& line, const Index& position) const {
+    Indices index = index_in(lines_, line);
     index[dim_] = position;
     return index;
   }
 
   void write(int launch, const Index& line, const Index& position, const Numbers& numbers) const {
-    if (launch == passes_) return context_.emit_epilogue({place(line, position)}, {numbers}, {});
+    if (launch == passes_) return context_.emit_epilogue({index_at(line, position)}, {numbers}, {});
     store_all(scratch_, launch % 2 * total() + line * length_ + position, numbers);
   }
 
@@ -107,7 +107,7 @@ class SortEmitter {
       };
       for_each_slot([&](const Index& slot, const Index& line, const Index& position) {
         store_all(halves, slot,
-                  context_.values.operands_at(sort_, 0, halves.size(), place(line, position)));
+                  context_.values.operands_at(sort_, 0, halves.size(), index_at(line, position)));
       });
       const int64_t rounds = static_cast<int64_t>(std::bit_width<uint64_t>(block_ - 1));
       builder_.loop(rounds, [&](const Index& round) {
