@@ -67,9 +67,9 @@ bool have_same_structure(const hlo::Computation& a, const hlo::Computation& b) {
   const std::vector<Instruction*> left = a.post_order();
   const std::vector<Instruction*> right = b.post_order();
   if (left.size() != right.size()) return false;
-  std::vector<const Instruction*> twins(a.id_bound());
-  const auto are_twins = [&](const Instruction* x, const Instruction* y) {
-    return twins[x->id()] == y;
+  std::vector<const Instruction*> clones(a.id_bound());
+  const auto correspond = [&](const Instruction* x, const Instruction* y) {
+    return clones[x->id()] == y;
   };
   const auto are_alike = [](const hlo::Computation* x, const hlo::Computation* y) {
     return have_same_structure(*x, *y);
@@ -79,14 +79,14 @@ bool have_same_structure(const hlo::Computation& a, const hlo::Computation& b) {
     const Instruction& y = *right[i];
     if (x.opcode != y.opcode || x.shape != y.shape || x.attributes != y.attributes ||
         !std::equal(x.operands().begin(), x.operands().end(), y.operands().begin(),
-                    y.operands().end(), are_twins) ||
+                    y.operands().end(), correspond) ||
         !std::equal(x.called.begin(), x.called.end(), y.called.begin(), y.called.end(),
                     are_alike)) {
       return false;
     }
-    twins[x.id()] = &y;
+    clones[x.id()] = &y;
   }
-  return are_twins(a.root(), b.root());
+  return correspond(a.root(), b.root());
 }
 
 }  // namespace

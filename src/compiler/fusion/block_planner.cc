@@ -150,7 +150,7 @@ class Planner {
     });
 
     hlo::Computation* fused = computation_.parent()->add_computation("blocks");
-    std::unordered_map<const Instruction*, Instruction*> twins;
+    std::unordered_map<const Instruction*, Instruction*> clones;
     std::vector<Instruction*> inputs;
     std::vector<Instruction*> outputs;
     std::vector<Instruction*> results;
@@ -161,19 +161,19 @@ class Planner {
       for (Instruction* operand : member->operands()) {
         Instruction* source = operand;
         while (source->opcode == Opcode::kBitcast) source = source->operand(0);
-        Instruction*& twin = twins[source];
-        if (twin == nullptr) {
+        Instruction*& clone = clones[source];
+        if (clone == nullptr) {
           inputs.push_back(source);
-          twin = fused->add_parameter(source->shape);
+          clone = fused->add_parameter(source->shape);
         }
         operands.push_back(
-            source == operand ? twin : fused->add(Opcode::kBitcast, operand->shape, {twin}));
+            source == operand ? clone : fused->add(Opcode::kBitcast, operand->shape, {clone}));
       }
-      twins[member] = fused->add_clone(*member, std::move(operands));
+      clones[member] = fused->add_clone(*member, std::move(operands));
       if (member->attributes.fusion_kind == "kInput") heaviest = member;
       if (!is_used_outside(*member, group_of(*member))) continue;
       outputs.push_back(member);
-      results.push_back(twins[member]);
+      results.push_back(clones[member]);
       shapes.push_back(member->shape);
     }
     const Shape shape = Shape::tuple(std::move(shapes));

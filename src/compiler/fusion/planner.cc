@@ -308,25 +308,25 @@ class Planner {
       inputs.push_back(input);
       return fused->add_parameter(input->shape);
     };
-    std::unordered_map<const Instruction*, Instruction*> twins;
+    std::unordered_map<const Instruction*, Instruction*> clones;
     const Instruction* hero = &root;
     for (auto member = plan.members.rbegin(); member != plan.members.rend(); ++member) {
       const std::vector<Instruction*>& originals = (*member)->operands();
       std::vector<Instruction*> operands;
       for (size_t i = 0; i < originals.size(); ++i) {
         Instruction* original = originals[i];
-        Instruction*& twin = twins[original];
+        Instruction*& clone = clones[original];
         // What is updated in place is a parameter that plays no other part in the update.
         const bool needs_own = i < in_place_count(**member) &&
-                               ((twin != nullptr && twin->opcode != Opcode::kParameter) ||
+                               ((clone != nullptr && clone->opcode != Opcode::kParameter) ||
                                 std::count(originals.begin(), originals.end(), original) > 1);
-        if (!needs_own && twin == nullptr) twin = add_input(original);
-        operands.push_back(needs_own ? add_input(original) : twin);
+        if (!needs_own && clone == nullptr) clone = add_input(original);
+        operands.push_back(needs_own ? add_input(original) : clone);
       }
-      twins[*member] = fused->add_clone(**member, std::move(operands));
+      clones[*member] = fused->add_clone(**member, std::move(operands));
       if (facts(**member).kind != Kind::kLoop) hero = *member;
     }
-    fused->set_root(twins[&root]);
+    fused->set_root(clones[&root]);
     Instruction* fusion =
         computation_.add(Opcode::kFusion, root.shape, std::move(inputs),
                          {.fusion_kind = plan.kind == Kind::kLoop ? "kLoop" : "kInput"}, {fused});

@@ -184,13 +184,13 @@ Instruction* Computation::add_parameter(Shape shape) {
 
 Instruction* Computation::add_clone(const Instruction& original,
                                     std::vector<Instruction*> operands) {
-  Instruction* twin = original.opcode == Opcode::kParameter
-                          ? add_parameter(original.shape)
-                          : add(original.opcode, original.shape, std::move(operands),
-                                original.attributes, original.called);
-  twin->name = original.name;
-  twin->metadata = original.metadata;
-  return twin;
+  Instruction* clone = original.opcode == Opcode::kParameter
+                           ? add_parameter(original.shape)
+                           : add(original.opcode, original.shape, std::move(operands),
+                                 original.attributes, original.called);
+  clone->name = original.name;
+  clone->metadata = original.metadata;
+  return clone;
 }
 
 std::vector<Instruction*> Computation::instructions(int first) const {
@@ -241,10 +241,10 @@ Computation* Module::add_computation(const std::string& name) {
 }
 
 Computation* Module::add_clone(const Computation& original) {
-  Computation* twin = add_computation(original.name);
-  for (const Instruction* parameter : original.parameters()) twin->add_clone(*parameter, {});
-  twin->set_root(clone_into(*twin, original, twin->parameters()));
-  return twin;
+  Computation* clone = add_computation(original.name);
+  for (const Instruction* parameter : original.parameters()) clone->add_clone(*parameter, {});
+  clone->set_root(clone_into(*clone, original, clone->parameters()));
+  return clone;
 }
 
 std::vector<Computation*> Module::post_order() const {
@@ -264,21 +264,21 @@ void Module::remove_dead() {
 
 Instruction* clone_into(Computation& target, const Computation& source,
                         const std::vector<Instruction*>& arguments) {
-  std::vector<Instruction*> twins(source.id_bound());
-  const auto twins_of = [&](std::vector<Instruction*> instructions) {
-    for (Instruction*& instruction : instructions) instruction = twins[instruction->id()];
+  std::vector<Instruction*> clones(source.id_bound());
+  const auto clones_of = [&](std::vector<Instruction*> instructions) {
+    for (Instruction*& instruction : instructions) instruction = clones[instruction->id()];
     return instructions;
   };
   for (const Instruction* original : source.post_order()) {
-    Instruction*& twin = twins[original->id()];
+    Instruction*& clone = clones[original->id()];
     if (original->opcode == Opcode::kParameter) {
-      twin = arguments.at(original->attributes.index);
+      clone = arguments.at(original->attributes.index);
     } else {
-      twin = target.add_clone(*original, twins_of(original->operands()));
-      twin->control_predecessors = twins_of(original->control_predecessors);
+      clone = target.add_clone(*original, clones_of(original->operands()));
+      clone->control_predecessors = clones_of(original->control_predecessors);
     }
   }
-  return twins[source.root()->id()];
+  return clones[source.root()->id()];
 }
 
 std::string describe(const Instruction& instruction) {

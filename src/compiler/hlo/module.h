@@ -92,7 +92,7 @@ class Computation {
                    Attributes attributes = {}, std::vector<Computation*> called = {});
   // Appends the next parameter.
   Instruction* add_parameter(Shape shape);
-  // A twin of `original`, which may live in another computation, on other operands.
+  // A clone of `original`, which may live in another computation, on other operands.
   Instruction* add_clone(const Instruction& original, std::vector<Instruction*> operands);
 
   Instruction* root() const { return root_; }
@@ -164,8 +164,8 @@ inline bool is_control_flow(const Instruction& instruction) {
   return instruction.opcode == Opcode::kWhile || instruction.opcode == Opcode::kConditional;
 }
 
-// Adds twins of the instructions of `source` to `target`, with `arguments` in the place of the
-// parameters, and returns the twin of the root.
+// Adds clones of the instructions of `source` to `target`, with `arguments` in the place of the
+// parameters, and returns the clone of the root.
 Instruction* clone_into(Computation& target, const Computation& source,
                         const std::vector<Instruction*>& arguments);
 

@@ -50,26 +50,26 @@ class Inliner {
  private:
   Instruction* copy_into(Computation& target, const Computation& source,
                          const std::vector<Instruction*>& arguments, const hlo::Metadata& call) {
-    std::vector<Instruction*> twins(source.id_bound());
+    std::vector<Instruction*> clones(source.id_bound());
     for (const Instruction* original :
          source.schedule.empty() ? source.post_order() : source.schedule) {
       has_control_edges_ |= !original->control_predecessors.empty();
       std::vector<Instruction*> operands = original->operands();
-      for (Instruction*& operand : operands) operand = twins[operand->id()];
-      Instruction*& twin = twins[original->id()];
+      for (Instruction*& operand : operands) operand = clones[operand->id()];
+      Instruction*& clone = clones[original->id()];
       if (original->opcode == Opcode::kParameter) {
-        twin = arguments[original->attributes.index];
+        clone = arguments[original->attributes.index];
       } else if (original->opcode == Opcode::kCall) {
-        twin =
+        clone =
             copy_into(target, *original->called[0], operands, under_call(original->metadata, call));
       } else {
-        twin = target.add_clone(*original, std::move(operands));
-        twin->metadata = under_call(std::move(twin->metadata), call);
-        if (!twin->attributes.custom_call.constrains_layout) forget_layouts(twin->shape);
-        rebuild_callees(*twin, call);
+        clone = target.add_clone(*original, std::move(operands));
+        clone->metadata = under_call(std::move(clone->metadata), call);
+        if (!clone->attributes.custom_call.constrains_layout) forget_layouts(clone->shape);
+        rebuild_callees(*clone, call);
       }
     }
-    return twins[source.root()->id()];
+    return clones[source.root()->id()];
   }
 
   void rebuild_callees(Instruction& caller, const hlo::Metadata& call) {

@@ -107,20 +107,20 @@ bool is_elementwise(const Computation& computation) {
 
 Values apply_elementwise(const Computation& computation, const Values& arrays) {
   const Value first = arrays.front();
-  Values twins(computation.id_bound());
+  Values clones(computation.id_bound());
   for (const Instruction* each : computation.post_order()) {
     Values operands;
-    for (const Instruction* operand : each->operands()) operands.push_back(twins[operand->id()]);
-    Value& twin = twins[each->id()];
+    for (const Instruction* operand : each->operands()) operands.push_back(clones[operand->id()]);
+    Value& clone = clones[each->id()];
     if (each->opcode == Opcode::kParameter) {
-      twin = arrays[each->attributes.index];
+      clone = arrays[each->attributes.index];
     } else if (each->opcode == Opcode::kConstant) {
-      twin = broadcast(constant(first, each->shape, each->attributes.literal), first.dims());
+      clone = broadcast(constant(first, each->shape, each->attributes.literal), first.dims());
     } else {
-      twin = build(first, each->opcode, operands, each->attributes, each->shape);
+      clone = build(first, each->opcode, operands, each->attributes, each->shape);
     }
   }
-  return leaves(twins[computation.root()->id()]);
+  return leaves(clones[computation.root()->id()]);
 }
 
 }  // namespace jaxe::passes

@@ -124,17 +124,17 @@ std::unordered_set<const Instruction*> transposable_region(const Instruction& tr
 Value transpose_into_dots(Instruction& instruction) {
   const std::unordered_set<const Instruction*> region = transposable_region(instruction);
   if (region.empty()) return {};
-  std::unordered_map<const Instruction*, Value> twins;
-  const std::function<Value(Instruction*)> twin_of = [&](Instruction* each) {
-    if (const auto known = twins.find(each); known != twins.end()) return known->second;
+  std::unordered_map<const Instruction*, Value> clones;
+  const std::function<Value(Instruction*)> clone_of = [&](Instruction* each) {
+    if (const auto known = clones.find(each); known != clones.end()) return known->second;
     if (!region.contains(each))
-      return twins[each] = hlo::transpose(each, instruction.attributes.dimensions);
-    if (each->opcode == Opcode::kDot) return twins[each] = with_swapped_sides(*each);
+      return clones[each] = hlo::transpose(each, instruction.attributes.dimensions);
+    if (each->opcode == Opcode::kDot) return clones[each] = with_swapped_sides(*each);
     Values operands;
-    for (Instruction* operand : each->operands()) operands.push_back(twin_of(operand));
-    return twins[each] = rebuild(*each, operands);
+    for (Instruction* operand : each->operands()) operands.push_back(clone_of(operand));
+    return clones[each] = rebuild(*each, operands);
   };
-  return twin_of(instruction.operand(0));
+  return clone_of(instruction.operand(0));
 }
 
 // Reducing one element only combines it with the initial value.

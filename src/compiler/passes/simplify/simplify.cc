@@ -50,20 +50,20 @@ bool are_alike(const Computation* a, const Computation* b) {
   const std::vector<Instruction*> first = a->post_order();
   const std::vector<Instruction*> second = b->post_order();
   if (first.size() != second.size()) return false;
-  std::vector<const Instruction*> twins(a->id_bound());
-  const auto are_twins = [&](const Instruction* x, const Instruction* y) {
-    return twins[x->id()] == y;
+  std::vector<const Instruction*> clones(a->id_bound());
+  const auto correspond = [&](const Instruction* x, const Instruction* y) {
+    return clones[x->id()] == y;
   };
   for (size_t i = 0; i < first.size(); ++i) {
     const auto& mine = first[i]->operands();
     const auto& theirs = second[i]->operands();
     if (!do_the_same(*first[i], *second[i]) ||
-        !std::equal(mine.begin(), mine.end(), theirs.begin(), theirs.end(), are_twins)) {
+        !std::equal(mine.begin(), mine.end(), theirs.begin(), theirs.end(), correspond)) {
       return false;
     }
-    twins[first[i]->id()] = second[i];
+    clones[first[i]->id()] = second[i];
   }
-  return are_twins(a->root(), b->root());
+  return correspond(a->root(), b->root());
 }
 
 // An instruction with the hash that it had when it entered the table.
