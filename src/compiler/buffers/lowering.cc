@@ -177,7 +177,7 @@ class Lowering {
     program::WhileThunk loop = {.predicate = part_of(memory.scratch, 0, 1),
                                 .trip_count = known_trip_count(*step.instruction)};
     if (!loop.trip_count) lower(step.callees[1], {state, {loop.predicate}, arena}, loop.condition);
-    if (step.partners.empty() || !loop.trip_count) {
+    if (step.second_buffers.empty() || !loop.trip_count) {
       lower(step.callees[0], in_place, loop.body);
     } else {
       if (*loop.trip_count % 2 == 1) lower(step.callees[0], in_place, thunks);
@@ -192,10 +192,10 @@ class Lowering {
     const Slices& here = memory.operands;
     Slices there;
     for (size_t i = 0; i < here.size(); ++i) {
-      const int partner = step.partners[i];
-      there.push_back(partner == kNone
+      const int second_buffer = step.second_buffers[i];
+      there.push_back(second_buffer == kNone
                           ? part_of(memory.scratch, step.spare_offsets[i], here[i].size)
-                          : here[partner]);
+                          : here[second_buffer]);
     }
     const Slice arena = part_of(memory.scratch, step.arena_offset);
     lower(step.callees[2], {here, there, arena}, thunks);

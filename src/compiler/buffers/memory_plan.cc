@@ -7,7 +7,7 @@
 #include <map>
 #include <unordered_set>
 
-#include "compiler/buffers/alternation.h"
+#include "compiler/buffers/double_buffering.h"
 #include "compiler/buffers/packing.h"
 #include "compiler/hlo/trip_count.h"
 #include "compiler/passes/offload.h"
@@ -167,27 +167,27 @@ class Planner {
     return bytes;
   }
 
-  // Keeps a plan for alternating places if it copies less.
-  void try_alternating(Step& step) {
+  // Keeps a plan for double buffering if it copies less.
+  void try_double_buffering(Step& step) {
     const hlo::Computation& body = *step.instruction->called[0];
-    std::vector<int> partners = propose_partners(*step.instruction, flows_.at(&body),
-                                                 step.callees[0], backend_.smallest_costly_copy());
-    if (partners.empty()) return;
-    MemoryPlan plan = Planner(body, partners, flows_, backend_).run();
+    std::vector<int> second_buffers = propose_double_buffering(
+        *step.instruction, flows_.at(&body), step.callees[0], backend_.smallest_costly_copy());
+    if (second_buffers.empty()) return;
+    MemoryPlan plan = Planner(body, second_buffers, flows_, backend_).run();
     if (bytes_copied(plan) >= bytes_copied(step.callees[0])) return;
     step.callees.push_back(std::move(plan));
-    step.partners = std::move(partners);
+    step.second_buffers = std::move(second_buffers);
   }
 
   int64_t plan_loop(Step& step) {
     for (const hlo::Computation* callee : step.instruction->called) {
       step.callees.push_back(Planner(*callee, flows_.at(callee).donors, flows_, backend_).run());
     }
-    try_alternating(step);
+    try_double_buffering(step);
     step.arena_offset = program::kAlignment;
-    for (size_t i = 0; i < step.partners.size(); ++i) {
+    for (size_t i = 0; i < step.second_buffers.size(); ++i) {
       step.spare_offsets.push_back(step.arena_offset);
-      if (step.partners[i] != kNone) continue;
+      if (step.second_buffers[i] != kNone) continue;
       step.arena_offset += round_up(temporary_like(step.inputs[i]).bytes, program::kAlignment);
     }
     // The plain body runs only when the spare places are not in use, and may have them too.

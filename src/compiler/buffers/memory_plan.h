@@ -32,11 +32,12 @@ struct Step {
   std::vector<ArrayId> inputs;
   std::vector<ArrayId> outputs;
   ArrayId scratch = kNone;
-  // For each computation that it calls. A loop that alternates has a third, for its body again.
+  // For each computation that it calls. A loop that is double-buffered has a third, for its body
+  // again.
   std::vector<MemoryPlan> callees;
-  // For a loop that alternates: the entry of the state in whose place each entry is left by that
-  // third plan, or kNone for a spare place. A second run of it brings each back.
-  std::vector<int> partners;
+  // For a loop that is double-buffered: the entry of the state in whose place each entry is left by
+  // that third plan, or kNone for a spare place. A second run of it brings each back.
+  std::vector<int> second_buffers;
   // A loop's scratch memory holds the predicate, then the spare places, and then the arena.
   std::vector<int64_t> spare_offsets;
   int64_t arena_offset = 0;

@@ -309,7 +309,7 @@ TEST(Memory, SwappedStateTakesThreeCopies) {
   EXPECT_EQ(copies_in_loop(graph.check(last)), 3);
 }
 
-TEST(Memory, CountedLoopAlternatesPlacesInsteadOfCopying) {
+TEST(Memory, CountedLoopIsDoubleBufferedInsteadOfCopying) {
   for (const int trips : {4, 5}) {
     Graph graph;
     const Body stencils = [&](Computation& body, const List& state) {

@@ -1,4 +1,4 @@
-#include "compiler/buffers/alternation.h"
+#include "compiler/buffers/double_buffering.h"
 
 #include <algorithm>
 #include <numeric>
@@ -16,28 +16,29 @@ bool has_custom_call(const MemoryPlan& plan) {
 
 }  // namespace
 
-std::vector<int> propose_partners(const hlo::Instruction& loop, const Dataflow& body,
-                                  const MemoryPlan& plan, int64_t smallest_costly_copy) {
+std::vector<int> propose_double_buffering(const hlo::Instruction& loop, const Dataflow& body,
+                                          const MemoryPlan& plan, int64_t smallest_costly_copy) {
   const auto bytes = [&](int entry) { return body.arrays[body.results[entry]].bytes; };
   std::vector<int> costly = plan.copied_results;
   std::erase_if(costly, [&](int entry) { return bytes(entry) < smallest_costly_copy; });
   if (costly.empty() || known_trip_count(loop).value_or(0) < 2 || has_custom_call(plan)) return {};
 
-  std::vector<int> partners(body.results.size());
-  std::iota(partners.begin(), partners.end(), 0);
+  std::vector<int> second_buffers(body.results.size());
+  std::iota(second_buffers.begin(), second_buffers.end(), 0);
   for (const int entry : costly) {
     const ArrayId source = body.results[entry];
     if (body.is_parameter(source) && std::binary_search(costly.begin(), costly.end(), source) &&
-        partners[entry] == entry && partners[source] == source) {
-      std::swap(partners[entry], partners[source]);
+        second_buffers[entry] == entry && second_buffers[source] == source) {
+      std::swap(second_buffers[entry], second_buffers[source]);
     }
   }
   for (const int entry : costly) {
-    if (partners[entry] == entry && plan.places[body.results[entry]].kind == Place::Kind::kArena) {
-      partners[entry] = kNone;
+    if (second_buffers[entry] == entry &&
+        plan.places[body.results[entry]].kind == Place::Kind::kArena) {
+      second_buffers[entry] = kNone;
     }
   }
-  return partners;
+  return second_buffers;
 }
 
 int64_t bytes_copied(const MemoryPlan& plan) {

@@ -11,9 +11,10 @@
 
 namespace jaxe::compiler {
 
-// Proposes Step::partners for a loop whose body has this plan. Empty if no exchange could help.
-std::vector<int> propose_partners(const hlo::Instruction& loop, const Dataflow& body,
-                                  const MemoryPlan& plan, int64_t smallest_costly_copy);
+// Proposes Step::second_buffers for a loop whose body has this plan. Empty if no exchange could
+// help.
+std::vector<int> propose_double_buffering(const hlo::Instruction& loop, const Dataflow& body,
+                                          const MemoryPlan& plan, int64_t smallest_costly_copy);
 
 // Outside the loops and conditionals that the plan holds.
 int64_t bytes_copied(const MemoryPlan& plan);
