@@ -2,7 +2,7 @@
 
 #include "base/error.h"
 #include "compiler/buffers/lowering.h"
-#include "compiler/buffers/repeat_fills.h"
+#include "compiler/buffers/rematerialization.h"
 #include "compiler/buffers/schedule.h"
 #include "compiler/dump.h"
 #include "compiler/fusion/fusion.h"
@@ -75,7 +75,7 @@ class Compilation {
     passes::make_offloads_explicit(*module_, options_.has_host_parameters);
     make_kernels(passes::Effort::kFull);
     if (grid_.size() > 1) passes::merge_all_reduces(*module_, grid_);
-    repeat_fills(*module_);
+    rematerialize_fills(*module_);
     apply_transforms(Stage::kBeforeScheduling);
     ModuleDataflow flows = order();
     if (apply_transforms(Stage::kAfterScheduling)) flows = order();

@@ -1,4 +1,4 @@
-#include "compiler/buffers/repeat_fills.h"
+#include "compiler/buffers/rematerialization.h"
 
 #include <algorithm>
 
@@ -34,7 +34,7 @@ std::vector<size_t> operands_needing_their_own_memory(const Instruction& user) {
 
 }  // namespace
 
-void repeat_fills(hlo::Module& module) {
+void rematerialize_fills(hlo::Module& module) {
   for (hlo::Computation* computation : module.control_flow_computations()) {
     for (Instruction* user : computation->post_order()) {
       for (const size_t position : operands_needing_their_own_memory(*user)) {
