@@ -50,7 +50,7 @@ def one_round(run: Callable[[], Any], calls: int) -> float:
     return statistics.median(times)
 
 
-def work(carrier: str, process: int) -> None:
+def work(transport: str, process: int) -> None:
     # JAX has no option for this, and Gloo would listen on the address of the host's name.
     gloo: Any = functools.partial(jaxlib.make_gloo_tcp_collectives, hostname=LOOPBACK)
     jaxlib.make_gloo_tcp_collectives = gloo
@@ -61,7 +61,7 @@ def work(carrier: str, process: int) -> None:
         ours, theirs = np.min([[one_round(run, calls) for run in runs] for _ in range(ROUNDS)], 0)
         if process == 0:
             print(
-                f"| {name}, {carrier} | {ours * 1e3:.3f} ms | {theirs * 1e3:.3f} ms "
+                f"| {name}, {transport} | {ours * 1e3:.3f} ms | {theirs * 1e3:.3f} ms "
                 f"| {ours / theirs:.2f} | {'met' if ours <= theirs else 'missed'} |"
             )
 

@@ -41,7 +41,7 @@ std::string agree(const Store& store, const std::string& topic, const runtime::O
 
 class Job::Exchange final : public Pending {
  public:
-  Exchange(Job& job, Carrier::End own, std::span<const Message> sends,
+  Exchange(Job& job, Transport::End own, std::span<const Message> sends,
            std::span<const Message> receives)
       : job_(job), own_(own) {
     for (const Message& message : receives)
@@ -67,8 +67,8 @@ class Job::Exchange final : public Pending {
       if (lane.is_done()) continue;
       if (!lane.passage) {
         const Message& message = lane.messages[lane.next];
-        lane.passage =
-            lane.sends ? lane.carrier->send(own_, message) : lane.carrier->receive(own_, message);
+        lane.passage = lane.sends ? lane.transport->send(own_, message)
+                                  : lane.transport->receive(own_, message);
       }
       has_moved |= lane.passage->advance();
       if (!lane.passage->is_done()) continue;
@@ -86,7 +86,7 @@ class Job::Exchange final : public Pending {
       // What came from a process that has failed may have been overwritten on its way.
       for (const Lane& lane : lanes_) {
         if (lane.sends) continue;
-        const std::optional<Farewell> farewell = lane.carrier->farewell_of(lane.process);
+        const std::optional<Farewell> farewell = lane.transport->farewell_of(lane.process);
         if (farewell && farewell->has_failed) fail_for(lane.process, *farewell);
       }
     });
@@ -100,7 +100,7 @@ class Job::Exchange final : public Pending {
     int peer;
     bool sends;
     int process;
-    Carrier* carrier;
+    Transport* transport;
     std::vector<Message> messages;
     size_t next = 0;
     std::unique_ptr<Passage> passage;
@@ -111,7 +111,7 @@ class Job::Exchange final : public Pending {
       if (lane.peer == peer && lane.sends == sends) return lane;
     }
     const int process = job_.roster_.members.at(peer).process;
-    return lanes_.emplace_back(Lane{peer, sends, process, &job_.carrier_to(process)});
+    return lanes_.emplace_back(Lane{peer, sends, process, &job_.transport_to(process)});
   }
 
   [[noreturn]] static void fail_for(int process, const Farewell& farewell) {
@@ -148,7 +148,7 @@ class Job::Exchange final : public Pending {
       if (lane.is_done()) continue;
       const bool is_dead =
           job_.has_mailbox_for(lane.process) && !job_.mailboxes_->is_alive(lane.process);
-      std::optional<Farewell> farewell = lane.carrier->farewell_of(lane.process);
+      std::optional<Farewell> farewell = lane.transport->farewell_of(lane.process);
       if (is_dead && !farewell) farewell = {false, "has died"};
       if (farewell) {
         // Its last messages may still be arriving.
@@ -164,7 +164,7 @@ class Job::Exchange final : public Pending {
   }
 
   Job& job_;
-  const Carrier::End own_;
+  const Transport::End own_;
   std::vector<Lane> lanes_;
 };
 
@@ -219,7 +219,8 @@ void Job::start_mpi(const Store& store, const Settings& settings) {
                       }));
   if (!why_no_mpi_.empty()) return;
   const runtime::Outcome failure = runtime::outcome_of([&] {
-    mpi_ = std::make_unique<MpiCarrier>(roster_, process_, own_.front()->info().backend, settings);
+    mpi_ =
+        std::make_unique<MpiTransport>(roster_, process_, own_.front()->info().backend, settings);
   });
   if (failure) why_no_mpi_ = failure->what();
 }
@@ -228,7 +229,7 @@ bool Job::has_mailbox_for(int process) const {
   return mailboxes_ && roster_.share_a_host(process_, process);
 }
 
-Carrier& Job::carrier_to(int process) {
+Transport& Job::transport_to(int process) {
   if (has_mailbox_for(process)) return *mailboxes_;
   if (mpi_) return *mpi_;
   fail(ErrorCode::kFailedPrecondition, "a collective with process ", process, " needs MPI, and ",
@@ -239,7 +240,7 @@ Carrier& Job::carrier_to(int process) {
 std::unique_ptr<runtime::Network::Pending> Job::start(runtime::Device& device, driver::Queue& queue,
                                                       std::span<const Message> sends,
                                                       std::span<const Message> receives) {
-  auto exchange = std::make_unique<Exchange>(*this, Carrier::End{device, queue}, sends, receives);
+  auto exchange = std::make_unique<Exchange>(*this, Transport::End{device, queue}, sends, receives);
   exchange->ending_job_on_failure([&] { exchange->advance(); });
   return exchange;
 }

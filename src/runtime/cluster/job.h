@@ -10,7 +10,7 @@
 #include <optional>
 
 #include "runtime/cluster/mailboxes.h"
-#include "runtime/cluster/mpi_carrier.h"
+#include "runtime/cluster/mpi_transport.h"
 
 namespace jaxe::cluster {
 
@@ -41,7 +41,7 @@ class Job final : public runtime::Network {
   void open_mailboxes(const Store& store, const Settings& settings);
   void start_mpi(const Store& store, const Settings& settings);
   bool has_mailbox_for(int process) const;
-  Carrier& carrier_to(int process);
+  Transport& transport_to(int process);
   void say(const Farewell& farewell);
   void check_not_ended();
 
@@ -50,7 +50,7 @@ class Job final : public runtime::Network {
   const std::vector<runtime::Device*> own_;
   const std::chrono::duration<double> timeout_;
   std::unique_ptr<Mailboxes> mailboxes_;
-  std::unique_ptr<MpiCarrier> mpi_;
+  std::unique_ptr<MpiTransport> mpi_;
   std::string why_no_mpi_;
   std::mutex mutex_;
   std::atomic<bool> has_ended_ = false;

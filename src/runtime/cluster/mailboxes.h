@@ -1,4 +1,4 @@
-// The carrier between the processes of one host.
+// The transport between the processes of one host.
 //
 // Each device has a mailbox in pinned memory, which the others map through an IPC handle. It holds
 // a ring of slots for each of them: the sender's queue fills a slot while the receiver's empties an
@@ -9,13 +9,13 @@
 #include <map>
 #include <vector>
 
-#include "runtime/cluster/carrier.h"
 #include "runtime/cluster/roster.h"
+#include "runtime/cluster/transport.h"
 #include "runtime/ipc/imports.h"
 
 namespace jaxe::cluster {
 
-class Mailboxes final : public Carrier {
+class Mailboxes final : public Transport {
  public:
   // Makes the mailboxes of `own`, this process's devices in the roster's order.
   Mailboxes(const Roster& roster, int process, std::span<runtime::Device* const> own);

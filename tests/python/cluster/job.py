@@ -105,7 +105,7 @@ def transfers():
             assert not array.addressable_shards
 
 
-def every_carrier():
+def every_transport():
     for settings in [
         {},
         {"JAXE_TARGET": "dg2"},
@@ -130,16 +130,16 @@ def start_by_hand():
     jax.distributed.initialize(address, 2, int(os.environ["PROCESS"]))
 
 
-def failures_with(**carrier):
+def failures_with(**transport):
     import jaxe  # late: mpiexec must work without it
 
     me = jax.process_index()
 
-    restart(**carrier)
+    restart(**transport)
     with pytest.raises(Failure, match="same programs in the same order"):
         total(3 + me)
 
-    restart(**carrier)
+    restart(**transport)
     infeed = jaxe.Infeed(np.float32(0), timeout=0)
     for device in jax.local_devices()[me:]:
         infeed.put(1.0, device)
@@ -150,11 +150,11 @@ def failures_with(**carrier):
         total()
     assert jnp.ones(2).sum() == 2
 
-    restart(**carrier, JAXE_PEER_TIMEOUT="200ms")
+    restart(**transport, JAXE_PEER_TIMEOUT="200ms")
     if me == 0:
         with pytest.raises(Failure, match=r"DEADLINE_EXCEEDED.*process 1.*JAXE_PEER_TIMEOUT"):
             total()
-    barrier(f"timed-out-{len(carrier)}")
+    barrier(f"timed-out-{len(transport)}")
 
 
 def failures():

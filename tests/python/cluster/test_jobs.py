@@ -19,8 +19,8 @@ SETTINGS = {
 MPIEXEC = Path(sys.executable).with_name("mpiexec.gforker"), "-n", "2"
 
 
-def test_the_demo_trains_to_the_loss_of_one_device_and_every_carrier_works_and_reports_failures():
-    steps = "training", "descriptions", "every_carrier", "failures", "departure"
+def test_the_demo_trains_to_the_loss_of_one_device_and_every_transport_works_and_reports_failures():
+    steps = "training", "descriptions", "every_transport", "failures", "departure"
     result = run_python(JOB, *steps, launcher=MPIEXEC, **SETTINGS)
     assert "Loss on 2 x 2 devices" in result.stdout
 

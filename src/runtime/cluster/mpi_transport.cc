@@ -1,4 +1,4 @@
-#include "runtime/cluster/mpi_carrier.h"
+#include "runtime/cluster/mpi_transport.h"
 
 #include <algorithm>
 #include <deque>
@@ -16,14 +16,14 @@ constexpr std::chrono::milliseconds kTimeToWindUp{200};
 }  // namespace
 
 // The last piece is never full, so that a receiver notices any other size than its own.
-class MpiCarrier::Pieces final : public Passage {
+class MpiTransport::Pieces final : public Passage {
  public:
-  Pieces(MpiCarrier& carrier, End own, const runtime::Message& message, bool sends)
-      : carrier_(carrier), own_(own), message_(message), sends_(sends) {
-    const Member& self = carrier.roster_.members[own.device.global_id()];
-    const Member& peer = carrier.roster_.members[message.peer];
+  Pieces(MpiTransport& transport, End own, const runtime::Message& message, bool sends)
+      : transport_(transport), own_(own), message_(message), sends_(sends) {
+    const Member& self = transport.roster_.members[own.device.global_id()];
+    const Member& peer = transport.roster_.members[message.peer];
     const Member& receiver = sends ? peer : self;
-    const auto receivers = std::ssize(carrier.roster_.processes[receiver.process].devices);
+    const auto receivers = std::ssize(transport.roster_.processes[receiver.process].devices);
     rank_ = peer.process;
     tag_ = 1 + (sends ? self : peer).position * static_cast<int>(receivers) + receiver.position;
   }
@@ -32,9 +32,9 @@ class MpiCarrier::Pieces final : public Passage {
     if (under_way_.empty()) return;
     runtime::outcome_of([&] { wind_up(); });
     if (under_way_.empty()) return;
-    carrier_.mpi_.abandon();
+    transport_.mpi_.abandon();
     // A network card may yet write there.
-    const std::lock_guard lock(carrier_.mutex_);
+    const std::lock_guard lock(transport_.mutex_);
     std::ranges::move(under_way_, std::back_inserter(leaked()));
   }
 
@@ -69,20 +69,21 @@ class MpiCarrier::Pieces final : public Passage {
                 static_cast<int>(std::min(kPieceBytes, message_.size - next_))};
     next_ += kPieceBytes;
     void* address = own_.device.driver().native_address(piece.data);
-    if (!message_.host_can_access && !carrier_.takes_device_memory_ && piece.size > 0) {
+    if (!message_.host_can_access && !transport_.takes_device_memory_ && piece.size > 0) {
       piece.staged = own_.device.pinned_memory().pool->allocate(piece.size);
       address = piece.staged.data();
       if (sends_) copy(piece.staged.data(), piece.data, piece.size);
     }
-    Mpi& mpi = carrier_.mpi_;
-    piece.request = sends_ ? mpi.send(address, piece.size, rank_, tag_, carrier_.communicator_)
-                           : mpi.receive(address, piece.size, rank_, tag_, carrier_.communicator_);
+    Mpi& mpi = transport_.mpi_;
+    piece.request = sends_
+                        ? mpi.send(address, piece.size, rank_, tag_, transport_.communicator_)
+                        : mpi.receive(address, piece.size, rank_, tag_, transport_.communicator_);
     under_way_.push_back(std::move(piece));
   }
 
   bool finish_piece() {
     if (under_way_.empty()) return false;
-    const std::optional<int> size = carrier_.mpi_.test(under_way_.front().request);
+    const std::optional<int> size = transport_.mpi_.test(under_way_.front().request);
     if (!size) return false;
     const Piece piece = std::move(under_way_.front());
     under_way_.pop_front();
@@ -97,10 +98,10 @@ class MpiCarrier::Pieces final : public Passage {
   // A receive that has begun cannot be cancelled, and neither can any send.
   void wind_up() {
     for (Piece& piece : under_way_) {
-      if (!sends_) carrier_.mpi_.cancel(piece.request);
+      if (!sends_) transport_.mpi_.cancel(piece.request);
     }
     const auto has_ended = [&] {
-      while (!under_way_.empty() && carrier_.mpi_.test(under_way_.front().request)) {
+      while (!under_way_.empty() && transport_.mpi_.test(under_way_.front().request)) {
         under_way_.pop_front();
       }
       return under_way_.empty();
@@ -108,7 +109,7 @@ class MpiCarrier::Pieces final : public Passage {
     spin_until(has_ended, kTimeToWindUp);
   }
 
-  MpiCarrier& carrier_;
+  MpiTransport& transport_;
   const End own_;
   const runtime::Message message_;
   const bool sends_;
@@ -118,8 +119,8 @@ class MpiCarrier::Pieces final : public Passage {
   std::deque<Piece> under_way_;
 };
 
-MpiCarrier::MpiCarrier(const Roster& roster, int process, driver::Backend backend,
-                       const Settings& settings)
+MpiTransport::MpiTransport(const Roster& roster, int process, driver::Backend backend,
+                           const Settings& settings)
     : roster_(roster), process_(process), mpi_(Mpi::load(settings)) {
   mpi_.start();
   if (const int launched = mpi_.size(Mpi::kWorld); launched != std::ssize(roster.processes)) {
@@ -132,19 +133,19 @@ MpiCarrier::MpiCarrier(const Roster& roster, int process, driver::Backend backen
 }
 
 // Libraries warn of messages that nobody has received.
-MpiCarrier::~MpiCarrier() {
+MpiTransport::~MpiTransport() {
   runtime::outcome_of([&] { farewell_of(process_); });
 }
 
-std::unique_ptr<Passage> MpiCarrier::send(End own, const runtime::Message& message) {
+std::unique_ptr<Passage> MpiTransport::send(End own, const runtime::Message& message) {
   return std::make_unique<Pieces>(*this, own, message, true);
 }
 
-std::unique_ptr<Passage> MpiCarrier::receive(End own, const runtime::Message& message) {
+std::unique_ptr<Passage> MpiTransport::receive(End own, const runtime::Message& message) {
   return std::make_unique<Pieces>(*this, own, message, false);
 }
 
-void MpiCarrier::say(const Farewell& farewell) {
+void MpiTransport::say(const Farewell& farewell) {
   const std::string bytes =
       concat(farewell.has_failed ? 'F' : 'L', farewell.reason.substr(0, kLongestReason));
   std::vector<Mpi::Request> requests;
@@ -160,7 +161,7 @@ void MpiCarrier::say(const Farewell& farewell) {
   if (!spin_until(have_left, kTimeToWindUp)) mpi_.abandon();
 }
 
-std::optional<Farewell> MpiCarrier::farewell_of(int process) {
+std::optional<Farewell> MpiTransport::farewell_of(int process) {
   const std::lock_guard lock(mutex_);
   while (const auto message = mpi_.take(kFarewellTag, communicator_)) {
     Farewell& known = farewells_[message->first];

@@ -1,21 +1,22 @@
-// The carrier between hosts. A message goes in pieces, straight from its memory where the library
+// The transport between hosts. A message goes in pieces, straight from its memory where the library
 // can reach that, and otherwise through pinned memory, one piece being copied while another
 // travels.
 #pragma once
 
 #include <map>
 
-#include "runtime/cluster/carrier.h"
 #include "runtime/cluster/mpi.h"
 #include "runtime/cluster/roster.h"
+#include "runtime/cluster/transport.h"
 
 namespace jaxe::cluster {
 
-class MpiCarrier final : public Carrier {
+class MpiTransport final : public Transport {
  public:
   // Returns when all processes have made theirs.
-  MpiCarrier(const Roster& roster, int process, driver::Backend backend, const Settings& settings);
-  ~MpiCarrier() override;
+  MpiTransport(const Roster& roster, int process, driver::Backend backend,
+               const Settings& settings);
+  ~MpiTransport() override;
 
   std::unique_ptr<Passage> send(End own, const runtime::Message& message) override;
   std::unique_ptr<Passage> receive(End own, const runtime::Message& message) override;

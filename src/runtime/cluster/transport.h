@@ -24,14 +24,14 @@ class Passage {
   virtual bool is_done() const = 0;
 };
 
-class Carrier {
+class Transport {
  public:
   struct End {
     runtime::Device& device;
     driver::Queue& queue;
   };
 
-  virtual ~Carrier() = default;
+  virtual ~Transport() = default;
 
   // A pair of devices has at most one passage in each direction at a time.
   virtual std::unique_ptr<Passage> send(End own, const runtime::Message& message) = 0;
