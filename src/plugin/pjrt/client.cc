@@ -240,15 +240,15 @@ Client::Client(std::span<const NamedValue> named_options, const StoreCallbacks& 
       open_store(callbacks, options.process_index, options.process_count, settings.peer_timeout);
   process_index = store.process_index;
   std::vector<std::unique_ptr<runtime::Device>> opened = runtime::open_devices(settings);
-  cluster::Roster roster = cluster::Roster::gather(store, describe_process(options, opened));
-  for (const cluster::Process& process : roster.processes) {
+  cluster::Topology topology = cluster::Topology::gather(store, describe_process(options, opened));
+  for (const cluster::Process& process : topology.processes) {
     if (process.devices.empty()) invalid("jax_oneapi_visible_devices names no device that exists");
   }
   std::vector<runtime::Device*> own;
-  for (const cluster::Member& member : roster.members) {
+  for (const cluster::Member& member : topology.members) {
     const bool is_own = member.process == process_index;
     // jax.make_mesh refuses to span slices, so hosts are none unless the user says so.
-    const int slice = roster.processes[member.process].partition.value_or(0);
+    const int slice = topology.processes[member.process].partition.value_or(0);
     Device& device = owned_devices.emplace_back(
         member, slice, is_own ? std::move(opened[member.hardware.id]) : nullptr);
     devices.push_back(&device);
@@ -258,7 +258,7 @@ Client::Client(std::span<const NamedValue> named_options, const StoreCallbacks& 
     memories.insert(memories.end(), device.memories.begin(), device.memories.end());
   }
   if (store.process_count > 1) {
-    network = cluster::Job::join(std::move(roster), store, std::move(own), settings);
+    network = cluster::Job::join(std::move(topology), store, std::move(own), settings);
   }
   // JAX keys its compilation cache on this, and looks for the word "oneapi" in it.
   const driver::DeviceInfo& info = addressable_devices.front()->runtime->info();

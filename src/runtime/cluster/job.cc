@@ -110,7 +110,7 @@ class Job::Exchange final : public Pending {
     for (Lane& lane : lanes_) {
       if (lane.peer == peer && lane.sends == sends) return lane;
     }
-    const int process = job_.roster_.members.at(peer).process;
+    const int process = job_.topology_.members.at(peer).process;
     return lanes_.emplace_back(Lane{peer, sends, process, &job_.transport_to(process)});
   }
 
@@ -168,9 +168,9 @@ class Job::Exchange final : public Pending {
   std::vector<Lane> lanes_;
 };
 
-std::shared_ptr<Job> Job::join(Roster roster, const Store& store, std::vector<runtime::Device*> own,
-                               const Settings& settings) {
-  std::shared_ptr<Job> job(new Job(std::move(roster), store, std::move(own), settings));
+std::shared_ptr<Job> Job::join(Topology topology, const Store& store,
+                               std::vector<runtime::Device*> own, const Settings& settings) {
+  std::shared_ptr<Job> job(new Job(std::move(topology), store, std::move(own), settings));
   const std::lock_guard lock(latest().mutex);
   latest().job = job;
   return job;
@@ -181,17 +181,17 @@ std::shared_ptr<Job> Job::current() {
   return latest().job.lock();
 }
 
-Job::Job(Roster roster, const Store& store, std::vector<runtime::Device*> own,
+Job::Job(Topology topology, const Store& store, std::vector<runtime::Device*> own,
          const Settings& settings)
-    : roster_(std::move(roster)),
+    : topology_(std::move(topology)),
       process_(store.process_index),
       own_(std::move(own)),
       timeout_(settings.peer_timeout) {
   open_mailboxes(store, settings);
   const auto is_with_first = [&](const Process& each) {
-    return each.host == roster_.processes.front().host;
+    return each.host == topology_.processes.front().host;
   };
-  if (!mailboxes_ || !std::ranges::all_of(roster_.processes, is_with_first)) {
+  if (!mailboxes_ || !std::ranges::all_of(topology_.processes, is_with_first)) {
     start_mpi(store, settings);
   }
 }
@@ -200,7 +200,7 @@ Job::Job(Roster roster, const Store& store, std::vector<runtime::Device*> own,
 void Job::open_mailboxes(const Store& store, const Settings& settings) {
   runtime::Outcome failure = runtime::outcome_of([&] {
     if (!settings.ipc) invalid("JAXE_IPC is off");
-    mailboxes_ = std::make_unique<Mailboxes>(roster_, process_, own_);
+    mailboxes_ = std::make_unique<Mailboxes>(topology_, process_, own_);
   });
   const auto handles = store.gather("mailboxes", failure ? "" : mailboxes_->handles());
   if (!failure) failure = runtime::outcome_of([&] { mailboxes_->map_neighbours(handles); });
@@ -220,13 +220,13 @@ void Job::start_mpi(const Store& store, const Settings& settings) {
   if (!why_no_mpi_.empty()) return;
   const runtime::Outcome failure = runtime::outcome_of([&] {
     mpi_ =
-        std::make_unique<MpiTransport>(roster_, process_, own_.front()->info().backend, settings);
+        std::make_unique<MpiTransport>(topology_, process_, own_.front()->info().backend, settings);
   });
   if (failure) why_no_mpi_ = failure->what();
 }
 
 bool Job::has_mailbox_for(int process) const {
-  return mailboxes_ && roster_.share_a_host(process_, process);
+  return mailboxes_ && topology_.share_a_host(process_, process);
 }
 
 Transport& Job::transport_to(int process) {
@@ -234,7 +234,7 @@ Transport& Job::transport_to(int process) {
   if (mpi_) return *mpi_;
   fail(ErrorCode::kFailedPrecondition, "a collective with process ", process, " needs MPI, and ",
        why_no_mpi_, ". Install jaxe[mpi] and launch the job as `mpiexec -n ",
-       roster_.processes.size(), " python script.py`");
+       topology_.processes.size(), " python script.py`");
 }
 
 std::unique_ptr<runtime::Network::Pending> Job::start(runtime::Device& device, driver::Queue& queue,

@@ -16,9 +16,9 @@ namespace jaxe::cluster {
 
 class Job final : public runtime::Network {
  public:
-  // Returns when all processes have made theirs. `own` are this one's devices, in the roster's
+  // Returns when all processes have made theirs. `own` are this one's devices, in the topology's
   // order. Processes that cannot reach each other learn so only when they try.
-  static std::shared_ptr<Job> join(Roster roster, const Store& store,
+  static std::shared_ptr<Job> join(Topology topology, const Store& store,
                                    std::vector<runtime::Device*> own, const Settings& settings);
   // The one that was joined last, while it lives.
   static std::shared_ptr<Job> current();
@@ -35,7 +35,7 @@ class Job final : public runtime::Network {
  private:
   class Exchange;
 
-  Job(Roster roster, const Store& store, std::vector<runtime::Device*> own,
+  Job(Topology topology, const Store& store, std::vector<runtime::Device*> own,
       const Settings& settings);
 
   void open_mailboxes(const Store& store, const Settings& settings);
@@ -45,7 +45,7 @@ class Job final : public runtime::Network {
   void say(const Farewell& farewell);
   void check_not_ended();
 
-  const Roster roster_;
+  const Topology topology_;
   const int process_;
   const std::vector<runtime::Device*> own_;
   const std::chrono::duration<double> timeout_;

@@ -97,10 +97,10 @@ class Mailboxes::RingPassage final : public Passage {
   int64_t moved_ = 0;
 };
 
-Mailboxes::Mailboxes(const Roster& roster, int process, std::span<runtime::Device* const> own)
-    : roster_(roster), process_(process) {
-  for (int other = 0; other < std::ssize(roster.processes); ++other) {
-    if (roster.share_a_host(process, other)) senders_[other] = senders_to(other);
+Mailboxes::Mailboxes(const Topology& topology, int process, std::span<runtime::Device* const> own)
+    : topology_(topology), process_(process) {
+  for (int other = 0; other < std::ssize(topology.processes); ++other) {
+    if (topology.share_a_host(process, other)) senders_[other] = senders_to(other);
   }
   const size_t rings = senders_[process].size();
   if (rings == 0) return;
@@ -127,8 +127,8 @@ Mailboxes::Mailboxes(const Roster& roster, int process, std::span<runtime::Devic
 
 std::vector<int> Mailboxes::senders_to(int process) const {
   std::vector<int> senders;
-  for (const Member& member : roster_.members) {
-    if (member.process != process && roster_.share_a_host(member.process, process)) {
+  for (const Member& member : topology_.members) {
+    if (member.process != process && topology_.share_a_host(member.process, process)) {
       senders.push_back(member.id);
     }
   }
@@ -145,7 +145,7 @@ std::string Mailboxes::handles() const {
 
 void Mailboxes::map_neighbours(const std::vector<std::string>& handles) {
   for (const int id : senders_[process_]) {
-    const Member& member = roster_.members[id];
+    const Member& member = topology_.members[id];
     ipc::Handle handle;
     const std::string& theirs = handles[member.process];
     if (theirs.size() < (member.position + 1) * sizeof handle) {
@@ -161,7 +161,7 @@ void Mailboxes::map_neighbours(const std::vector<std::string>& handles) {
 }
 
 Mailboxes::Ring& Mailboxes::ring(Header& mailbox, int sender, int receiver) const {
-  const std::vector<int>& senders = senders_.at(roster_.members[receiver].process);
+  const std::vector<int>& senders = senders_.at(topology_.members[receiver].process);
   return reinterpret_cast<Ring*>(&mailbox +
                                  1)[std::ranges::find(senders, sender) - senders.begin()];
 }

@@ -9,7 +9,7 @@
 #include <map>
 #include <vector>
 
-#include "runtime/cluster/roster.h"
+#include "runtime/cluster/topology.h"
 #include "runtime/cluster/transport.h"
 #include "runtime/ipc/imports.h"
 
@@ -17,8 +17,8 @@ namespace jaxe::cluster {
 
 class Mailboxes final : public Transport {
  public:
-  // Makes the mailboxes of `own`, this process's devices in the roster's order.
-  Mailboxes(const Roster& roster, int process, std::span<runtime::Device* const> own);
+  // Makes the mailboxes of `own`, this process's devices in the topology's order.
+  Mailboxes(const Topology& topology, int process, std::span<runtime::Device* const> own);
 
   // What the others need to map them.
   std::string handles() const;
@@ -57,7 +57,7 @@ class Mailboxes final : public Transport {
   std::vector<int> senders_to(int process) const;
   Ring& ring(Header& mailbox, int sender, int receiver) const;
 
-  const Roster& roster_;
+  const Topology& topology_;
   const int process_;
   ipc::Imports imports_;
   std::map<int, Own> own_;                   // by device id

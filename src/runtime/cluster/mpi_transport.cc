@@ -20,10 +20,10 @@ class MpiTransport::Pieces final : public Passage {
  public:
   Pieces(MpiTransport& transport, End own, const runtime::Message& message, bool sends)
       : transport_(transport), own_(own), message_(message), sends_(sends) {
-    const Member& self = transport.roster_.members[own.device.global_id()];
-    const Member& peer = transport.roster_.members[message.peer];
+    const Member& self = transport.topology_.members[own.device.global_id()];
+    const Member& peer = transport.topology_.members[message.peer];
     const Member& receiver = sends ? peer : self;
-    const auto receivers = std::ssize(transport.roster_.processes[receiver.process].devices);
+    const auto receivers = std::ssize(transport.topology_.processes[receiver.process].devices);
     rank_ = peer.process;
     tag_ = 1 + (sends ? self : peer).position * static_cast<int>(receivers) + receiver.position;
   }
@@ -119,13 +119,13 @@ class MpiTransport::Pieces final : public Passage {
   std::deque<Piece> under_way_;
 };
 
-MpiTransport::MpiTransport(const Roster& roster, int process, driver::Backend backend,
+MpiTransport::MpiTransport(const Topology& topology, int process, driver::Backend backend,
                            const Settings& settings)
-    : roster_(roster), process_(process), mpi_(Mpi::load(settings)) {
+    : topology_(topology), process_(process), mpi_(Mpi::load(settings)) {
   mpi_.start();
-  if (const int launched = mpi_.size(Mpi::kWorld); launched != std::ssize(roster.processes)) {
+  if (const int launched = mpi_.size(Mpi::kWorld); launched != std::ssize(topology.processes)) {
     fail(ErrorCode::kFailedPrecondition, "MPI's launch has ", launched,
-         " processes, and JAX's job ", roster.processes.size());
+         " processes, and JAX's job ", topology.processes.size());
   }
   communicator_ = mpi_.reorder_world(process);
   takes_device_memory_ = settings.mpi_is_gpu_aware.value_or(
@@ -149,7 +149,7 @@ void MpiTransport::say(const Farewell& farewell) {
   const std::string bytes =
       concat(farewell.has_failed ? 'F' : 'L', farewell.reason.substr(0, kLongestReason));
   std::vector<Mpi::Request> requests;
-  for (int other = 0; other < std::ssize(roster_.processes); ++other) {
+  for (int other = 0; other < std::ssize(topology_.processes); ++other) {
     if (other == process_) continue;
     requests.push_back(mpi_.send(bytes.data(), static_cast<int>(bytes.size()), other, kFarewellTag,
                                  communicator_));

@@ -6,7 +6,7 @@
 #include <map>
 
 #include "runtime/cluster/mpi.h"
-#include "runtime/cluster/roster.h"
+#include "runtime/cluster/topology.h"
 #include "runtime/cluster/transport.h"
 
 namespace jaxe::cluster {
@@ -14,7 +14,7 @@ namespace jaxe::cluster {
 class MpiTransport final : public Transport {
  public:
   // Returns when all processes have made theirs.
-  MpiTransport(const Roster& roster, int process, driver::Backend backend,
+  MpiTransport(const Topology& topology, int process, driver::Backend backend,
                const Settings& settings);
   ~MpiTransport() override;
 
@@ -26,7 +26,7 @@ class MpiTransport final : public Transport {
  private:
   class Pieces;
 
-  const Roster& roster_;
+  const Topology& topology_;
   const int process_;
   Mpi& mpi_;
   Mpi::Communicator communicator_ = 0;  // in which a rank is a process's index

@@ -1,4 +1,4 @@
-#include "runtime/cluster/roster.h"
+#include "runtime/cluster/topology.h"
 
 #include <unistd.h>
 
@@ -45,7 +45,7 @@ Hardware Hardware::of(const runtime::Device& device) {
           info.target.compute_units};
 }
 
-Roster::Roster(std::vector<Process> all) : processes(std::move(all)) {
+Topology::Topology(std::vector<Process> all) : processes(std::move(all)) {
   divide_gpus(processes);
   std::map<std::string, int> host_numbers;
   std::map<int, int> partition_sizes;
@@ -62,8 +62,8 @@ Roster::Roster(std::vector<Process> all) : processes(std::move(all)) {
   }
 }
 
-Roster Roster::gather(const Store& store, const Process& own) {
-  if (store.process_count == 1) return Roster({own});
+Topology Topology::gather(const Store& store, const Process& own) {
+  if (store.process_count == 1) return Topology({own});
   archive::Writer writer;
   writer(own);
   std::vector<Process> all;
@@ -71,7 +71,7 @@ Roster Roster::gather(const Store& store, const Process& own) {
     const std::string what = concat("the list of the devices of process ", all.size());
     archive::Reader(sealed, what)(all.emplace_back());
   }
-  return Roster(std::move(all));
+  return Topology(std::move(all));
 }
 
 std::string this_host() {

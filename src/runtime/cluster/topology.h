@@ -40,10 +40,10 @@ struct Member {
   Hardware hardware;
 };
 
-struct Roster {
+struct Topology {
   // Processes of one host that all see the same GPUs, and chose none, divide them among themselves.
-  explicit Roster(std::vector<Process> all);
-  static Roster gather(const Store& store, const Process& own);
+  explicit Topology(std::vector<Process> all);
+  static Topology gather(const Store& store, const Process& own);
 
   bool share_a_host(int process, int other) const {
     return processes[process].host == processes[other].host;
