@@ -70,13 +70,13 @@ class _Roofline:
 
 def _record(run: Callable[[], Any]) -> list[_Activity]:
     activities = []
-    recorder = _library.start_recording()
+    profiler = _library.start_recording()
     try:
         jax.block_until_ready(run())
         jax.effects_barrier()
     finally:
         visit = _library.ActivityVisitor(lambda *fields: activities.append(_Activity(*fields)))
-        _library.stop_recording(recorder, visit)
+        _library.stop_recording(profiler, visit)
     return activities
 
 

@@ -1,23 +1,23 @@
 // What jaxe.profile needs: a recording, and the limits of the device.
 
 #include "plugin/bindings/export.h"
-#include "runtime/core/recorder.h"
+#include "runtime/core/profiler.h"
 #include "runtime/core/roofline.h"
 
 namespace jaxe::bindings {
 
 using runtime::Activity;
 using runtime::Device;
-using runtime::Recorder;
+using runtime::Profiler;
 
 using ActivityVisitor = void (*)(Device* device, const char* name, const char* label,
                                  const char* source, int64_t calls, double seconds, int64_t flops,
                                  int64_t bytes);
 
-JAXE_BINDING Recorder* jaxe_private_start_recording() { return new Recorder(0); }
+JAXE_BINDING Profiler* jaxe_private_start_recording() { return new Profiler(0); }
 
-JAXE_BINDING void jaxe_private_stop_recording(Recorder* recorder, ActivityVisitor visit) {
-  const runtime::Recording recording = std::unique_ptr<Recorder>(recorder)->take();
+JAXE_BINDING void jaxe_private_stop_recording(Profiler* profiler, ActivityVisitor visit) {
+  const runtime::Recording recording = std::unique_ptr<Profiler>(profiler)->take();
   for (const Activity& each : recording.activities) {
     if (each.kind == Activity::Kind::kProgram) continue;
     visit(each.device, each.name.c_str(), each.label.c_str(), each.source.c_str(), each.calls,

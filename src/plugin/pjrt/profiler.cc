@@ -15,16 +15,16 @@ constexpr size_t kMostCalls = 1'000'000;
 
 struct Profiler {
   void stop() {
-    if (!recorder) return;
-    const runtime::Recording recording = recorder->take();
-    recorder.reset();
+    if (!profiler) return;
+    const runtime::Recording recording = profiler->take();
+    profiler.reset();
     timeline = timeline_of(recording);
     if (recording.dropped_calls == 0) return;
     log_line(LogLevel::kWarning, concat("jaxe: the trace holds the first ", kMostCalls,
                                         " device events, and lacks ", recording.dropped_calls));
   }
 
-  std::optional<runtime::Recorder> recorder;
+  std::optional<runtime::Profiler> profiler;
   std::string timeline;
 };
 
@@ -66,7 +66,7 @@ void define_profiler_entries(Api& api) {
       .entries = {api.slot("Error_Destroy"), api.slot("Error_Message"), api.slot("Error_GetCode"),
                   entry([](CreateArgs& args) { args.profiler = new Profiler; }),
                   entry([](ProfilerArgs& args) { delete args.self; }),
-                  entry([](ProfilerArgs& args) { args.self->recorder.emplace(kMostCalls); }),
+                  entry([](ProfilerArgs& args) { args.self->profiler.emplace(kMostCalls); }),
                   entry([](ProfilerArgs& args) { args.self->stop(); }),
                   entry([](CollectArgs& args) {
                     std::string& timeline = args.self->timeline;

@@ -3,7 +3,7 @@
 
 #include <string>
 
-#include "runtime/core/recorder.h"
+#include "runtime/core/profiler.h"
 
 namespace jaxe::pjrt {
 

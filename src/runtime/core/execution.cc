@@ -4,7 +4,7 @@
 #include <cstring>
 
 #include "runtime/collectives/exchange.h"
-#include "runtime/core/recorder.h"
+#include "runtime/core/profiler.h"
 
 namespace jaxe::runtime {
 namespace {
@@ -62,7 +62,7 @@ void Execution::meet_at(const std::shared_ptr<Rendezvous>& rendezvous) {
 
 void Execution::run() {
   const Clock::time_point start = Clock::now();
-  is_recorded_ = Recorder::any_is_live();
+  is_recorded_ = Profiler::any_is_live();
   executable_->device().with_queue([&](driver::Queue& queue) {
     queue_ = &queue;
     bind_slots();
@@ -71,7 +71,7 @@ void Execution::run() {
   });
   const Clock::time_point end = Clock::now();
   if (is_recorded_)
-    Recorder::report(executable_->device(), executable_->program_, nullptr, {start, end});
+    Profiler::report(executable_->device(), executable_->program_, nullptr, {start, end});
   const bool brief = end - start < kBrief;
   executable_->was_brief_.store(brief && executable_->has_steady_duration_,
                                 std::memory_order_relaxed);
@@ -193,7 +193,7 @@ void Execution::run_and_record(const program::Thunk& thunk) {
   const Clock::time_point start = Clock::now();
   run(thunk);
   queue_->finish();
-  Recorder::report(executable_->device(), executable_->program_, &thunk, {start, Clock::now()});
+  Profiler::report(executable_->device(), executable_->program_, &thunk, {start, Clock::now()});
 }
 
 void Execution::run(const program::KernelThunk& thunk) {

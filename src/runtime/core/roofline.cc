@@ -2,7 +2,7 @@
 
 #include <algorithm>
 
-#include "runtime/core/recorder.h"
+#include "runtime/core/profiler.h"
 
 namespace jaxe::runtime {
 namespace {

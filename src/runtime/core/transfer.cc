@@ -1,6 +1,6 @@
 #include "runtime/core/transfer.h"
 
-#include "runtime/core/recorder.h"
+#include "runtime/core/profiler.h"
 #include "runtime/core/transpose_plan.h"
 #include "runtime/driver/library.h"
 
@@ -34,7 +34,7 @@ struct UploadTask final : Task {
 
   void run() override {
     Device& device = *destination->space().device;
-    const Recorder::Transfer recorded(device, "copy from host", destination->size());
+    const Profiler::Transfer recorded(device, "copy from host", destination->size());
     copy_on(device, destination->data(), source, destination->size());
   }
 
@@ -78,7 +78,7 @@ class ToHostTask final : public ReadTask {
         plan_(buffer.shape(), strides, byte_strides(buffer.shape())) {}
 
   void run() override {
-    const Recorder::Transfer recorded(*source->space().device, "copy to host", source->size());
+    const Profiler::Transfer recorded(*source->space().device, "copy to host", source->size());
     if (plan_.is_plain_copy()) {
       return copy_on(*source->space().device, data_, source->data(), source->size());
     }
@@ -96,7 +96,7 @@ struct ToSpaceTask final : ReadTask {
 
   void run() override {
     Device& device = *destination->space().device;
-    const Recorder::Transfer recorded(device, "copy between memories", source->size());
+    const Profiler::Transfer recorded(device, "copy between memories", source->size());
     const auto copy = [&](const char* contents) {
       copy_on(device, destination->data(), contents, source->size());
     };
@@ -116,7 +116,7 @@ struct RemoteTask final : Task {
   void run() override {
     if (storage->size() == 0) return;
     Device& device = *storage->space().device;
-    const Recorder::Transfer recorded(device, "copy between processes", storage->size());
+    const Profiler::Transfer recorded(device, "copy between processes", storage->size());
     const Message message{peer, storage->data(), storage->size(), storage->space().host_can_access};
     device.with_queue([&](driver::Queue& queue) {
       network->start(device, queue, {&message, sends ? 1U : 0U}, {&message, sends ? 0U : 1U})
@@ -146,7 +146,7 @@ StoragePtr copy_from_host(const MemorySpace& space, const Shape& shape, const vo
   const TransposePlan plan(shape, byte_strides(shape), strides);
   if (!space.host_can_access) return upload(space, shape.byte_size(), plan, data);
   auto storage = std::make_shared<Storage>(space, shape.byte_size(), Event::succeeded());
-  const Recorder::Transfer recorded(*space.device, "copy from host", storage->size());
+  const Profiler::Transfer recorded(*space.device, "copy from host", storage->size());
   // On the CPU device a queue's copy is the same as the plan's, on all cores.
   if (plan.is_plain_copy() && space.device->is_the_host()) {
     copy_on(*space.device, storage->data(), data, storage->size());

@@ -1,6 +1,6 @@
 // Records what the devices run, for profiles and timelines.
 //
-// While a recorder lives, an execution waits for each kernel, copy and custom call and times it on
+// While a profiler lives, an execution waits for each kernel, copy and custom call and times it on
 // the host. That needs nothing from a driver, and on a GPU includes the latency of one launch.
 #pragma once
 
@@ -56,18 +56,18 @@ struct Recording {
   int64_t dropped_calls = 0;
 };
 
-class Recorder {
+class Profiler {
  public:
   // Calls beyond `most_calls` still count in their activities.
-  explicit Recorder(size_t most_calls);
-  Recorder(const Recorder&) = delete;
-  ~Recorder();
+  explicit Profiler(size_t most_calls);
+  Profiler(const Profiler&) = delete;
+  ~Profiler();
 
   // Returns what has been recorded so far, and forgets it.
   Recording take();
 
   static bool any_is_live() { return live_count_.load(std::memory_order_relaxed) > 0; }
-  // Tells every live recorder. A null thunk stands for the whole program.
+  // Tells every live profiler. A null thunk stands for the whole program.
   static void report(Device& device, const std::shared_ptr<const program::Program>& program,
                      const program::Thunk* thunk, Interval interval);
 

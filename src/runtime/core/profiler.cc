@@ -1,4 +1,4 @@
-#include "runtime/core/recorder.h"
+#include "runtime/core/profiler.h"
 
 #include <mutex>
 #include <utility>
@@ -9,14 +9,14 @@
 namespace jaxe::runtime {
 namespace {
 
-struct LiveRecorders {
+struct LiveProfilers {
   std::mutex mutex;  // also guards their contents
-  std::vector<Recorder*> all;
+  std::vector<Profiler*> all;
 };
 
-LiveRecorders& live_recorders() {
-  static auto* const recorders = new LiveRecorders;
-  return *recorders;
+LiveProfilers& live_profilers() {
+  static auto* const profilers = new LiveProfilers;
+  return *profilers;
 }
 
 Activity describe(const program::Program& program, const program::Thunk* thunk) {
@@ -56,33 +56,33 @@ bool is_activity(const program::Thunk& thunk) {
          std::holds_alternative<program::CustomCallThunk>(thunk.action);
 }
 
-std::atomic<int> Recorder::live_count_ = 0;
+std::atomic<int> Profiler::live_count_ = 0;
 
-Recorder::Recorder(size_t most_calls) : most_calls_(most_calls) {
-  const std::lock_guard lock(live_recorders().mutex);
-  live_recorders().all.push_back(this);
+Profiler::Profiler(size_t most_calls) : most_calls_(most_calls) {
+  const std::lock_guard lock(live_profilers().mutex);
+  live_profilers().all.push_back(this);
   ++live_count_;
 }
 
-Recorder::~Recorder() {
-  const std::lock_guard lock(live_recorders().mutex);
-  std::erase(live_recorders().all, this);
+Profiler::~Profiler() {
+  const std::lock_guard lock(live_profilers().mutex);
+  std::erase(live_profilers().all, this);
   --live_count_;
 }
 
-Recording Recorder::take() {
-  const std::lock_guard lock(live_recorders().mutex);
+Recording Profiler::take() {
+  const std::lock_guard lock(live_profilers().mutex);
   known_.clear();
   return std::exchange(recording_, {});
 }
 
 template <typename Describe>
-void Recorder::report(const Key& key, const std::shared_ptr<const void>& owner, Interval interval,
+void Profiler::report(const Key& key, const std::shared_ptr<const void>& owner, Interval interval,
                       Describe describe) {
-  const std::lock_guard lock(live_recorders().mutex);
-  for (Recorder* recorder : live_recorders().all) {
-    Recording& recording = recorder->recording_;
-    const auto [entry, is_new] = recorder->known_.try_emplace(key);
+  const std::lock_guard lock(live_profilers().mutex);
+  for (Profiler* profiler : live_profilers().all) {
+    Recording& recording = profiler->recording_;
+    const auto [entry, is_new] = profiler->known_.try_emplace(key);
     Known& known = entry->second;
     if (is_new) {
       known = {recording.activities.size(), owner};
@@ -93,7 +93,7 @@ void Recorder::report(const Key& key, const std::shared_ptr<const void>& owner, 
     Activity& activity = recording.activities[known.activity];
     ++activity.calls;
     activity.time += interval.end - interval.start;
-    if (recording.calls.size() < recorder->most_calls_) {
+    if (recording.calls.size() < profiler->most_calls_) {
       recording.calls.push_back({known.activity, interval});
     } else {
       ++recording.dropped_calls;
@@ -101,18 +101,18 @@ void Recorder::report(const Key& key, const std::shared_ptr<const void>& owner, 
   }
 }
 
-void Recorder::report(Device& device, const std::shared_ptr<const program::Program>& program,
+void Profiler::report(Device& device, const std::shared_ptr<const program::Program>& program,
                       const program::Thunk* thunk, Interval interval) {
   const void* const subject = thunk ? static_cast<const void*>(thunk) : program.get();
   report({&device, subject, 0}, program, interval, [&] { return describe(*program, thunk); });
 }
 
-Recorder::Transfer::Transfer(Device& device, const char* direction, int64_t bytes)
+Profiler::Transfer::Transfer(Device& device, const char* direction, int64_t bytes)
     : device_(device), direction_(direction), bytes_(bytes) {
   if (any_is_live()) start_ = Clock::now();
 }
 
-Recorder::Transfer::~Transfer() {
+Profiler::Transfer::~Transfer() {
   if (!start_) return;
   report({&device_, direction_, bytes_}, nullptr, {*start_, Clock::now()}, [this] {
     return Activity{.kind = Activity::Kind::kTransfer, .name = direction_, .bytes = bytes_};
