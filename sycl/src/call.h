@@ -64,7 +64,7 @@ struct Plan {
   // Several threads may call it at once, each with a queue of its own. It need not wait.
   std::function<void(sycl::queue&, const Memory&)> run;
   int64_t workspace_bytes = 0;
-  bool can_rehearse = true;
+  bool allows_trial_run = true;
 
   // Returns the offset of that many more bytes of workspace.
   int64_t reserve(int64_t bytes);

@@ -83,7 +83,7 @@ LivePlans& live_plans() {
 abi::Plan keep(Plan plan) {
   const std::lock_guard lock(live_plans().mutex);
   auto owned = std::make_unique<Plan>(std::move(plan));
-  const abi::Plan kept{owned.get(), owned->workspace_bytes, owned->can_rehearse};
+  const abi::Plan kept{owned.get(), owned->workspace_bytes, owned->allows_trial_run};
   live_plans().all[kept.handle] = std::move(owned);
   return kept;
 }

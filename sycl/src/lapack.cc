@@ -51,8 +51,8 @@ Plan with_scratchpad(int64_t count, Run run) {
 }
 
 // For the routines that iterate until they converge.
-Plan without_rehearsal(Plan plan) {
-  plan.can_rehearse = false;
+Plan without_trial_run(Plan plan) {
+  plan.allows_trial_run = false;
   return plan;
 }
 
@@ -172,7 +172,7 @@ Plan plan_syevd(sycl::queue& queue, const Call& call) {
   const mkl::job job = call.number("mode") == 'V' ? mkl::job::V : mkl::job::N;
   const mkl::uplo triangle = triangle_of(call);
   const int64_t batch = call.array(0).batch(), n = call.array(0).rows();
-  return without_rehearsal(for_lapack_type(call.array(0).type, [&]<typename T>(T) {
+  return without_trial_run(for_lapack_type(call.array(0).type, [&]<typename T>(T) {
     const int64_t count = diagonalize_scratch<T>(queue, job, triangle, n, n);
     return with_scratchpad<T>(count, [=](sycl::queue& on, const Memory& memory, T* scratch) {
       T* a = in_place<T>(on, memory, 0, 1, batch * n * n);
@@ -194,7 +194,7 @@ Plan plan_gesvd(sycl::queue& queue, const Call& call) {
   const Array& array = call.array(0);
   const int64_t batch = array.batch(), m = array.rows(), n = array.columns(), k = std::min(m, n);
   const int64_t u_size = call.array(3).matrix_size(), vt_rows = call.array(4).rows();
-  return without_rehearsal(for_lapack_type(array.type, [&]<typename T>(T) {
+  return without_trial_run(for_lapack_type(array.type, [&]<typename T>(T) {
     const int64_t count = lapack::gesvd_scratchpad_size<T>(queue, job, job, m, n, m, m, vt_rows);
     return with_scratchpad<T>(count, [=](sycl::queue& on, const Memory& memory, T* scratch) {
       T* a = in_place<T>(on, memory, 0, 1, batch * m * n);

@@ -40,7 +40,7 @@ bool can_run(runtime::Device& device, const hlo::Instruction& call) {
       thunk.operands.push_back({operand->shape});
     }
     for (const Shape& result : call.shape.leaves()) thunk.results.push_back({result});
-    runtime::sycl::Routine(device, thunk).rehearse();
+    runtime::sycl::Routine(device, thunk).trial_run();
   });
   if (refusal) {
     log_line(LogLevel::kInfo, concat("jaxe: a library declined ", describe(call), " with ",

@@ -105,7 +105,7 @@ void Routine::run(driver::Queue& queue, void* const* arrays) const {
   });
 }
 
-void Routine::rehearse() const {
+void Routine::trial_run() const {
   if (!plan_.can_rehearse) return;
   const Outcome failure = outcome_of([&] {
     std::vector<Block> blocks;

@@ -18,7 +18,7 @@ class Routine {
   // `arrays` has the operands and then the results. Returns when the work is done.
   void run(driver::Queue& queue, void* const* arrays) const;
   // Runs it once on memory of its own, where that is possible. Some faults show only at a launch.
-  void rehearse() const;
+  void trial_run() const;
 
  private:
   Device& device_;
