@@ -11,7 +11,7 @@ import jax
 
 from jaxe import _library
 
-_MOST_RUNS = 20
+_MAX_RUNS = 20
 _ENOUGH_SECONDS = 0.5
 _SMALLEST_FOOTPRINT = 1 << 16
 _LARGEST_FOOTPRINT = 1 << 28
@@ -51,7 +51,7 @@ class _Roofline:
     def __init__(self) -> None:
         self._rates: dict[tuple[Any, ...], float] = {}
 
-    def least_seconds(self, activity: _Activity) -> float:
+    def min_seconds(self, activity: _Activity) -> float:
         # A power of four, rounded down because a smaller footprint is never slower.
         footprint = 1 << (max(activity.bytes, _SMALLEST_FOOTPRINT).bit_length() - 1 & ~1)
         bandwidth = self._rate(
@@ -88,7 +88,7 @@ def _record_best(run: Callable[[], Any], arguments: list[jax.Array]) -> list[_Ac
 
     best = _record(run)
     deadline = time.perf_counter() + _ENOUGH_SECONDS
-    for _ in range(_MOST_RUNS - 1):
+    for _ in range(_MAX_RUNS - 1):
         if any(each.is_deleted() for each in arguments) or time.perf_counter() > deadline:
             break
         latest = _record(run)
@@ -112,7 +112,7 @@ def _summarise(activities: list[_Activity]) -> list[KernelProfile]:
                 seconds=seconds,
                 bytes=sum(each.calls * each.bytes for each in group),
                 flops=sum(each.calls * each.flops for each in group),
-                roofline=sum(map(roofline.least_seconds, group)) / seconds if seconds else 0.0,
+                roofline=sum(map(roofline.min_seconds, group)) / seconds if seconds else 0.0,
             )
         )
     return sorted(kernels, key=lambda kernel: -kernel.seconds)

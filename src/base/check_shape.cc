@@ -8,7 +8,7 @@ namespace jaxe {
 namespace {
 
 // Leaves room to add and scale sizes without overflow.
-constexpr int64_t kMostElements = int64_t{1} << 52;
+constexpr int64_t kMaxElements = int64_t{1} << 52;
 
 }  // namespace
 
@@ -20,7 +20,7 @@ void check_shape(const Shape& shape) {
   }
   int64_t elements = 1;
   for (const int64_t dim : shape.dims) {
-    if (dim < 0 || dim > kMostElements / elements) {
+    if (dim < 0 || dim > kMaxElements / elements) {
       invalid("the shape [", join(shape.dims, ","), "] has a negative or excessive size");
     }
     elements *= std::max<int64_t>(dim, 1);

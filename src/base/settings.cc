@@ -29,11 +29,11 @@ void read(const char* name, std::string_view expected, Parse parse, Value& value
   value = *parsed;
 }
 
-template <int kMost>
+template <int kMax>
 std::optional<int> parse_count(std::string_view text) {
   int count = 0;
   const auto [end, error] = std::from_chars(text.begin(), text.end(), count);
-  if (error != std::errc() || end != text.end() || count < 1 || count > kMost) return {};
+  if (error != std::errc() || end != text.end() || count < 1 || count > kMax) return {};
   return count;
 }
 
@@ -119,7 +119,7 @@ Settings Settings::from_environment() {
   read("JAXE_CACHE_LIMIT", "a number of bytes, such as 512M or 8GiB", parse_bytes,
        settings.cache_limit);
   read("JAXE_MAX_IN_FLIGHT", concat("a number from 1 to ", kMaxInFlight), parse_count<kMaxInFlight>,
-       settings.most_in_flight);
+       settings.max_in_flight);
   read("JAXE_PEER_TIMEOUT", "a time, such as 30s or 5min", parse_seconds, settings.peer_timeout);
   read("JAXE_IPC", "true or false", parse_switch, settings.ipc);
   read("JAXE_MPI_GPU_AWARE", "true or false", parse_switch, settings.mpi_is_gpu_aware);

@@ -21,7 +21,7 @@ struct Settings {
   bool shareable_memory = false;
   std::optional<int64_t> memory_limit;
   int64_t cache_limit = int64_t{1} << 30;
-  int most_in_flight = 32;
+  int max_in_flight = 32;
   double peer_timeout = 600;  // in seconds
   bool ipc = true;
   std::optional<bool> mpi_is_gpu_aware;  // without it the library is asked

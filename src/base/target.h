@@ -47,7 +47,7 @@ struct Target {
 
 inline bool is_gpu(const Target& target) { return target.schedule == Target::Schedule::kGpu; }
 // Of one kernel. Each is a pointer.
-inline int64_t most_arguments(const Target& target) { return target.max_argument_bytes / 8; }
+inline int64_t max_arguments(const Target& target) { return target.max_argument_bytes / 8; }
 
 // Of a GPU's hardware thread, at the width that most kernels get.
 constexpr int64_t kWorkItemsPerThread = 16;

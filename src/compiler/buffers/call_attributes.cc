@@ -14,7 +14,7 @@ using program::Attribute;
 using Kind = Attribute::Kind;
 
 constexpr int kDeepestNesting = 100;
-constexpr int64_t kMostElements = int64_t{1} << 28;
+constexpr int64_t kMaxElements = int64_t{1} << 28;
 
 template <typename Number, typename... Base>
 Number number_from(std::string_view word, Base... base) {
@@ -146,7 +146,7 @@ class Parser {
       x = type.find('x');
       if (x == std::string_view::npos) expected("an element type");
       count *= number_from<uint32_t>(type.substr(0, x));
-      if (count > kMostElements) invalid("an array has too many elements");
+      if (count > kMaxElements) invalid("an array has too many elements");
     }
     return {dtype_from(type), count};
   }

@@ -357,7 +357,7 @@ class Planner {
 
   // The largest go first, each to the smallest result that is free for long enough.
   void lodge_in_results() {
-    constexpr int kMostTries = 64;
+    constexpr int kMaxTries = 64;
     std::vector<int> free_until(donors_.size(), end_);
     std::vector<Chain*> lodgers;
     for (Chain& chain : chains_) {
@@ -379,7 +379,7 @@ class Planner {
     for (Chain* chain : lodgers) {
       const int last = lives_[chain->tail].last;
       auto room = results_by_size.lower_bound(chain->place.bytes);
-      for (int tries = 0; room != results_by_size.end() && tries < kMostTries; ++room, ++tries) {
+      for (int tries = 0; room != results_by_size.end() && tries < kMaxTries; ++room, ++tries) {
         const int result = room->second;
         std::map<int, int>& stays = first_by_last[result];
         const auto next = stays.lower_bound(chain->first);

@@ -12,7 +12,7 @@ namespace jaxe::compiler {
 namespace {
 
 // Packing by size takes quadratic time.
-constexpr size_t kMostBlocksToPackBySize = 2000;
+constexpr size_t kMaxBlocksToPackBySize = 2000;
 constexpr int64_t kLargestArena = int64_t{1} << 60;
 
 template <typename Key>
@@ -111,7 +111,7 @@ Packing pack(std::vector<Block> blocks) {
   for (Block& block : blocks)
     block.bytes = round_up(std::max<int64_t>(block.bytes, 1), program::kAlignment);
   Packing by_time = pack_by_time(blocks);
-  if (blocks.size() > kMostBlocksToPackBySize) return by_time;
+  if (blocks.size() > kMaxBlocksToPackBySize) return by_time;
   Packing by_size = pack_by_size(blocks);
   return by_size.bytes < by_time.bytes ? by_size : by_time;
 }

@@ -18,32 +18,32 @@ namespace {
 using hlo::Instruction;
 
 // Waking the other cores costs about as much as they save on a launch of this many cycles.
-constexpr double kLeastSharedCycles = 8'000;
+constexpr double kMinSharedCycles = 8'000;
 // Long launches get more tasks than cores, so that one slow core does not hold the others up.
-constexpr double kLeastCyclesPerExtraTask = 100'000;
-constexpr int64_t kMostTasksPerCore = 4;
+constexpr double kMinCyclesPerExtraTask = 100'000;
+constexpr int64_t kMaxTasksPerCore = 4;
 
 int64_t task_count(const kernel::Function& function, const Target& target) {
-  if (is_gpu(target)) return std::min(function.most_tasks, target.max_work_items / gpu::kGroupSize);
+  if (is_gpu(target)) return std::min(function.max_tasks, target.max_work_items / gpu::kGroupSize);
   const double cycles = function.cycles;
-  if (cycles < kLeastSharedCycles || target.compute_units == 1) return 1;
+  if (cycles < kMinSharedCycles || target.compute_units == 1) return 1;
   const auto affordable = [&](double cycles_each) {
     return static_cast<int64_t>(std::min(cycles / cycles_each, 1e9));
   };
-  const int64_t cores = std::min<int64_t>(target.compute_units, affordable(kLeastSharedCycles / 2));
+  const int64_t cores = std::min<int64_t>(target.compute_units, affordable(kMinSharedCycles / 2));
   const int64_t rounds =
-      std::clamp<int64_t>(affordable(kLeastCyclesPerExtraTask) / cores, 1, kMostTasksPerCore);
-  return std::min(function.most_tasks, cores * rounds);
+      std::clamp<int64_t>(affordable(kMinCyclesPerExtraTask) / cores, 1, kMaxTasksPerCore);
+  return std::min(function.max_tasks, cores * rounds);
 }
 
 // A GPU's watchdog ends a launch after some seconds. These many of the estimate's cycles, for each
 // work-item that the device holds, take about half of one.
-constexpr double kMostCyclesInLaunch = 35'000;
+constexpr double kMaxCyclesInLaunch = 35'000;
 
 int64_t launch_count(const kernel::Function& function, int64_t tasks, const Target& target) {
   if (!is_gpu(target)) return 1;
   const double wanted =
-      function.cycles / (kMostCyclesInLaunch * static_cast<double>(target.resident_work_items));
+      function.cycles / (kMaxCyclesInLaunch * static_cast<double>(target.resident_work_items));
   const int64_t most = ceil_div(tasks * gpu::kGroupSize, target.resident_work_items);
   return static_cast<int64_t>(std::min(wanted + 1, static_cast<double>(most)));
 }

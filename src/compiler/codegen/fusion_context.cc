@@ -81,14 +81,14 @@ void FusionContext::update(const Indices& index, const Tail& tail) const {
 
 void FusionContext::emit_cheapest(size_t count, const std::function<void(size_t)>& emit) const {
   size_t best = 0;
-  double least_cycles = 0;
+  double min_cycles = 0;
   for (size_t candidate = 0; count > 1 && candidate < count; ++candidate) {
     // Earlier candidates are the plainer ones, so a later one must be clearly better.
     constexpr double kMargin = 0.95;
     const double cycles = builder.trial([&] { emit(candidate); });
-    if (candidate == 0 || cycles < least_cycles * kMargin) {
+    if (candidate == 0 || cycles < min_cycles * kMargin) {
       best = candidate;
-      least_cycles = cycles;
+      min_cycles = cycles;
     }
   }
   emit(best);

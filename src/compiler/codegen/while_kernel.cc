@@ -17,13 +17,13 @@ using program::WhileThunk;
 
 constexpr int64_t kLargestCopyBytes = 16 << 10;
 // The time to build a kernel grows faster than its size.
-constexpr int64_t kMostCalls = 100;
+constexpr int64_t kMaxCalls = 100;
 // Longer functions hide the cost of their launches.
-constexpr double kMostCyclesPerCall = 500;
+constexpr double kMaxCyclesPerCall = 500;
 
 // A launch makes no more calls than this, so that it ends long before a GPU's watchdog fires, and
 // the host can interrupt an endless loop. A long function counts as several.
-constexpr int64_t kMostCallsInLaunch = 1 << 19;
+constexpr int64_t kMaxCallsInLaunch = 1 << 19;
 
 // The source of a merged function, and the launch that runs it.
 class WhileKernel {
@@ -33,7 +33,7 @@ class WhileKernel {
   // Up to `trips` iterations of the loop. All of these return false, leaving the kernel unfit for
   // use, if some thunk must be launched by the host.
   bool add_trips(const WhileThunk& loop, int64_t trips, int64_t repeats = 1) {
-    if (trips > kMostCallsInLaunch / repeats) return false;
+    if (trips > kMaxCallsInLaunch / repeats) return false;
     repeats *= std::max<int64_t>(trips, 1);
     body_ += concat("  #pragma unroll 1\n  for (int trip = 0; trip < ", trips, "; ++trip) {\n");
     if (!loop.trip_count) {
@@ -50,9 +50,9 @@ class WhileKernel {
 
   bool pays(const Target& target) const {
     const bool is_tiny =
-        is_gpu(target) || cycles_ <= kMostCyclesPerCall * static_cast<double>(calls_);
-    return calls_ > 0 && calls_ <= kMostCalls && calls_made_ <= kMostCallsInLaunch && is_tiny &&
-           std::ssize(launch_.arguments) <= most_arguments(target);
+        is_gpu(target) || cycles_ <= kMaxCyclesPerCall * static_cast<double>(calls_);
+    return calls_ > 0 && calls_ <= kMaxCalls && calls_made_ <= kMaxCallsInLaunch && is_tiny &&
+           std::ssize(launch_.arguments) <= max_arguments(target);
   }
 
   KernelThunk finish(KernelModule& module) {
@@ -125,7 +125,7 @@ class WhileKernel {
     launch_.flops += launch.flops * repeats;
     launch_.bytes_accessed += launch.bytes_accessed * repeats;
     ++calls_;
-    const double weight = std::clamp(callee.cycles / kMostCyclesPerCall, 1.0, 1e9);
+    const double weight = std::clamp(callee.cycles / kMaxCyclesPerCall, 1.0, 1e9);
     calls_made_ += repeats * static_cast<int64_t>(weight);
     cycles_ += callee.cycles;
     return true;
@@ -170,8 +170,8 @@ class WhileKernel {
   double cycles_ = 0;
 };
 
-// The host repeats a launch of `most_trips` for as long as the loop goes on.
-void append_launches(const Thunk& thunk, int64_t most_trips, KernelModule& module,
+// The host repeats a launch of `max_trips` for as long as the loop goes on.
+void append_launches(const Thunk& thunk, int64_t max_trips, KernelModule& module,
                      Sequence& thunks) {
   const auto& loop = std::get<WhileThunk>(thunk.action);
   const auto launch = [&](int64_t trips) {
@@ -179,13 +179,13 @@ void append_launches(const Thunk& thunk, int64_t most_trips, KernelModule& modul
     if (!region.add_trips(loop, trips)) internal("a loop no longer fits in a kernel");
     return Thunk{region.finish(module), thunk.label, thunk.source};
   };
-  if (!loop.trip_count || *loop.trip_count >= most_trips) {
-    WhileThunk outer{loop.condition, loop.predicate, {launch(most_trips)}};
-    if (loop.trip_count) outer.trip_count = *loop.trip_count / most_trips;
+  if (!loop.trip_count || *loop.trip_count >= max_trips) {
+    WhileThunk outer{loop.condition, loop.predicate, {launch(max_trips)}};
+    if (loop.trip_count) outer.trip_count = *loop.trip_count / max_trips;
     thunks.push_back({std::move(outer), thunk.label, thunk.source});
   }
-  if (loop.trip_count.value_or(0) % most_trips != 0)
-    thunks.push_back(launch(*loop.trip_count % most_trips));
+  if (loop.trip_count.value_or(0) % max_trips != 0)
+    thunks.push_back(launch(*loop.trip_count % max_trips));
 }
 
 }  // namespace
@@ -205,7 +205,7 @@ void form_while_kernels(Sequence& thunks, KernelModule& module, const Target& ta
     const auto* loop = std::get_if<WhileThunk>(&thunk.action);
     WhileKernel one_trip(module);
     if (loop != nullptr && one_trip.add_trips(*loop, 1) && one_trip.pays(target)) {
-      append_launches(thunk, kMostCallsInLaunch / one_trip.calls_made(), module, merged);
+      append_launches(thunk, kMaxCallsInLaunch / one_trip.calls_made(), module, merged);
       continue;
     }
     for (Sequence* inner : inner_sequences(thunk)) form_while_kernels(*inner, module, target);

@@ -14,8 +14,8 @@ using hlo::Instruction;
 
 // Cutting a matrix into rows makes the matmul pack its other operand again for each block. That
 // pays only for matrices far larger than the caches, such as the scores of a long attention.
-constexpr int64_t kLeastCutMatrixBytes = 16 << 20;
-constexpr int64_t kLeastRowsInBlock = 32;
+constexpr int64_t kMinCutMatrixBytes = 16 << 20;
+constexpr int64_t kMinRowsInBlock = 32;
 
 int64_t aligned_blocks(const Dims& dims, const Index& position, const Dims& other_dims,
                        const Index& other_position) {
@@ -136,9 +136,9 @@ bool FusionAnalysis::splits_into(int64_t blocks) const {
       largest = std::max(largest, operand->shape.byte_size());
     const auto keeps_enough = [&](Contraction::Role role) {
       return contraction.extent(role, box) >=
-             std::min(contraction.extent(role, space), kLeastRowsInBlock);
+             std::min(contraction.extent(role, space), kMinRowsInBlock);
     };
-    return largest >= kLeastCutMatrixBytes && keeps_enough(kLeft) && keeps_enough(kRight);
+    return largest >= kMinCutMatrixBytes && keeps_enough(kLeft) && keeps_enough(kRight);
   }
   return true;
 }

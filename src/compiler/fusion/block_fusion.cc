@@ -15,7 +15,7 @@ struct BlockLimits {
   int64_t least;
   int64_t best;
   int64_t most;
-  int64_t most_in_all;  // of all the members' results
+  int64_t max_in_all;  // of all the members' results
 };
 
 BlockLimits block_limits(const Target& target) {
@@ -27,10 +27,10 @@ BlockLimits block_limits(const Target& target) {
 }
 
 bool keeps_cores_busy(int64_t blocks, const Target& target) {
-  constexpr double kLeastBusyShare = 0.85;
+  constexpr double kMinBusyShare = 0.85;
   return is_gpu(target) ||
          static_cast<double>(blocks) >=
-             kLeastBusyShare * static_cast<double>(round_up(blocks, target.compute_units));
+             kMinBusyShare * static_cast<double>(round_up(blocks, target.compute_units));
 }
 
 Dims divisors_of(int64_t number) {
@@ -99,7 +99,7 @@ std::optional<int64_t> choose_blocks(const std::vector<const BlockFusion::Member
   if (is_gpu(target) && std::any_of(members.begin(), members.end(), is_matmul)) return std::nullopt;
   const BlockLimits limits = block_limits(target);
   std::optional<int64_t> best;
-  double least_distance = 0;
+  double min_distance = 0;
   for (const int64_t blocks : divisors_of(aligned_blocks)) {
     int64_t largest = 0;
     int64_t total = 0;
@@ -108,18 +108,18 @@ std::optional<int64_t> choose_blocks(const std::vector<const BlockFusion::Member
       total += member->fusion->shape.byte_size() / blocks;
     }
     if (blocks == 1 || !keeps_cores_busy(blocks, target) || largest < limits.least ||
-        largest > limits.most || total > limits.most_in_all) {
+        largest > limits.most || total > limits.max_in_all) {
       continue;
     }
     double distance =
         std::abs(std::log2(static_cast<double>(largest) / static_cast<double>(limits.best)));
     if (largest % target.vector_bytes != 0) distance += 1;
-    if (best && distance >= least_distance) continue;
+    if (best && distance >= min_distance) continue;
     if (std::all_of(members.begin(), members.end(), [&](const BlockFusion::Member* member) {
           return member->analysis.splits_into(blocks);
         })) {
       best = blocks;
-      least_distance = distance;
+      min_distance = distance;
     }
   }
   return best;

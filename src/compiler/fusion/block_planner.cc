@@ -15,18 +15,18 @@ namespace {
 using hlo::Instruction;
 using hlo::Opcode;
 
-constexpr size_t kMostMembers = 24;
+constexpr size_t kMaxMembers = 24;
 // A search for a cycle that goes further gives up, and so does the merge.
-constexpr size_t kMostSearchSteps = 400;
+constexpr size_t kMaxSearchSteps = 400;
 // Fusions that only read the same array are worth joining when it is at least this large.
-constexpr int64_t kLeastSharedBytes = 256 << 10;
+constexpr int64_t kMinSharedBytes = 256 << 10;
 
 class Planner {
  public:
-  Planner(hlo::Computation& computation, const Target& target, int64_t most_operands)
+  Planner(hlo::Computation& computation, const Target& target, int64_t max_operands)
       : computation_(computation),
         target_(target),
-        most_operands_(most_operands),
+        max_operands_(max_operands),
         order_(computation.post_order()),
         rank_(computation.id_bound(), -1),
         group_of_(computation.id_bound(), -1) {}
@@ -70,7 +70,7 @@ class Planner {
     for (const int64_t i : by_size) try_merge(group_of(*fusion.operand(i)), group_of(fusion));
     for (const int64_t i : by_size) {
       const Instruction& input = under_bitcasts(*fusion.operand(i));
-      if (input.shape.byte_size() < kLeastSharedBytes || member.analysis.kind == Kind::kMatmul ||
+      if (input.shape.byte_size() < kMinSharedBytes || member.analysis.kind == Kind::kMatmul ||
           member.analysis.inputs[i].aligned_blocks < target_.compute_units) {
         continue;
       }
@@ -89,7 +89,7 @@ class Planner {
     };
     for (const BlockFusion::Member* member : groups_[from].members) reach(member->fusion);
     while (!pending.empty()) {
-      if (seen.size() > kMostSearchSteps) return true;
+      if (seen.size() > kMaxSearchSteps) return true;
       const Instruction& instruction = *pending.back();
       pending.pop_back();
       for (const Instruction* user : instruction.users()) {
@@ -111,7 +111,7 @@ class Planner {
     const Group& other = groups_[second];
     merged.members.insert(merged.members.end(), other.members.begin(), other.members.end());
     merged.aligned_blocks = std::gcd(merged.aligned_blocks, other.aligned_blocks);
-    if (merged.members.size() > kMostMembers) return;
+    if (merged.members.size() > kMaxMembers) return;
     int64_t arguments = 0;
     for (const BlockFusion::Member* member : merged.members) {
       arguments += std::ssize(member->analysis.inputs) + 1;
@@ -123,7 +123,7 @@ class Planner {
         --arguments;
       }
     }
-    if (arguments > most_operands_ ||
+    if (arguments > max_operands_ ||
         !choose_blocks(merged.members, merged.aligned_blocks, target_) ||
         has_detour(first, second) || has_detour(second, first)) {
       return;
@@ -189,7 +189,7 @@ class Planner {
 
   hlo::Computation& computation_;
   const Target& target_;
-  int64_t most_operands_;
+  int64_t max_operands_;
   std::vector<Instruction*> order_;
   std::vector<int> rank_;      // by id: the place in order_, once visited
   std::vector<int> group_of_;  // by id
@@ -200,9 +200,8 @@ class Planner {
 
 }  // namespace
 
-void form_block_fusions(hlo::Computation& computation, const Target& target,
-                        int64_t most_operands) {
-  Planner(computation, target, most_operands).run();
+void form_block_fusions(hlo::Computation& computation, const Target& target, int64_t max_operands) {
+  Planner(computation, target, max_operands).run();
 }
 
 }  // namespace jaxe::fusion

@@ -6,6 +6,6 @@
 
 namespace jaxe::fusion {
 
-void form_block_fusions(hlo::Computation& computation, const Target& target, int64_t most_operands);
+void form_block_fusions(hlo::Computation& computation, const Target& target, int64_t max_operands);
 
 }  // namespace jaxe::fusion

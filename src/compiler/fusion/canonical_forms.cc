@@ -17,7 +17,7 @@ using hlo::Opcode;
 using hlo::Value;
 using hlo::Values;
 
-constexpr int64_t kMostPieces = 32;
+constexpr int64_t kMaxPieces = 32;
 
 Value with_type(const Instruction& original, const Values& operands, DType dtype) {
   return build(operands[0], original.opcode, operands, original.attributes,
@@ -196,15 +196,15 @@ Value sort_and_slice(const Instruction& top_k) {
 
 bool has_many_pieces(const Instruction& instruction) {
   return instruction.opcode == Opcode::kConcatenate &&
-         std::ssize(instruction.operands()) > kMostPieces;
+         std::ssize(instruction.operands()) > kMaxPieces;
 }
 
 // A kernel takes only so many arguments.
 Value concatenate_in_groups(const Instruction& instruction) {
   const int64_t dim = instruction.attributes.dimensions[0];
   Values groups;
-  for (size_t first = 0; first < instruction.operands().size(); first += kMostPieces) {
-    groups.push_back(concatenate(operands_of(instruction, first, kMostPieces), dim));
+  for (size_t first = 0; first < instruction.operands().size(); first += kMaxPieces) {
+    groups.push_back(concatenate(operands_of(instruction, first, kMaxPieces), dim));
   }
   return concatenate(groups, dim);
 }

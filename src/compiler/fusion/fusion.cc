@@ -12,23 +12,23 @@ namespace jaxe::fusion {
 
 void fuse(hlo::Module& module, const Target& target) {
   // The other half is left for outputs and scratch memory.
-  const int64_t most_operands = most_arguments(target) / 2;
+  const int64_t max_operands = max_arguments(target) / 2;
   for (hlo::Computation* computation : module.control_flow_computations()) {
     make_canonical(*computation, target);
     split_k(*computation, target);
     split_scans(*computation, target);
     split_reductions(*computation, target);
     computation->remove_dead();
-    form_fusions(*computation, target, most_operands);
+    form_fusions(*computation, target, max_operands);
     computation->remove_dead();
-    if (target.fuses) form_block_fusions(*computation, target, most_operands);
+    if (target.fuses) form_block_fusions(*computation, target, max_operands);
   }
   module.remove_dead();
 }
 
 bool is_emittable(const hlo::Instruction& fusion, const Target& target) {
   const size_t arguments = fusion.operands().size() + fusion.shape.leaves().size();
-  if (static_cast<int64_t>(arguments) > most_arguments(target)) return false;
+  if (static_cast<int64_t>(arguments) > max_arguments(target)) return false;
   if (!is_block_fusion(fusion)) {
     const std::optional<FusionAnalysis> analysis = analyze_fusion(*fusion.called[0]);
     return analysis && !(analysis->kind == Kind::kTopK && is_gpu(target));

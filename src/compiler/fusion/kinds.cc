@@ -14,15 +14,15 @@ using hlo::Opcode;
 
 // Reduced elements that are neighbours in memory must be shuffled apart when a reduction is
 // unrolled, so fewer of them pay.
-constexpr int64_t kMostUnrolledElements = 9;
-constexpr int64_t kMostUnrolledNeighbours = 4;
+constexpr int64_t kMaxUnrolledElements = 9;
+constexpr int64_t kMaxUnrolledNeighbours = 4;
 
 bool is_unrolled(const Instruction& reduction) {
   const bool has_neighbours =
       reduction.opcode == Opcode::kReduce &&
       contains(reduction.attributes.dimensions, reduction.operand(0)->shape.rank() - 1);
   return product(reduced_dims_of(reduction)) <=
-         (has_neighbours ? kMostUnrolledNeighbours : kMostUnrolledElements);
+         (has_neighbours ? kMaxUnrolledNeighbours : kMaxUnrolledElements);
 }
 
 // Register tiles pay when both operands are reused, and one side fills most of a vector.

@@ -27,10 +27,10 @@ constexpr double kHeroCost = 1000;
 // For one more kernel, whatever its size.
 constexpr double kCpuLaunchCost = 600;
 constexpr double kGpuLaunchCost = 20'000;
-constexpr size_t kMostCopiesOfAnOp = 64;
+constexpr size_t kMaxCopiesOfAnOp = 64;
 // Each reshape that cuts across the one before multiplies the length of an index.
 constexpr int64_t kLongestIndex = 256;
-constexpr double kMostButterflyOperandLoads = 2.5;
+constexpr double kMaxButterflyOperandLoads = 2.5;
 
 // Arrays that outgrow the caches cost more to move.
 double load_cost(const Instruction& instruction) {
@@ -91,10 +91,10 @@ bool keeps_vectors(const Instruction& matmul, const Access& access, const Indice
 
 class Planner {
  public:
-  Planner(hlo::Computation& computation, const Target& target, int64_t most_operands)
+  Planner(hlo::Computation& computation, const Target& target, int64_t max_operands)
       : computation_(computation),
         kernel_cost_(is_gpu(target) ? kGpuLaunchCost : kCpuLaunchCost),
-        most_operands_(most_operands),
+        max_operands_(max_operands),
         order_(computation.post_order()),
         facts_(computation.id_bound()) {
     for (const Instruction* instruction : order_) {
@@ -176,7 +176,7 @@ class Planner {
     return std::all_of(demands.begin(), demands.end(), [&](const auto& demand) {
       const Plan& fusion = plans_[demand.first];
       return operands == 0 || (fusion.size + demand.second[0].copies <= kLargestFusion &&
-                               fusion.inputs + operands - 1 <= most_operands_);
+                               fusion.inputs + operands - 1 <= max_operands_);
     });
   }
 
@@ -215,11 +215,11 @@ class Planner {
              (known.kind != Kind::kMatmul ||
               keeps_vectors(instruction, accesses[0], plans_[fusion].written.index));
     }
-    if (copies > kMostCopiesOfAnOp) return false;
+    if (copies > kMaxCopiesOfAnOp) return false;
     if (is_view(instruction) || instruction.opcode == Opcode::kIota) return true;
     const double load = load_cost(instruction);
     // A butterfly has a copy of its operand's code for each point, which is slow to build.
-    if (known.cost > kMostButterflyOperandLoads * load &&
+    if (known.cost > kMaxButterflyOperandLoads * load &&
         std::any_of(demands.begin(), demands.end(), [&](const auto& demand) {
           return plans_[demand.first].kind == Kind::kButterfly && demand.second[0].copies > 1;
         })) {
@@ -336,7 +336,7 @@ class Planner {
 
   hlo::Computation& computation_;
   double kernel_cost_;
-  int64_t most_operands_;
+  int64_t max_operands_;
   std::vector<Instruction*> order_;
   std::vector<Facts> facts_;
   Tracer tracer_;
@@ -346,8 +346,8 @@ class Planner {
 
 }  // namespace
 
-void form_fusions(hlo::Computation& computation, const Target& target, int64_t most_operands) {
-  Planner(computation, target, most_operands).run();
+void form_fusions(hlo::Computation& computation, const Target& target, int64_t max_operands) {
+  Planner(computation, target, max_operands).run();
 }
 
 }  // namespace jaxe::fusion

@@ -6,7 +6,7 @@
 
 namespace jaxe::fusion {
 
-// No fusion gets more than about `most_operands` operands.
-void form_fusions(hlo::Computation& computation, const Target& target, int64_t most_operands);
+// No fusion gets more than about `max_operands` operands.
+void form_fusions(hlo::Computation& computation, const Target& target, int64_t max_operands);
 
 }  // namespace jaxe::fusion

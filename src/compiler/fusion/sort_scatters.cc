@@ -14,7 +14,7 @@ using hlo::Value;
 using hlo::Values;
 
 // So few windows are as soon applied one after another.
-constexpr int64_t kMostUnsortedWindows = 32;
+constexpr int64_t kMaxUnsortedWindows = 32;
 
 Dims listing_dims(const Instruction& scatter) {
   return other_dims(scatter.operands().back()->shape.rank(),
@@ -62,7 +62,7 @@ bool is_worth_sorting(const Instruction& instruction) {
          !indexing.indices_are_sorted && !indexing.index_map.empty() &&
          has_aligned_windows(instruction) &&
          product(pick(instruction.operands().back()->shape.dims, listing_dims(instruction))) >
-             kMostUnsortedWindows;
+             kMaxUnsortedWindows;
 }
 
 Value sort_windows(const Instruction& scatter) {

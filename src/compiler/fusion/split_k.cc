@@ -15,7 +15,7 @@ using hlo::Value;
 // A work-group has a work-item for every 16 elements of its block.
 constexpr int64_t kBlockWorkItems = kMatmulBlockSide * kMatmulBlockSide / 16;
 // With less K, storing and summing the pieces would cost as much as computing them.
-constexpr int64_t kLeastK = 512;
+constexpr int64_t kMinK = 512;
 
 int64_t wanted_pieces(const Instruction& matmul, const Target& target) {
   const Contraction contraction(matmul);
@@ -26,7 +26,7 @@ int64_t wanted_pieces(const Instruction& matmul, const Target& target) {
                          ceil_div(extent(Contraction::Role::kLeft), kMatmulBlockSide) *
                          ceil_div(extent(Contraction::Role::kRight), kMatmulBlockSide);
   return std::min(target.resident_work_items / (blocks * kBlockWorkItems),
-                  jaxe::product(contraction.reduced_dims()) / kLeastK);
+                  jaxe::product(contraction.reduced_dims()) / kMinK);
 }
 
 // Pads `dim` with zeros to a multiple of `pieces`, and makes it two: the piece, and the place in

@@ -16,8 +16,8 @@ constexpr int64_t kRunElements = 4096;
 constexpr int64_t kShortestRun = 64;
 // Beyond this many reduced elements in one accumulator, a float32 sum is noticeably worse than a
 // tree's.
-constexpr int64_t kMostReducedInLane = 1024;
-constexpr int64_t kLeastSharedElements = 32768;
+constexpr int64_t kMaxReducedInLane = 1024;
+constexpr int64_t kMinSharedElements = 32768;
 
 // How many reduced elements a run should have, or 0 to leave the reduction whole.
 int64_t wanted_run(const Instruction& reduce, const Target& target) {
@@ -31,10 +31,10 @@ int64_t wanted_run(const Instruction& reduce, const Target& target) {
       product(std::span(dims).first(*std::min_element(reduced.begin(), reduced.end())));
   const int64_t lanes = target.vector_bytes / 4;
   const int64_t run = std::clamp(kRunElements / columns, kShortestRun,
-                                 columns == 1 ? kRunElements : kMostReducedInLane);
+                                 columns == 1 ? kRunElements : kMaxReducedInLane);
   const bool needs_tasks =
-      outer_results < 4 * target.compute_units && product(dims) >= kLeastSharedElements;
-  const bool needs_accuracy = reduced_elements > kMostReducedInLane * (columns == 1 ? lanes : 1);
+      outer_results < 4 * target.compute_units && product(dims) >= kMinSharedElements;
+  const bool needs_accuracy = reduced_elements > kMaxReducedInLane * (columns == 1 ? lanes : 1);
   return reduced_elements >= 2 * run && (needs_tasks || needs_accuracy) ? run : 0;
 }
 

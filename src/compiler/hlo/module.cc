@@ -8,7 +8,7 @@
 namespace jaxe::hlo {
 namespace {
 
-constexpr size_t kMostUsersToSearch = 16;
+constexpr size_t kMaxUsersToSearch = 16;
 
 enum class Visit : uint8_t { kNotYet, kOpen, kDone };
 
@@ -89,7 +89,7 @@ void Instruction::add_use(Instruction* user) {
   use_counts_.push_back(1);
   if (user_positions_) {
     user_positions_->emplace(user, position);
-  } else if (users_.size() > kMostUsersToSearch) {
+  } else if (users_.size() > kMaxUsersToSearch) {
     user_positions_ = std::make_unique<std::unordered_map<const Instruction*, size_t>>();
     for (size_t i = 0; i < users_.size(); ++i) user_positions_->emplace(users_[i], i);
   }

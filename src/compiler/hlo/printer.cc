@@ -10,7 +10,7 @@
 namespace jaxe::hlo {
 namespace {
 
-constexpr int64_t kMostElementsShown = 16;
+constexpr int64_t kMaxElementsShown = 16;
 
 std::string reference(const Instruction& instruction) {
   return concat('%', instruction.name, '.', instruction.id());
@@ -45,10 +45,10 @@ std::string literal_text(const Instruction& constant) {
   const std::string& literal = constant.attributes.literal;
   const int64_t count = std::ssize(literal) / byte_width(part);
   std::vector<std::string> parts;
-  for (int64_t i = 0; i < std::min(count, kMostElementsShown); ++i) {
+  for (int64_t i = 0; i < std::min(count, kMaxElementsShown); ++i) {
     parts.push_back(element_text(part, read_bits(literal, part, i)));
   }
-  if (count > kMostElementsShown) parts.emplace_back("...");
+  if (count > kMaxElementsShown) parts.emplace_back("...");
   return join(parts, ", ");
 }
 

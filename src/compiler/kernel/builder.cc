@@ -190,7 +190,7 @@ void Builder::loop(const Index& begin, const Index& end, int64_t expected_trips,
 }
 
 void Builder::task_loop(const Index& count, int64_t expected_trips, const LoopBody& body) {
-  function_.most_tasks = std::max(function_.most_tasks, expected_trips);
+  function_.max_tasks = std::max(function_.max_tasks, expected_trips);
   const int64_t most = count.range().hi;
   const Value trips = convert(evaluate(*this, count), DType::kS64);
   nest({Op::kTaskFor, {index_type({0, most})}, {trips.id()}}, most == 1,
@@ -227,12 +227,12 @@ void Builder::prefetch_for(const Body& body) {
 }
 
 double Builder::trial(const Body& body) {
-  const int64_t most_tasks = function_.most_tasks;
+  const int64_t max_tasks = function_.max_tasks;
   open(true);
   body();
   const double cycles = open_.back().cycles;
   open_.pop_back();
-  function_.most_tasks = most_tasks;
+  function_.max_tasks = max_tasks;
   return cycles;
 }
 

@@ -22,15 +22,15 @@ Value round_before_dropping(Value bits, int64_t dropped) {
 struct Landmarks {
   explicit Landmarks(const DTypeInfo& format)
       : sign(uint64_t{1} << (format.exponent_bits + format.mantissa_bits)),
-        least_normal(uint64_t{1} << format.mantissa_bits),
-        infinity(sign - least_normal),
-        most_finite(format.non_finite == NonFinite::kIeee         ? infinity - 1
-                    : format.non_finite == NonFinite::kNanAllOnes ? sign - 2
-                                                                  : sign - 1) {}
+        min_normal(uint64_t{1} << format.mantissa_bits),
+        infinity(sign - min_normal),
+        max_finite(format.non_finite == NonFinite::kIeee         ? infinity - 1
+                   : format.non_finite == NonFinite::kNanAllOnes ? sign - 2
+                                                                 : sign - 1) {}
   uint64_t sign;  // past the last bit, in a format without one
-  uint64_t least_normal;
+  uint64_t min_normal;
   uint64_t infinity;
-  uint64_t most_finite;
+  uint64_t max_finite;
 };
 
 Value decode_small(Value bits, const DTypeInfo& format) {
@@ -40,8 +40,8 @@ Value decode_small(Value bits, const DTypeInfo& format) {
                        ((kF32Bias - format.exponent_bias) << kF32MantissaBits);
   const double step = std::ldexp(1.0, 1 - format.exponent_bias - format.mantissa_bits);
   const Value subnormal = as_unsigned(convert(as_signed(magnitude), DType::kF32) * step);
-  Value result = select(magnitude < marks.least_normal, subnormal, normal);
-  result = select(magnitude > marks.most_finite, kF32Nan, result);
+  Value result = select(magnitude < marks.min_normal, subnormal, normal);
+  result = select(magnitude > marks.max_finite, kF32Nan, result);
   if (format.non_finite == NonFinite::kIeee)
     result = select(magnitude == marks.infinity, kF32Infinity, result);
   if (format.non_finite == NonFinite::kNanNegativeZero)
@@ -64,22 +64,21 @@ Value encode_small(Value bits, const DTypeInfo& format) {
   const Value subnormal =
       as_unsigned(bitcast(magnitude, DType::kF32) + anchor) - as_unsigned(anchor);
   const Value rounded = select(magnitude < rebias + (1U << kF32MantissaBits), subnormal, normal);
-  const Value overflows = rounded > marks.most_finite;
+  const Value overflows = rounded > marks.max_finite;
   if (!has_sign_bit(format)) {
     const Value is_negative = bits > kF32Magnitude + 1;
     return select(overflows | is_negative, marks.sign - 1, rounded);
   }
   switch (format.non_finite) {
     case NonFinite::kIeee:
-      return sign | select(is_nan, marks.infinity | marks.least_normal >> 1,
+      return sign | select(is_nan, marks.infinity | marks.min_normal >> 1,
                            select(overflows, marks.infinity, rounded));
     case NonFinite::kNanAllOnes:
       return sign | select(overflows, marks.sign - 1, rounded);
     case NonFinite::kNanNegativeZero:
       return select(overflows, marks.sign, select(rounded == 0, rounded, sign | rounded));
     default:
-      return select(is_nan, sign ^ marks.sign,
-                    sign | select(overflows, marks.most_finite, rounded));
+      return select(is_nan, sign ^ marks.sign, sign | select(overflows, marks.max_finite, rounded));
   }
 }
 

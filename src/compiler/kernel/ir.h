@@ -105,8 +105,8 @@ struct Function {
   std::vector<Node> nodes;
   std::vector<Buffer> buffers;
   Attributes attributes;
-  double cycles = 0;       // a rough estimate, for one core or work-item doing all tasks
-  int64_t most_tasks = 1;  // that have work
+  double cycles = 0;      // a rough estimate, for one core or work-item doing all tasks
+  int64_t max_tasks = 1;  // that have work
   std::vector<int> body;
 };
 

@@ -11,7 +11,7 @@ namespace jaxe::kernel {
 namespace {
 
 // Lanes that lie within this many vectors are cheaper to shuffle than to gather.
-constexpr int64_t kMostShuffledVectors = 4;
+constexpr int64_t kMaxShuffledVectors = 4;
 constexpr double kShortVectorChance = 0.1;
 
 // Where bounds are checked: reports an access outside the buffer, and moves it to the start.
@@ -46,7 +46,7 @@ class Loader {
         pattern.first.is_constant() &&
         !below(buffer_.count)
              .contains({first.lo + *least, first.lo + *least + vectors * pattern.lanes - 1});
-    if (vectors <= kMostShuffledVectors && buffer_.count >= pattern.lanes && !is_known_edge) {
+    if (vectors <= kMaxShuffledVectors && buffer_.count >= pattern.lanes && !is_known_edge) {
       return shuffled(pattern, *least, *most);
     }
     std::vector<Value> lanes;

@@ -4,7 +4,7 @@ namespace jaxe::passes {
 namespace {
 
 // Each round reaches about one level further through nested loops.
-constexpr int kMostLoopRounds = 8;
+constexpr int kMaxLoopRounds = 8;
 
 }  // namespace
 
@@ -21,7 +21,7 @@ void prepare_for_fusion(hlo::Module& module, const Target& target, Effort effort
   run("expand", expand);
   if (expand_wide_ops(module, target)) observe("wide", module);
   run("simplify", simplify);
-  for (int round = 0; effort == Effort::kFull && round < kMostLoopRounds && simplify_loops(module);
+  for (int round = 0; effort == Effort::kFull && round < kMaxLoopRounds && simplify_loops(module);
        ++round) {
     observe("loops", module);
     run("simplify", simplify);

@@ -10,7 +10,7 @@ namespace jaxe::pjrt {
 namespace {
 
 // Processes reach their first use of JAX at quite different times.
-constexpr double kLeastTimeoutSeconds = 300;
+constexpr double kMinTimeoutSeconds = 300;
 
 using MakeFailure = Failure* (*)(ErrorCode, const char*, size_t);
 
@@ -55,7 +55,7 @@ cluster::Store open_store(const StoreCallbacks& callbacks, int process_index, in
   static std::atomic<int> client_count;
   const std::string folder = concat("jaxe/", client_count++, "/");
   const auto timeout_ms = static_cast<int>(
-      std::clamp<double>(timeout_seconds * 1000, kLeastTimeoutSeconds * 1000, INT_MAX));
+      std::clamp<double>(timeout_seconds * 1000, kMinTimeoutSeconds * 1000, INT_MAX));
   const auto put = [=](const std::string& name, const std::string& value) {
     const std::string key = folder + name;
     PutArgs args{.key = Text(key), .value = Text(value), .state = callbacks.put_state};

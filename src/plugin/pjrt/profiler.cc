@@ -11,7 +11,7 @@ namespace jaxe::pjrt {
 namespace {
 
 // About 100 MB of trace, and as much as the viewers can show.
-constexpr size_t kMostCalls = 1'000'000;
+constexpr size_t kMaxCalls = 1'000'000;
 
 struct Profiler {
   void stop() {
@@ -20,7 +20,7 @@ struct Profiler {
     profiler.reset();
     timeline = timeline_of(recording);
     if (recording.dropped_calls == 0) return;
-    log_line(LogLevel::kWarning, concat("jaxe: the trace holds the first ", kMostCalls,
+    log_line(LogLevel::kWarning, concat("jaxe: the trace holds the first ", kMaxCalls,
                                         " device events, and lacks ", recording.dropped_calls));
   }
 
@@ -66,7 +66,7 @@ void define_profiler_entries(Api& api) {
       .entries = {api.slot("Error_Destroy"), api.slot("Error_Message"), api.slot("Error_GetCode"),
                   entry([](CreateArgs& args) { args.profiler = new Profiler; }),
                   entry([](ProfilerArgs& args) { delete args.self; }),
-                  entry([](ProfilerArgs& args) { args.self->profiler.emplace(kMostCalls); }),
+                  entry([](ProfilerArgs& args) { args.self->profiler.emplace(kMaxCalls); }),
                   entry([](ProfilerArgs& args) { args.self->stop(); }),
                   entry([](CollectArgs& args) {
                     std::string& timeline = args.self->timeline;

@@ -7,7 +7,7 @@ namespace jaxe::cluster {
 namespace {
 
 constexpr int64_t kPieceBytes = int64_t{2} << 20;
-constexpr size_t kMostPiecesUnderWay = 4;
+constexpr size_t kMaxPiecesUnderWay = 4;
 constexpr int kFarewellTag = 0;
 // Libraries send this much without waiting for the receiver.
 constexpr size_t kLongestReason = 1000;
@@ -39,7 +39,7 @@ class MpiTransport::Pieces final : public Passage {
   }
 
   bool advance() override {
-    const bool can_start = next_ <= message_.size && under_way_.size() < kMostPiecesUnderWay;
+    const bool can_start = next_ <= message_.size && under_way_.size() < kMaxPiecesUnderWay;
     if (can_start) start_piece();
     return finish_piece() || can_start;
   }

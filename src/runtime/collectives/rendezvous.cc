@@ -9,8 +9,8 @@ namespace {
 // Up to here a second copy costs less than waiting for the receiver.
 constexpr int64_t kLargestCopiedMessage = int64_t{32} << 10;
 // How far a device that only sends may run ahead, in bytes.
-constexpr int64_t kMostBurden = int64_t{1} << 20;
-constexpr int64_t kLeastBurden = 1024;
+constexpr int64_t kMaxBurden = int64_t{1} << 20;
+constexpr int64_t kMinBurden = 1024;
 constexpr std::chrono::microseconds kPatience{200};
 
 // One side of an exchange, by where the peers are.
@@ -41,7 +41,7 @@ Error disagreement() {
 }  // namespace
 
 int64_t Rendezvous::Letter::burden() const {
-  return copy ? std::max(size, kLeastBurden) : kMostBurden + 1;
+  return copy ? std::max(size, kMinBurden) : kMaxBurden + 1;
 }
 
 Rendezvous::Rendezvous(std::shared_ptr<const DeviceGroup> device_group)
@@ -71,7 +71,7 @@ void Rendezvous::exchange(int position, driver::Queue& queue, std::span<const Me
     collect(position, queue, std::move(in.local));
     if (pending) pending->wait();
     Lock lock(mutex_);
-    while (seat.burden > kMostBurden) wait_for_news(position, lock);
+    while (seat.burden > kMaxBurden) wait_for_news(position, lock);
   });
   if (!outcome) return;
   outcome_of([&] { queue.finish(); });  // its copies to itself use the caller's memory
@@ -142,7 +142,7 @@ void Rendezvous::collect(int position, driver::Queue& queue, std::vector<Message
     lock.lock();
     for (const Letter& letter : opened) {
       Seat& sender = seats_[letter.sender];
-      const bool may_be_waiting = failure_ || sender.burden > kMostBurden;
+      const bool may_be_waiting = failure_ || sender.burden > kMaxBurden;
       --sender.readers;
       sender.burden -= letter.burden();
       if (may_be_waiting) tell(letter.sender);

@@ -5,7 +5,7 @@
 namespace jaxe::runtime {
 namespace {
 
-constexpr double kLeastLoad = 1.0 / 256;
+constexpr double kMinLoad = 1.0 / 256;
 constexpr double kFlopsPerByte = 16;
 constexpr double kFlopsPerWorkItem = 1 << 22;
 
@@ -21,7 +21,7 @@ Batch leading_batch(std::span<const program::Thunk> thunks, const Target& target
     if (!kernel && !copy) break;
     const auto flops = static_cast<double>(kernel ? kernel->flops : 0);
     const auto bytes = static_cast<double>(kernel ? kernel->bytes_accessed : 2 * copy->source.size);
-    load += std::max(kLeastLoad, (flops + kFlopsPerByte * bytes) / full);
+    load += std::max(kMinLoad, (flops + kFlopsPerByte * bytes) / full);
   }
   return {thunks.first(count), load};
 }

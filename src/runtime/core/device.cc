@@ -42,9 +42,9 @@ Device::Device(int id, std::shared_ptr<driver::Device> driver, std::shared_ptr<K
       driver_(std::move(driver)),
       kernels_(std::move(kernels)),
       checks_threads_(!is_the_host() && (settings.debug.checked || !settings.target.empty())),
-      stream_({"jaxe-stream", settings.most_in_flight, is_the_host()}),
-      upload_stream_({"jaxe-upload", settings.most_in_flight, is_the_host()}),
-      download_stream_({"jaxe-download", settings.most_in_flight, is_the_host()}) {
+      stream_({"jaxe-stream", settings.max_in_flight, is_the_host()}),
+      upload_stream_({"jaxe-upload", settings.max_in_flight, is_the_host()}),
+      download_stream_({"jaxe-download", settings.max_in_flight, is_the_host()}) {
   const auto device_pool = std::make_shared<MemoryPool>(
       driver_, driver::MemoryKind::kDevice, settings.memory_limit.value_or(info().memory_bytes));
   const auto host_pool = std::make_shared<MemoryPool>(

@@ -16,8 +16,8 @@ using program::Slot;
 constexpr std::chrono::microseconds kBrief{500};
 
 // Fewer commands cost less to issue than a replay does to start.
-constexpr int64_t kLeastReplayedCommands = 8;
-constexpr double kMostQueuedLoad = 4;
+constexpr int64_t kMinReplayedCommands = 8;
+constexpr double kMaxQueuedLoad = 4;
 
 Digest digest_of_words(std::span<const uintptr_t> words) {
   return digest_of({reinterpret_cast<const char*>(words.data()), words.size_bytes()});
@@ -167,7 +167,7 @@ bool Execution::repeat_as_batches(const program::Sequence& body, int64_t trips) 
 
 void Execution::run(const Batch& batch, int64_t repeats) {
   stream_.check_not_cancelled();
-  if (queued_load_ >= kMostQueuedLoad) {
+  if (queued_load_ >= kMaxQueuedLoad) {
     queue_->finish();
     queued_load_ = 0;
   }
@@ -177,7 +177,7 @@ void Execution::run(const Batch& batch, int64_t repeats) {
       for (const program::Thunk& thunk : batch.thunks) run(thunk);
     }
   };
-  if (repeats * std::ssize(batch.thunks) < kLeastReplayedCommands) return commands();
+  if (repeats * std::ssize(batch.thunks) < kMinReplayedCommands) return commands();
   const uintptr_t key[] = {bindings_->low, bindings_->high, static_cast<uintptr_t>(repeats),
                            reinterpret_cast<uintptr_t>(batch.thunks.data())};
   queue_->run_fixed(digest_of_words(key), commands);

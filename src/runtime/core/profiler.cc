@@ -58,7 +58,7 @@ bool is_activity(const program::Thunk& thunk) {
 
 std::atomic<int> Profiler::live_count_ = 0;
 
-Profiler::Profiler(size_t most_calls) : most_calls_(most_calls) {
+Profiler::Profiler(size_t max_calls) : max_calls_(max_calls) {
   const std::lock_guard lock(live_profilers().mutex);
   live_profilers().all.push_back(this);
   ++live_count_;
@@ -93,7 +93,7 @@ void Profiler::report(const Key& key, const std::shared_ptr<const void>& owner, 
     Activity& activity = recording.activities[known.activity];
     ++activity.calls;
     activity.time += interval.end - interval.start;
-    if (recording.calls.size() < profiler->most_calls_) {
+    if (recording.calls.size() < profiler->max_calls_) {
       recording.calls.push_back({known.activity, interval});
     } else {
       ++recording.dropped_calls;

@@ -58,8 +58,8 @@ struct Recording {
 
 class Profiler {
  public:
-  // Calls beyond `most_calls` still count in their activities.
-  explicit Profiler(size_t most_calls);
+  // Calls beyond `max_calls` still count in their activities.
+  explicit Profiler(size_t max_calls);
   Profiler(const Profiler&) = delete;
   ~Profiler();
 
@@ -100,7 +100,7 @@ class Profiler {
 
   static std::atomic<int> live_count_;
 
-  const size_t most_calls_;
+  const size_t max_calls_;
   Recording recording_;
   std::map<Key, Known> known_;
 };

@@ -11,7 +11,7 @@ namespace {
 constexpr int64_t kChains = 12;
 constexpr int64_t kSteps = 8192;
 constexpr int64_t kChunkBytes = int64_t{16} << 10;
-constexpr int64_t kLeastBytesPerLaunch = int64_t{32} << 20;
+constexpr int64_t kMinBytesPerLaunch = int64_t{32} << 20;
 constexpr int64_t kLargestFootprint = int64_t{256} << 20;
 constexpr int kTrials = 5;
 
@@ -113,7 +113,7 @@ double measure_bandwidth(Device& device, int64_t bytes) {
   const int64_t groups = probe.groups_to_fill_device();
   const int64_t part = std::max(half / groups / kChunkBytes, int64_t{1}) * kChunkBytes;
   const int64_t moved = 2 * groups * part;
-  const int64_t passes = ceil_div(kLeastBytesPerLaunch, moved);
+  const int64_t passes = ceil_div(kMinBytesPerLaunch, moved);
   const Block block = probe.zeros(moved);
   const auto rate = [&](bool copies) {
     // Reading goes over both halves of the block, and copying from one to the other.

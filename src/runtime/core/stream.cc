@@ -123,7 +123,7 @@ void Stream::wait_for_room(const Task& task) {
   Lock lock(mutex_);
   // A host call may be waiting for this very task, and must not find the stream full.
   task_ended_.wait(lock, [&] {
-    return std::ssize(pending_) + running_ + in_host_call_ < options_.most_in_flight ||
+    return std::ssize(pending_) + running_ + in_host_call_ < options_.max_in_flight ||
            (in_host_call_ > 0 && !task.calls_host);
   });
 }

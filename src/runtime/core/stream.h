@@ -42,7 +42,7 @@ class Stream {
  public:
   struct Options {
     const char* name = "jaxe-stream";
-    int most_in_flight = 32;
+    int max_in_flight = 32;
     // Only where no task waits for a driver.
     bool lets_callers_run = true;
   };

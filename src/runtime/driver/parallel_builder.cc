@@ -17,7 +17,7 @@ constexpr int64_t kWorkPerProcess = 12'000;
 constexpr int64_t kWorkToHandOver = 2'000;
 constexpr int64_t kWorkToStartProcess = 40'000;
 // Each process holds about 100 MB.
-constexpr int kMostShares = 8;
+constexpr int kMaxShares = 8;
 
 // The names of a part's kernels come before its binary.
 enum PartsField { kName = 1, kBinary = 2 };
@@ -85,13 +85,13 @@ std::vector<std::string> names_of(const Share& share) {
 }  // namespace
 
 ParallelBuilder::ParallelBuilder(Builder& local, std::vector<std::string> command, int cores)
-    : local_(local), command_(std::move(command)), most_shares_(std::min(cores, kMostShares)) {}
+    : local_(local), command_(std::move(command)), max_shares_(std::min(cores, kMaxShares)) {}
 
 std::shared_ptr<const Module> ParallelBuilder::build(std::span<const KernelSource> sources) {
   int64_t work = 0;
   for (const KernelSource& source : sources) work += std::ssize(source.text);
   const int64_t share_count =
-      std::min({most_shares_, int64_t{std::ssize(sources)}, 1 + work / kWorkPerProcess});
+      std::min({max_shares_, int64_t{std::ssize(sources)}, 1 + work / kWorkPerProcess});
 
   const std::lock_guard lock(mutex_);
   idle_.remove_if([](const BuildProcess& process) { return !process.is_available(); });

@@ -21,7 +21,7 @@ class ParallelBuilder final : public Builder {
  private:
   Builder& local_;
   const std::vector<std::string> command_;
-  const int64_t most_shares_;
+  const int64_t max_shares_;
   std::mutex mutex_;
   std::list<BuildProcess> idle_;
 };

@@ -12,7 +12,7 @@ namespace jaxe::ipc {
 namespace {
 
 // Each keeps its exporter's pages from returning to the system.
-constexpr int kMostUnusedMappings = 16;
+constexpr int kMaxUnusedMappings = 16;
 
 }  // namespace
 
@@ -69,7 +69,7 @@ std::span<char> Imports::map(const Handle& handle, const std::shared_ptr<driver:
   entries_.front().uses.push_back(lease);
   int unused = 0;
   entries_.remove_if([&](const Entry& entry) {
-    return entry.uses.empty() && entry.lease.expired() && ++unused > kMostUnusedMappings;
+    return entry.uses.empty() && entry.lease.expired() && ++unused > kMaxUnusedMappings;
   });
   return block.subspan(handle.offset);
 }

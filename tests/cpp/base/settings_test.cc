@@ -29,7 +29,7 @@ TEST(Settings, TakesValuesAsPeopleTypeThem) {
   EXPECT_TRUE(settings_with("JAXE_SHAREABLE_MEMORY", "True").shareable_memory);
   EXPECT_EQ(settings_with("JAXE_LIBRARIES", "0").libraries, LibraryUse::kOff);
   EXPECT_EQ(settings_with("JAXE_LIBRARIES", "All").libraries, LibraryUse::kAll);
-  EXPECT_EQ(settings_with("JAXE_MAX_IN_FLIGHT", "2").most_in_flight, 2);
+  EXPECT_EQ(settings_with("JAXE_MAX_IN_FLIGHT", "2").max_in_flight, 2);
   for (const char* text : {"90", "90 S", "1.5min", "90000ms"}) {
     EXPECT_DOUBLE_EQ(settings_with("JAXE_PEER_TIMEOUT", text).peer_timeout, 90) << text;
   }

@@ -96,12 +96,11 @@ void emit_pieces(const FusionContext& context, int64_t dim) {
 
 void emit_loop(const FusionContext& context) {
   // Tiles take longer to build, which only a sizeable array repays.
-  constexpr int64_t kLeastTiledElements = 2048;
-  constexpr int64_t kLeastSide = 8;
+  constexpr int64_t kMinTiledElements = 2048;
+  constexpr int64_t kMinSide = 8;
   const std::optional<TiledTransposes> transposes =
-      product(context.analysis.space) >= kLeastTiledElements
-          ? TiledTransposes::of(context, kLeastSide)
-          : std::nullopt;
+      product(context.analysis.space) >= kMinTiledElements ? TiledTransposes::of(context, kMinSide)
+                                                           : std::nullopt;
   if (transposes) return emit_tiled_transposes(context, *transposes);
   const hlo::Instruction& root = context.hero();
   if (root.opcode != hlo::Opcode::kConcatenate) return emit_box(context, context.box);

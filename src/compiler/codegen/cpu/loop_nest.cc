@@ -9,7 +9,7 @@
 namespace jaxe::codegen::cpu {
 namespace {
 
-constexpr int64_t kMostUnrolled = 4;
+constexpr int64_t kMaxUnrolled = 4;
 // With so many pieces for each core, uneven shares waste little.
 constexpr int64_t kPiecesPerCore = 16;
 constexpr int64_t kShortestSharedRun = 4;
@@ -40,7 +40,7 @@ int lanes_for(int64_t extent, const Target& target) {
 std::vector<Vectorization> vectorizations(const Dims& dims, const Target& target) {
   std::vector<Vectorization> result;
   const int64_t width = target.vector_bytes / 4;
-  for (size_t end = dims.size(); end > 0 && product(slice(dims, end, dims.size())) <= kMostUnrolled;
+  for (size_t end = dims.size(); end > 0 && product(slice(dims, end, dims.size())) <= kMaxUnrolled;
        --end) {
     if (dims[end - 1] == 1) continue;
     // Merging more dimensions fills the vectors better, and may turn loads into gathers.

@@ -36,7 +36,7 @@ struct Iteration {
 
 // Consecutive iterations at one index of the outer dimensions.
 struct Strip {
-  int64_t most_iterations;
+  int64_t max_iterations;
   int64_t indices_in_iteration;
   int lanes;
   std::function<void(const std::function<void(const Iteration&)>&)> each_iteration;

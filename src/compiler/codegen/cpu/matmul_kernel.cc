@@ -31,7 +31,7 @@ constexpr int64_t kWidestUnpackedStepBytes = 256;
 constexpr int64_t kKBlockBytes = 1536;
 // From this size of every side on, streaming large blocks from the last cache costs less than
 // packing the columns again for each small one.
-constexpr int64_t kLeastLargeSide = 512;
+constexpr int64_t kMinLargeSide = 512;
 constexpr int64_t kLargeKBlockBytes = 2048;
 constexpr int64_t kLargeBlockBytes = 2 << 20;
 // A large matrix that is read only once is taken a few whole rows at a time, for the prefetcher.
@@ -113,7 +113,7 @@ class MatmulEmitter {
                   context_.hero().shape.byte_size() > target.l2_cache_bytes / 4;
 
     const bool takes_large_blocks =
-        std::min({problem_.rows, problem_.columns, problem_.k_size}) >= kLeastLargeSide;
+        std::min({problem_.rows, problem_.columns, problem_.k_size}) >= kMinLargeSide;
     const int64_t k_bytes = takes_large_blocks ? kLargeKBlockBytes : kKBlockBytes;
     // Two blocks for each core let the others make up for a slow one.
     if (takes_large_blocks && problem_.cores > 1) problem_.cores *= 2;
@@ -127,14 +127,14 @@ class MatmulEmitter {
     // The rows' elements and the partial sums each get a share of a cache.
     const int64_t budget = (takes_large_blocks ? kLargeBlockBytes : target.l2_cache_bytes / 2) /
                            problem_.element_bytes;
-    const int64_t most_rows =
+    const int64_t max_rows =
         std::min(problem_.rows, std::max<int64_t>(budget / k_blocks_.length(), tile_.rows));
-    const int64_t most_columns = streams               ? kStreamedColumns
-                                 : k_blocks_.count > 1 ? budget / most_rows
-                                                       : problem_.columns;
+    const int64_t max_columns = streams               ? kStreamedColumns
+                                : k_blocks_.count > 1 ? budget / max_rows
+                                                      : problem_.columns;
     block_ = choose_block(problem_, tile_,
-                          {ceil_div(most_rows, tile_.rows),
-                           std::max<int64_t>(ceil_div(most_columns, tile_.columns()), 1)});
+                          {ceil_div(max_rows, tile_.rows),
+                           std::max<int64_t>(ceil_div(max_columns, tile_.columns()), 1)});
   }
 
   void pack_cheapest(const PackedTile& tile, const TileSource& source) const {

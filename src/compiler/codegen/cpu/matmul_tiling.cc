@@ -9,10 +9,10 @@
 namespace jaxe::codegen::cpu {
 namespace {
 
-constexpr int kMostVectors = 4;
-constexpr int kMostRows = 16;
+constexpr int kMaxVectors = 4;
+constexpr int kMaxRows = 16;
 // Rows that are not evenly spaced need an address register each.
-constexpr int kMostUnevenRows = 8;
+constexpr int kMaxUnevenRows = 8;
 
 // A core does two multiply-adds and two loads a cycle, and a multiply-add takes four cycles.
 double cycles_per_step(int rows, int vectors) {
@@ -29,12 +29,12 @@ RegisterTile choose_register_tile(const MatmulProblem& problem, const Target& ta
       static_cast<int>(std::min<uint64_t>(widest, std::bit_ceil<uint64_t>(problem.columns)));
   RegisterTile best;
   double least = std::numeric_limits<double>::infinity();
-  for (int vectors = 1; vectors <= kMostVectors; ++vectors) {
-    for (int rows = 1; rows <= std::min<int64_t>(kMostRows, problem.rows); ++rows) {
+  for (int vectors = 1; vectors <= kMaxVectors; ++vectors) {
+    for (int rows = 1; rows <= std::min<int64_t>(kMaxRows, problem.rows); ++rows) {
       const bool is_even = problem.row_group == problem.rows || problem.row_group % rows == 0;
       // With fewer spare registers the OpenCL compiler spills.
       if (4 * rows * vectors > 3 * target.vector_registers ||
-          (rows + 1) * vectors >= target.vector_registers || (!is_even && rows > kMostUnevenRows))
+          (rows + 1) * vectors >= target.vector_registers || (!is_even && rows > kMaxUnevenRows))
         continue;
       const int64_t tiles =
           ceil_div(problem.rows, rows) * ceil_div(problem.columns, int64_t{vectors} * lanes);

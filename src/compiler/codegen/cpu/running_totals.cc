@@ -4,12 +4,12 @@ namespace jaxe::codegen::cpu {
 
 RunningTotals::RunningTotals(Builder& builder, const Strip& strip, const Numbers& initial)
     : builder_(builder), indices_in_iteration_(strip.indices_in_iteration), lanes_(strip.lanes) {
-  if (strip.most_iterations == 1) {
+  if (strip.max_iterations == 1) {
     for (int64_t index = 0; index < indices_in_iteration_; ++index)
       registers_.emplace_back(initial, lanes_);
     return;
   }
-  const int64_t vectors = strip.most_iterations * indices_in_iteration_;
+  const int64_t vectors = strip.max_iterations * indices_in_iteration_;
   for (const Number& number : initial)
     arrays_.push_back(Array::allocate(builder, number.dtype, vectors * lanes_));
   builder.loop(vectors, [&](const Index& vector) {

@@ -13,7 +13,7 @@ namespace jaxe::codegen::cpu {
 namespace {
 
 // Tasks that all scan the indices gain only if a window is this much work.
-constexpr int64_t kLeastOwnedWindow = 16;
+constexpr int64_t kMinOwnedWindow = 16;
 constexpr int64_t kOwnedStripeBytes = 1024;
 
 class ScatterEmitter {
@@ -36,7 +36,7 @@ class ScatterEmitter {
     }
     const bool can_own = !indexing_.index_map.empty() &&
                          contains(indexing_.collapsed_dims, indexing_.index_map[0]) &&
-                         product(pick(dims_, indexing_.window_dims)) >= kLeastOwnedWindow;
+                         product(pick(dims_, indexing_.window_dims)) >= kMinOwnedWindow;
     if (!can_own) return scatter_box(box, std::nullopt);
     context_.parallel_for(context_.target.compute_units,
                           [&](const Index& owner) { scatter_box(box, owner); });

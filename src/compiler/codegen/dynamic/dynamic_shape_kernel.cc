@@ -18,13 +18,13 @@ using kernel::below;
 
 // Every array is declared this long, so that the source does not show its size.
 constexpr int64_t kLongestArray = int64_t{1} << 28;
-constexpr int kMostLanes = 16;
+constexpr int kMaxLanes = 16;
 // A long reduction is two fusions.
-constexpr int64_t kMostFusions = 2;
+constexpr int64_t kMaxFusions = 2;
 // A run then takes at most a hundredth of a build.
-constexpr double kMostCycles = 1.5e6;
-constexpr int64_t kMostGpuSteps = int64_t{1} << 22;
-constexpr int64_t kMostGpuReduced = 2048;
+constexpr double kMaxCycles = 1.5e6;
+constexpr int64_t kMaxGpuSteps = int64_t{1} << 22;
+constexpr int64_t kMaxGpuReduced = 2048;
 // Steps between two chances to share the work among tasks.
 constexpr int64_t kRunSteps = 512;
 
@@ -88,9 +88,7 @@ class Generator {
     return number == 0 || number == 1 ? integer(number) : from_table(number);
   }
 
-  Index as_index(Value value) {
-    return builder_.index_of(value, below(kLongestArray - kMostLanes));
-  }
+  Index as_index(Value value) { return builder_.index_of(value, below(kLongestArray - kMaxLanes)); }
 
   void loop(Value begin, Value end, int64_t trips, const std::function<void(Value)>& body) {
     builder_.loop(as_index(begin), as_index(end), trips,
@@ -303,18 +301,18 @@ bool is_in_single_op_program(const Instruction& fusion) {
   const hlo::Computation& entry = *module.entry();
   if (fusion.parent() != &entry || !module.aliases.empty() || !module.donors.empty()) return false;
   // This keeps a large program from being searched for each of its fusions.
-  constexpr int kMostInstructions = 400;
-  if (entry.id_bound() > kMostInstructions) return false;
+  constexpr int kMaxInstructions = 400;
+  if (entry.id_bound() > kMaxInstructions) return false;
   int64_t fusions = 0;
   for (const Instruction* each : entry.post_order()) {
     if (is_control_flow(*each)) return false;
     fusions += each->opcode == Opcode::kFusion;
   }
-  return fusions <= kMostFusions;
+  return fusions <= kMaxFusions;
 }
 
 std::vector<Vectors> candidates(const StridedForm& form, const Target& target) {
-  const int lanes = is_gpu(target) ? 1 : std::min(target.vector_bytes / 4, kMostLanes);
+  const int lanes = is_gpu(target) ? 1 : std::min(target.vector_bytes / 4, kMaxLanes);
   const size_t inner = form.result_rank - 1;
   std::vector<Vectors> all{{inner, form.extents[inner] >= lanes ? lanes : 1}};
   if (form.reduction != nullptr && lanes > 1 && form.extents.back() >= lanes) {
@@ -335,17 +333,17 @@ std::optional<FusionKernel> generate_dynamic_shape_kernel(const Instruction& fus
     return std::nullopt;
   }
   const auto is_long = [](const Instruction* each) {
-    return product(fusion::result_dims(*each)) >= kLongestArray - kMostLanes;
+    return product(fusion::result_dims(*each)) >= kLongestArray - kMaxLanes;
   };
   const std::vector<Instruction*> fused = fusion.called[0]->post_order();
   // Each may need an argument.
-  if (std::ssize(fused) > most_arguments(target) / 2 || std::ranges::any_of(fused, is_long))
+  if (std::ssize(fused) > max_arguments(target) / 2 || std::ranges::any_of(fused, is_long))
     return std::nullopt;
   const std::optional<StridedForm> form = strided_form(*fusion.called[0]);
   if (!form) return std::nullopt;
   if (is_gpu(target) &&
-      (product(form->extents) > kMostGpuSteps ||
-       product(std::span(form->extents).subspan(form->result_rank)) > kMostGpuReduced)) {
+      (product(form->extents) > kMaxGpuSteps ||
+       product(std::span(form->extents).subspan(form->result_rank)) > kMaxGpuReduced)) {
     return std::nullopt;
   }
   std::optional<FusionKernel> best;
@@ -353,7 +351,7 @@ std::optional<FusionKernel> generate_dynamic_shape_kernel(const Instruction& fus
     FusionKernel kernel = Generator(fusion, *form, vectors).generate(target);
     if (!best || kernel.launches[0].cycles < best->launches[0].cycles) best = std::move(kernel);
   }
-  return is_gpu(target) || best->launches[0].cycles <= kMostCycles ? best : std::nullopt;
+  return is_gpu(target) || best->launches[0].cycles <= kMaxCycles ? best : std::nullopt;
 }
 
 }  // namespace jaxe::codegen

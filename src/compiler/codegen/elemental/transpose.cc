@@ -8,7 +8,7 @@ namespace {
 
 using hlo::Instruction;
 
-constexpr size_t kMostTransposes = 4;
+constexpr size_t kMaxTransposes = 4;
 
 int64_t stride_along(const Index& position, const Index& variable) {
   for (const Index::Term& term : position.terms()) {
@@ -23,18 +23,17 @@ Indices operand_index(const Instruction& instruction, const Indices& index) {
 
 }  // namespace
 
-std::optional<TiledTransposes> TiledTransposes::of(const FusionContext& context,
-                                                   int64_t least_side) {
+std::optional<TiledTransposes> TiledTransposes::of(const FusionContext& context, int64_t min_side) {
   const Dims& dims = context.box.dims;
   TiledTransposes transposes(context);
   transposes.write_dim_ = innermost_dim(dims);
-  if (transposes.write_dim_ < 0 || dims[transposes.write_dim_] < least_side) return std::nullopt;
+  if (transposes.write_dim_ < 0 || dims[transposes.write_dim_] < min_side) return std::nullopt;
   const Indices variables = context.builder.indices().variables(dims);
 
   const auto needs_tiles = [&](const Index& source) {
-    if (std::abs(stride_along(source, variables[transposes.write_dim_])) < least_side) return false;
+    if (std::abs(stride_along(source, variables[transposes.write_dim_])) < min_side) return false;
     for (int64_t dim = 0; dim < transposes.write_dim_ && transposes.read_dim_ < 0; ++dim) {
-      if (dims[dim] >= least_side && stride_along(source, variables[dim]) == 1)
+      if (dims[dim] >= min_side && stride_along(source, variables[dim]) == 1)
         transposes.read_dim_ = dim;
     }
     return transposes.read_dim_ >= 0 && stride_along(source, variables[transposes.read_dim_]) == 1;
@@ -44,7 +43,7 @@ std::optional<TiledTransposes> TiledTransposes::of(const FusionContext& context,
   const std::function<void(const Instruction&, const Indices&)> search =
       [&](const Instruction& instruction, const Indices& index) {
         const bool passes_on = fusion::is_view(instruction) || is_elementwise(instruction.opcode);
-        if (!passes_on || transposes.size() == kMostTransposes || !seen.insert(&instruction).second)
+        if (!passes_on || transposes.size() == kMaxTransposes || !seen.insert(&instruction).second)
           return;
         path.push_back(&instruction);
         const Indices next = operand_index(instruction, index);

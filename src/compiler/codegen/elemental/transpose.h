@@ -11,8 +11,8 @@ namespace jaxe::codegen {
 
 class TiledTransposes {
  public:
-  // Nothing if the fusion has none whose dimensions are at least `least_side` long.
-  static std::optional<TiledTransposes> of(const FusionContext& context, int64_t least_side);
+  // Nothing if the fusion has none whose dimensions are at least `min_side` long.
+  static std::optional<TiledTransposes> of(const FusionContext& context, int64_t min_side);
 
   // Dimensions of the fusion's space, along which the sources and the result are contiguous.
   int64_t read_dim() const { return read_dim_; }

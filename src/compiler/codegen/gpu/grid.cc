@@ -11,7 +11,7 @@ namespace {
 // A work-item has registers for about 60 values. Vectors take four times as many, and most of all
 // where they can straddle an edge.
 bool has_registers_for_vectors(const hlo::Computation& fused) {
-  constexpr int64_t kMostValues = 20;
+  constexpr int64_t kMaxValues = 20;
   int64_t values = 0;
   int64_t unrolled = 1;
   for (const hlo::Instruction* each : fused.post_order()) {
@@ -23,7 +23,7 @@ bool has_registers_for_vectors(const hlo::Computation& fused) {
       values += ceil_div(byte_width(each->shape.leaves()[0].dtype), 4) *
                 (is_elementwise(each->opcode) ? 1 : 2);
   }
-  return values * unrolled <= kMostValues;
+  return values * unrolled <= kMaxValues;
 }
 
 }  // namespace

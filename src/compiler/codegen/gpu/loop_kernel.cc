@@ -63,9 +63,9 @@ void emit_loop(const FusionContext& context) {
 
 void emit_butterflies(const FusionContext& context) {
   // The narrowest sub-group leaves each work-item the most registers.
-  constexpr int64_t kMostPointsAtAnyWidth = 8;
+  constexpr int64_t kMaxPointsAtAnyWidth = 8;
   const std::vector<int>& widths = context.target.sub_group_sizes;
-  if (context.box.dims.back() > kMostPointsAtAnyWidth && !widths.empty())
+  if (context.box.dims.back() > kMaxPointsAtAnyWidth && !widths.empty())
     context.builder.require_sub_group(widths.front());
   const Box box = transforms_in(context);
   for_each_item(context, product(box.dims),

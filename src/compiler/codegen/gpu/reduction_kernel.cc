@@ -12,7 +12,7 @@
 namespace jaxe::codegen::gpu {
 namespace {
 
-constexpr int64_t kLeastElementsForEach = 4;
+constexpr int64_t kMinElementsForEach = 4;
 
 struct WorkItemsPerOutput {
   int64_t size = 1;
@@ -31,7 +31,7 @@ WorkItemsPerOutput choose_work_items(const FusionContext& context, const Reducti
   };
   const int64_t idle =
       ceil_div(context.shares_tasks ? context.target.resident_work_items : kGroupSize, results);
-  const int64_t useful = fitting(std::min(idle, reduced_elements / kLeastElementsForEach));
+  const int64_t useful = fitting(std::min(idle, reduced_elements / kMinElementsForEach));
   if (hero.opcode == hlo::Opcode::kReduce &&
       contains(hero.attributes.dimensions, innermost_dim(hero.operand(0)->shape.dims))) {
     return {std::max(useful, fitting(std::min(reduced_elements, kGroupSide))), 1};

@@ -17,7 +17,7 @@ using InstructionField = field::HloInstructionProto;
 // Passes recurse from callers to callees.
 constexpr int kDeepestCalls = 1000;
 // Every call is inlined, so a few lines of calls that each call twice would fill any memory.
-constexpr int64_t kMostInstructions = 10'000'000;
+constexpr int64_t kMaxInstructions = 10'000'000;
 // XLA's instruction ids hold the computation's id above these bits.
 constexpr int kLocalIdBits = 32;
 
@@ -230,8 +230,8 @@ class Importer {
       owner.depth = std::max(owner.depth, callee.depth + 1);
       owner.inlined_size += callee.inlined_size;
     }
-    if (++owner.inlined_size > kMostInstructions) {
-      unimplemented("the module has more than ", kMostInstructions,
+    if (++owner.inlined_size > kMaxInstructions) {
+      unimplemented("the module has more than ", kMaxInstructions,
                     " instructions once its calls are inlined: use a loop, such as lax.scan");
     }
     // Integers have only one order, which newer versions of XLA call total.

@@ -9,7 +9,7 @@ namespace {
 
 using Top = field::HloInstructionProto;
 
-constexpr int64_t kMostDevices = 1 << 24;
+constexpr int64_t kMaxDevices = 1 << 24;
 
 // A mesh axis, or a part of one: an id's coordinate along it is `id / stride % size`.
 struct Axis {
@@ -24,7 +24,7 @@ void require(bool condition) {
 int64_t device_count(const Dims& sizes) {
   int64_t count = 1;
   for (const int64_t size : sizes) {
-    require(size > 0 && size <= kMostDevices / count);
+    require(size > 0 && size <= kMaxDevices / count);
     count *= size;
   }
   return count;
@@ -34,7 +34,7 @@ int64_t device_count(const Dims& sizes) {
 Dims offsets_along(const std::vector<Axis>& axes) {
   Dims offsets = {0};
   for (const Axis& axis : axes) {
-    require(axis.size <= kMostDevices / std::ssize(offsets));
+    require(axis.size <= kMaxDevices / std::ssize(offsets));
     Dims longer;
     for (const int64_t offset : offsets) {
       for (int64_t step = 0; step < axis.size; ++step)

@@ -13,7 +13,7 @@ namespace {
 
 // All operands are in memory at once, so these bound what a merge adds to a program's peak.
 constexpr int64_t kLargestOperand = int64_t{256} << 10;
-constexpr int64_t kMostMergedBytes = int64_t{4} << 20;
+constexpr int64_t kMaxMergedBytes = int64_t{4} << 20;
 
 using Kind = std::tuple<Opcode, DType, std::vector<Dims>>;
 using Instructions = std::vector<Instruction*>;
@@ -76,7 +76,7 @@ void merge_all_reduces(Module& module, const hlo::DeviceGrid& grid) {
         auto& [parts, bytes] = open[depths[each->id()]];
         parts.push_back(each);
         bytes += each->shape.byte_size();
-        if (bytes < kMostMergedBytes) continue;
+        if (bytes < kMaxMergedBytes) continue;
         merge(parts);
         open.erase(depths[each->id()]);
       }

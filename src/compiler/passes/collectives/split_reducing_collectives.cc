@@ -13,7 +13,7 @@ namespace {
 
 // While a whole group's arrays are no more than this, a second wait for the peers costs more than
 // receiving and combining all of them.
-constexpr int64_t kMostGatheredBytes = int64_t{32} << 10;
+constexpr int64_t kMaxGatheredBytes = int64_t{32} << 10;
 constexpr int64_t kShareAlignment = 64;
 
 // One collective among groups of one size.
@@ -32,7 +32,7 @@ class Splitter {
     const bool scatters = collective_.opcode == Opcode::kReduceScatter;
     int64_t bytes = 0;
     for (const Shape& result : results) bytes += result.byte_size();
-    const bool gathers_shares = !scatters && members_ * bytes > kMostGatheredBytes;
+    const bool gathers_shares = !scatters && members_ * bytes > kMaxGatheredBytes;
 
     std::vector<Shape> rows;
     for (const Shape& result : results) {

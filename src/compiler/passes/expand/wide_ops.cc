@@ -143,7 +143,7 @@ bool expand_wide_ops(Module& module, const Target& target) {
   rewrite_all(module, [&](Instruction& instruction) -> Value {
     const Rule rule = rule_for(instruction.opcode);
     // Half of a kernel's arguments may be operands, and each result may need scratch memory too.
-    if (!rule || std::ssize(instruction.shape.elements) <= most_arguments(target) / 4 ||
+    if (!rule || std::ssize(instruction.shape.elements) <= max_arguments(target) / 4 ||
         !is_elementwise(*instruction.called[0])) {
       return {};
     }

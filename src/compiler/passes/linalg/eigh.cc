@@ -11,7 +11,7 @@ namespace jaxe::passes {
 namespace {
 
 // Convergence is quadratic, and takes about ten sweeps at the sizes that this method suits.
-constexpr int kMostSweeps = 30;
+constexpr int kMaxSweeps = 30;
 
 double epsilon_of(DType dtype) {
   return std::ldexp(1.0, -info(component_type(dtype)).mantissa_bits);
@@ -103,7 +103,7 @@ std::pair<Value, Value> diagonalize(Value a) {
       {axes.from_batch_first(even), axes.from_batch_first(identity_like(even)),
        scalar(a, DType::kS32, 0)},
       [&](const Values& state) {
-        return is_unfinished(state[0], axes) & compare(Direction::kLt, state[2], kMostSweeps);
+        return is_unfinished(state[0], axes) & compare(Direction::kLt, state[2], kMaxSweeps);
       },
       [&](const Values& state) -> Values {
         const Values next = sweep({state[0], state[1]}, axes);

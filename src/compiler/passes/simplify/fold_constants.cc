@@ -9,9 +9,9 @@
 namespace jaxe::passes {
 namespace {
 
-constexpr int64_t kMostElements = 4096;
+constexpr int64_t kMaxElements = 4096;
 // Index vectors are this small, and worth folding even when they are made from broadcasts.
-constexpr int64_t kMostIndexElements = 8;
+constexpr int64_t kMaxIndexElements = 8;
 
 using Literals = std::vector<std::string>;
 
@@ -152,8 +152,8 @@ bool is_worth_folding(const Instruction& instruction) {
   }
   // Narrowing saves memory at any size, and spares the device the wide type.
   if (instruction.opcode == Opcode::kConvert && instruction.shape.byte_size() < stored) return true;
-  return largest <= kMostElements &&
-         (stored > 0 || instruction.shape.element_count() <= kMostIndexElements);
+  return largest <= kMaxElements &&
+         (stored > 0 || instruction.shape.element_count() <= kMaxIndexElements);
 }
 
 Value uniform_as_broadcast(Instruction& array) {

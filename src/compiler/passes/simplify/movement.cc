@@ -9,7 +9,7 @@ namespace {
 
 using hlo::SliceDim;
 
-constexpr size_t kMostParts = 512;
+constexpr size_t kMaxParts = 512;
 constexpr size_t kPartsInGroup = 64;
 
 // The operand of the operand, with the origin of the outer instruction.
@@ -193,7 +193,7 @@ Value concatenate_in_groups(Instruction& instruction) {
 Value simplify_concatenate(Instruction& instruction) {
   const auto& parts = instruction.operands();
   if (parts.size() == 1) return parts[0];
-  if (parts.size() > kMostParts) return concatenate_in_groups(instruction);
+  if (parts.size() > kMaxParts) return concatenate_in_groups(instruction);
   Instruction* filler = splat_scalar(parts[0]);
   const auto is_same = [&](Instruction* part) { return splat_scalar(part) == filler; };
   if (filler == nullptr || !std::all_of(parts.begin(), parts.end(), is_same)) return {};

@@ -13,7 +13,7 @@ namespace jaxe::driver::level_zero {
 namespace {
 
 // A smaller copy gains less from the copy engine than a change of lane costs.
-constexpr int64_t kLeastEngineCopyBytes = int64_t{256} << 10;
+constexpr int64_t kMinEngineCopyBytes = int64_t{256} << 10;
 
 class ZeQueue final : public Queue {
  public:
@@ -50,7 +50,7 @@ class ZeQueue final : public Queue {
       return;
     }
     const bool crosses_bus = is_on_host(to) || is_on_host(from);
-    CommandList& list = crosses_bus && size >= kLeastEngineCopyBytes ? copy_list() : compute_list();
+    CommandList& list = crosses_bus && size >= kMinEngineCopyBytes ? copy_list() : compute_list();
     if (to && from) return list.copy(destination, source, size);
     if (!staging_) staging_.emplace(context_);
     const auto transfer = to ? &Staging::upload : &Staging::download;

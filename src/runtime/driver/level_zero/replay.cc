@@ -5,7 +5,7 @@
 namespace jaxe::driver::level_zero {
 namespace {
 
-constexpr size_t kMostRuns = 128;
+constexpr size_t kMaxRuns = 128;
 
 }  // namespace
 
@@ -16,7 +16,7 @@ bool Replayer::has_seen(const Digest& key) {
     runs_.splice(runs_.begin(), runs_, run);
     return true;
   }
-  if (runs_.size() == kMostRuns) {
+  if (runs_.size() == kMaxRuns) {
     wait_for(runs_.back());
     runs_.pop_back();
   }

@@ -188,7 +188,7 @@ TEST_P(GpuSchedule, NeighbouringWorkItemsTouchNeighbouringElements) {
 TEST_P(GpuSchedule, LargeProblemsFillTheDeviceWithinItsLimits) {
   for (const Case& example : large_cases()) {
     const std::vector<Function> launches = compile(example, target_).launches;
-    EXPECT_GE(launches.at(0).most_tasks * gpu::kGroupSize, target_.resident_work_items)
+    EXPECT_GE(launches.at(0).max_tasks * gpu::kGroupSize, target_.resident_work_items)
         << example.name;
     for (const Function& launch : launches)
       EXPECT_LE(launch.attributes.local_bytes, target_.local_memory_bytes) << example.name;
@@ -213,7 +213,7 @@ TEST_P(GpuSchedule, AMatmulWithASmallResultFillsTheDeviceToo) {
   const Case deep{"deep", {f32({1 << 20, 64}), f32({1 << 20, 32})}, [](const hlo::Values& x) {
                     return dot(x[0], x[1], {{0}, {0}, {}, {}});
                   }};
-  EXPECT_GE(compile(deep, target_).launches.at(0).most_tasks * gpu::kGroupSize,
+  EXPECT_GE(compile(deep, target_).launches.at(0).max_tasks * gpu::kGroupSize,
             target_.resident_work_items);
 }
 

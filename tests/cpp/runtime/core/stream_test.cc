@@ -68,7 +68,7 @@ TEST(Stream, KeepsEvenABriefTaskOffTheCallersThreadIfItMayBlock) {
 }
 
 TEST(Stream, HasNoMoreTasksInFlightThanItsLimit) {
-  Stream stream({.most_in_flight = 3});
+  Stream stream({.max_in_flight = 3});
   std::atomic<int> ended = 0;
   const auto body = [&] {
     std::this_thread::sleep_for(std::chrono::microseconds(200));
