@@ -46,7 +46,7 @@ _LAPACK_PRIMITIVES = frozenset(
 )
 
 
-class _Posing:
+class _AsPlatform:
     """A module context for rules that accept only the platforms that they know."""
 
     def __init__(self, module_context: Any, platform: str) -> None:
@@ -59,7 +59,7 @@ class _Posing:
 
 def _lower_as_on_gpu(stock: Callable[..., Any], ctx: Any, *args: Any, **kwargs: Any) -> Any:
     if tuple(ctx.module_context.platforms) == (PLATFORM,):
-        ctx = ctx.replace(module_context=_Posing(ctx.module_context, "cuda"))
+        ctx = ctx.replace(module_context=_AsPlatform(ctx.module_context, "cuda"))
     return stock(ctx, *args, **kwargs)
 
 
@@ -119,7 +119,7 @@ def fall_back_on_code_for_the_cpu() -> None:
     def call_exported(stock: Callable[..., Any], ctx: Any, *args: Any, exported: Any) -> Any:
         is_unchecked = export.DisabledSafetyCheck.platform() in exported.disabled_safety_checks
         if PLATFORM not in exported.platforms and "cpu" in exported.platforms and not is_unchecked:
-            ctx = ctx.replace(module_context=_Posing(ctx.module_context, "cpu"))
+            ctx = ctx.replace(module_context=_AsPlatform(ctx.module_context, "cpu"))
         return stock(ctx, *args, exported=exported)
 
     tables = mlir._platform_specific_lowerings
