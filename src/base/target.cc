@@ -11,19 +11,25 @@ struct Gpu {
   int threads_per_unit;
   bool has_fp64;
   int smallest_sub_group;  // 0 for none; the others are its doubles up to 32
-  int matrix_sub_group;
+  Features features;
   int max_work_group_size;
   int local_memory_kib;
   int max_argument_bytes;
 };
 
+using enum Feature;
+constexpr Features kXeLp = Features::of({kLocalBlockIo, kSplitBarrier, kIntegerDot});
+constexpr Features kXeLpg = kXeLp | Features::of({kLargeRegisters});
+constexpr Features kXeHpg = kXeLpg | Features::of({kXmx});
+constexpr Features kXeHpc = kXeHpg | Features::of({kXmxTf32, kBlock2d});
+
 constexpr Gpu kGpus[] = {
-    {"tgllp", 6, 112, false, 8, 0, 512, 64, 2048},   // Iris Xe
-    {"dg2", 32, 128, false, 8, 8, 1024, 64, 2048},   // Arc A770
-    {"mtl", 8, 128, true, 8, 0, 1024, 64, 2048},     // Core Ultra 7 155H
-    {"bmg", 20, 64, true, 16, 16, 1024, 128, 2048},  // Arc B580
-    {"pvc", 64, 64, true, 16, 16, 1024, 128, 2048},  // a tile of a Max 1550
-    {"generic", 16, 64, false, 0, 0, 256, 32, 1024},
+    {"tgllp", 6, 112, false, 8, kXeLp, 512, 64, 2048},   // Iris Xe
+    {"dg2", 32, 128, false, 8, kXeHpg, 1024, 64, 2048},  // Arc A770
+    {"mtl", 8, 128, true, 8, kXeLpg, 1024, 64, 2048},    // Core Ultra 7 155H
+    {"bmg", 20, 64, true, 16, kXeHpc, 1024, 128, 2048},  // Arc B580
+    {"pvc", 64, 64, true, 16, kXeHpc, 1024, 128, 2048},  // a tile of a Max 1550
+    {"generic", 16, 64, false, 0, {}, 256, 32, 1024},
 };
 
 }  // namespace
@@ -49,8 +55,8 @@ Target emulated_gpu(const std::string& name) {
     device.has_fp64 = gpu.has_fp64;
     device.compute_units = gpu.compute_units;
     device.resident_work_items = kWorkItemsPerThread * gpu.compute_units * gpu.threads_per_unit;
-    device.matrix_sub_group = gpu.matrix_sub_group;
-    device.emulates_xmx = gpu.matrix_sub_group != 0;
+    device.features = gpu.features;
+    device.emulates_xmx = gpu.features.has(kXmx);
     for (int size = gpu.smallest_sub_group; size > 0 && size <= 32; size *= 2) {
       device.sub_group_sizes.push_back(size);
     }

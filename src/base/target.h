@@ -5,6 +5,8 @@
 #include <string>
 #include <vector>
 
+#include "base/features.h"
+
 namespace jaxe {
 
 struct Target {
@@ -24,16 +26,8 @@ struct Target {
 
   // For the GPU schedule.
   int64_t resident_work_items = 0;  // about as many as fill the device
-  // The sub-group size at which the builtins of cl_intel_subgroup_matrix_multiply_accumulate use
-  // matrix units, or 0 without any.
-  int matrix_sub_group = 0;
+  Features features;
   bool emulates_xmx = false;  // the builtins are missing, so kernels must define them
-
-  bool shares_kernels_between_sizes = false;  // see compiler/codegen/dynamic/dynamic_shape_kernel.h
-
-  // For finding faults.
-  bool fuses = true;
-  bool checks_bounds = false;
 
   // Limits.
   std::vector<int> sub_group_sizes;                 // ascending; empty without cl_intel_subgroups
@@ -51,6 +45,8 @@ inline int64_t max_arguments(const Target& target) { return target.max_argument_
 
 // Of a GPU's hardware thread, at the width that most kernels get.
 constexpr int64_t kWorkItemsPerThread = 16;
+// Of a GPU's kernels, unless they ask for another. Only those of one size can share a while kernel.
+constexpr int64_t kUsualGroupSize = 256;
 // The side of the largest square of a matmul that one of a GPU's work-groups computes.
 constexpr int64_t kMatmulBlockSide = 64;
 

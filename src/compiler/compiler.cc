@@ -17,7 +17,7 @@ namespace {
 
 class EmitterBackend : public Backend {
  public:
-  explicit EmitterBackend(const Target& target) : emitter_(target) {}
+  explicit EmitterBackend(const Options& options) : emitter_(options.target, options.codegen) {}
 
   std::vector<fusion::Alias> in_place_updates(const hlo::Instruction& fusion) override {
     return fusion::in_place_updates(fusion);
@@ -66,7 +66,7 @@ class Compilation {
       : options_(options),
         module_(import_verified(proto)),
         dump_(options.dump_dir, module_->name, proto),
-        backend_(options.target) {}
+        backend_(options) {}
 
   Compiled run() {
     dump_.write("imported", *module_);
@@ -105,7 +105,7 @@ class Compilation {
         *module_, options_.target, effort,
         [&](std::string_view pass, const hlo::Module& module) { dump_.write(pass, module); },
         options_.libraries);
-    fusion::fuse(*module_, options_.target);
+    fusion::fuse(*module_, options_.target, options_.codegen.fuses);
     module_->remove_dead();
     dump_.write("fuse", *module_);
   }

@@ -9,6 +9,7 @@
 #include <vector>
 
 #include "base/target.h"
+#include "compiler/codegen/options.h"
 #include "compiler/passes/libraries/libraries.h"
 #include "program/program.h"
 
@@ -26,6 +27,7 @@ struct Transform {
 
 struct Options {
   Target target;
+  codegen::CodegenOptions codegen;
   std::string dump_dir;               // empty for no dumps
   std::vector<Transform> transforms;  // those of one stage run in this order
   // The module is one device's part, and so already partitioned.

@@ -54,7 +54,8 @@ class PlanPrinter {
  private:
   std::string line(const program::KernelThunk& launch) const {
     return concat(program_.kernels[launch.kernel].name, " <", launch.group_count, " x ",
-                  launch.group_size, "> (", text_of(launch.arguments), ')');
+                  program_.kernels[launch.kernel].attributes.group_size, "> (",
+                  text_of(launch.arguments), ')');
   }
 
   static std::string line(const program::CopyThunk& copy) {

@@ -11,6 +11,7 @@
 #include <variant>
 #include <vector>
 
+#include "base/kernel_attributes.h"
 #include "base/shape.h"
 
 namespace jaxe::program {
@@ -47,6 +48,7 @@ struct Slot {
 struct Kernel {
   std::string name;  // made from a hash of the source: equal names mean equal kernels
   std::string source;
+  KernelAttributes attributes;
 };
 
 struct Thunk;
@@ -57,7 +59,6 @@ struct KernelThunk {
   std::vector<Slice> arguments;
   // The range is one-dimensional. A launch of one group gains nothing from other threads.
   int64_t group_count = 1;
-  int64_t group_size = 1;
   int64_t flops = 0;
   int64_t bytes_accessed = 0;
 };

@@ -6,10 +6,10 @@
 #include "base/hash.h"
 #include "compiler/codegen/dynamic/dynamic_shape_kernel.h"
 #include "compiler/codegen/fusion_kernel.h"
-#include "compiler/codegen/gpu/grid.h"
 #include "compiler/codegen/kernel_module.h"
 #include "compiler/codegen/while_kernel.h"
 #include "compiler/codegen/work.h"
+#include "compiler/kernel/arithmetic.h"
 #include "compiler/kernel/memory.h"
 
 namespace jaxe::codegen {
@@ -24,7 +24,8 @@ constexpr double kMinCyclesPerExtraTask = 100'000;
 constexpr int64_t kMaxTasksPerCore = 4;
 
 int64_t task_count(const kernel::Function& function, const Target& target) {
-  if (is_gpu(target)) return std::min(function.max_tasks, target.max_work_items / gpu::kGroupSize);
+  if (is_gpu(target))
+    return std::min(function.max_tasks, target.max_work_items / function.attributes.group_size);
   const double cycles = function.cycles;
   if (cycles < kMinSharedCycles || target.compute_units == 1) return 1;
   const auto affordable = [&](double cycles_each) {
@@ -38,13 +39,14 @@ int64_t task_count(const kernel::Function& function, const Target& target) {
 
 // A GPU's watchdog ends a launch after some seconds. These many of the estimate's cycles, for each
 // work-item that the device holds, take about half of one.
-constexpr double kMaxCyclesInLaunch = 35'000;
+constexpr double kMaxCyclesInLaunch = 9e6;
 
 int64_t launch_count(const kernel::Function& function, int64_t tasks, const Target& target) {
   if (!is_gpu(target)) return 1;
-  const double wanted =
-      function.cycles / (kMaxCyclesInLaunch * static_cast<double>(target.resident_work_items));
-  const int64_t most = ceil_div(tasks * gpu::kGroupSize, target.resident_work_items);
+  const int64_t group_size = function.attributes.group_size;
+  const double wanted = function.cycles * static_cast<double>(group_size) /
+                        (kMaxCyclesInLaunch * static_cast<double>(target.resident_work_items));
+  const int64_t most = ceil_div(tasks * group_size, target.resident_work_items);
   return static_cast<int64_t>(std::min(wanted + 1, static_cast<double>(most)));
 }
 
@@ -105,12 +107,27 @@ struct Emitter::State {
     bool has_dynamic_shape;
   };
 
-  explicit State(const Target& target) : target(target), module(target) {}
+  State(const Target& target, const CodegenOptions& options) : target(target), options(options) {}
 
   program::KernelThunk clear_byte(const program::Slice& slice) {
-    kernel::Builder builder;
+    kernel::Builder builder(target);
     store(builder.parameter(DType::kU8, 1), 0, builder.integer(DType::kU8, 0));
-    return {module.add(builder.finish()), {slice}, 1, module.group_size()};
+    return {module.add(builder.finish()), {slice}};
+  }
+
+  // A function that does only some of the tasks of another. One more buffer holds two ints: the
+  // number of its first task, and the count of all.
+  int32_t add_for_share(int32_t number) {
+    const kernel::PrintedFunction& whole = module.at(number).printed;
+    kernel::Builder builder(target);
+    builder.set_group_size(whole.attributes.group_size);
+    std::vector<kernel::Value> pointers;
+    for (size_t i = 0; i < whole.buffer_count; ++i)
+      pointers.push_back(address(builder, builder.parameter(DType::kS8, 1), 0));
+    const kernel::Buffer share = builder.parameter(DType::kS32, 2);
+    module.call(builder, number, read(builder, share, 0) + builder.work_group(),
+                read(builder, share, 1), pointers);
+    return module.add(builder.finish(), {number});
   }
 
   void add_launches(const kernel::Function& function, const Work& work,
@@ -118,17 +135,13 @@ struct Emitter::State {
     const int64_t tasks = task_count(function, target);
     const int64_t count = launch_count(function, tasks, target);
     const int32_t whole = module.add(function);
-    const int32_t callee = count == 1 ? whole : module.add_for_share(whole);
+    const int32_t callee = count == 1 ? whole : add_for_share(whole);
     for (int64_t i = 0; i < count; ++i) {
       const int64_t first = tasks * i / count;
       const int32_t share[] = {static_cast<int32_t>(first), static_cast<int32_t>(tasks)};
-      launches.push_back({{callee,
-                           {},
-                           tasks * (i + 1) / count - first,
-                           module.group_size(),
-                           work.flops / count,
-                           work.bytes / count},
-                          {reinterpret_cast<const char*>(share), count == 1 ? 0 : sizeof share}});
+      launches.push_back(
+          {{callee, {}, tasks * (i + 1) / count - first, work.flops / count, work.bytes / count},
+           {reinterpret_cast<const char*>(share), count == 1 ? 0 : sizeof share}});
     }
   }
 
@@ -143,8 +156,11 @@ struct Emitter::State {
       if (have_same_structure(computation, *entry->second.computation))
         return *(known = &entry->second);
     }
-    const std::optional<FusionKernel> dynamic = generate_dynamic_shape_kernel(fusion, target);
-    const FusionKernel kernel = dynamic ? *dynamic : generate_kernel(fusion, target);
+    const std::optional<FusionKernel> dynamic =
+        options.shares_kernels_between_sizes && !options.checks_bounds
+            ? generate_dynamic_shape_kernel(fusion, target)
+            : std::nullopt;
+    const FusionKernel kernel = dynamic ? *dynamic : generate_kernel(fusion, target, options);
     Generated generated{
         &computation, {}, kernel.scratch_sizes, kernel.constants, dynamic.has_value()};
     Work work = work_of(fusion);
@@ -169,13 +185,15 @@ struct Emitter::State {
   }
 
   Target target;
+  CodegenOptions options;
   KernelModule module;
   std::unordered_multimap<uint64_t, Generated> by_structure;
   std::unordered_map<const Instruction*, const Generated*> by_fusion;
   std::unordered_map<int32_t, int32_t> kernel_numbers;
 };
 
-Emitter::Emitter(const Target& target) : state_(std::make_unique<State>(target)) {}
+Emitter::Emitter(const Target& target, const CodegenOptions& options)
+    : state_(std::make_unique<State>(target, options)) {}
 
 Emitter::~Emitter() = default;
 
@@ -204,14 +222,14 @@ void Emitter::append_launches(const Instruction& fusion, const FusionMemory& mem
   const std::string& label =
       fusion.metadata.op_name.empty() ? fusion.name : fusion.metadata.op_name;
   const program::Slice fault{memory.scratch.slot, memory.scratch.offset, 1};
-  if (state_->target.checks_bounds) thunks.push_back({state_->clear_byte(fault), label});
+  if (state_->options.checks_bounds) thunks.push_back({state_->clear_byte(fault), label});
   for (const auto& [thunk, share] : generated.launches) {
     program::KernelThunk launch = thunk;
     launch.arguments = arguments;
     if (!share.empty()) launch.arguments.push_back(memory.constant(share));
     thunks.push_back({std::move(launch), label});
   }
-  if (state_->target.checks_bounds) {
+  if (state_->options.checks_bounds) {
     thunks.push_back(
         {program::AssertThunk{fault, "a kernel went outside its memory in " + describe(fusion)},
          label});

@@ -6,6 +6,7 @@
 #include <vector>
 
 #include "base/target.h"
+#include "compiler/codegen/options.h"
 #include "compiler/hlo/module.h"
 #include "program/program.h"
 
@@ -22,7 +23,7 @@ struct FusionMemory {
 
 class Emitter {
  public:
-  explicit Emitter(const Target& target);
+  Emitter(const Target& target, const CodegenOptions& options);
   ~Emitter();
   Emitter(const Emitter&) = delete;
   Emitter& operator=(const Emitter&) = delete;

@@ -36,12 +36,13 @@ constexpr Schedules kSchedules[] = {
 
 class Generator {
  public:
-  Generator(const Instruction& fusion, const Target& target, Launch& launch)
-      : fusion_(fusion), target_(target), launch_(launch) {
+  Generator(const Instruction& fusion, const Target& target, const CodegenOptions& options,
+            Launch& launch)
+      : fusion_(fusion), target_(target), launch_(launch), builder_(target) {
     for (const Instruction* operand : fusion.operands())
       inputs_.push_back(parameter(operand->shape));
     for (const Shape& shape : fusion.shape.leaves()) outputs_.push_back(parameter(shape));
-    if (target.checks_bounds)
+    if (options.checks_bounds)
       builder_.check_bounds(scratch_.allocate(builder_, DType::kU8, 1).buffer);
   }
 
@@ -96,8 +97,13 @@ class Generator {
     std::unordered_map<const Instruction*, Array> arrays;
     for (size_t i = 0; i < inputs_.size(); ++i) arrays[fused.parameters()[i]] = inputs_[i];
     for (size_t i = 0; i < outputs_.size(); ++i) arrays[fused.root()->operand(i)] = outputs_[i];
+    const std::vector<fusion::BlockFusion::Member>& members = block_fusion.members;
+    const auto is_result = [&](size_t i) {
+      return std::ranges::count(fused.root()->operands(), members[i].fusion) > 0;
+    };
     builder_.task_loop(blocks, [&](const Index& block) {
-      for (const fusion::BlockFusion::Member& member : block_fusion.members) {
+      for (size_t i = 0; i < members.size(); ++i) {
+        const fusion::BlockFusion::Member& member = members[i];
         if (!arrays.contains(member.fusion)) {
           const int64_t count = member.fusion->shape.element_count() / blocks;
           Array& array = arrays[member.fusion] =
@@ -110,7 +116,10 @@ class Generator {
           inputs.push_back(arrays.at(&fusion::under_bitcasts(*operand)));
         builder_.scope([&] {
           emit_fusion(member.analysis, inputs, {arrays.at(member.fusion)}, block, blocks);
-          if (is_gpu(target_)) builder_.barrier();
+          // A result may be read by the members after it, and overwrite what those before read.
+          const bool orders_results = i + 1 < members.size() && (is_result(i) || is_result(i + 1));
+          if (is_gpu(target_))
+            builder_.barrier(orders_results ? kernel::Fence::kAll : kernel::Fence::kLocal);
         });
       }
     });
@@ -127,11 +136,12 @@ class Generator {
 
 }  // namespace
 
-FusionKernel generate_kernel(const Instruction& fusion, const Target& target) {
+FusionKernel generate_kernel(const Instruction& fusion, const Target& target,
+                             const CodegenOptions& options) {
   try {
     FusionKernel kernel;
     for (Launch launch; launch.number < launch.count; ++launch.number)
-      Generator(fusion, target, launch).add_to(kernel);
+      Generator(fusion, target, options, launch).add_to(kernel);
     return kernel;
   } catch (const Error& error) {
     fail(error.code(), error.what(), ", in ", describe(fusion));

@@ -5,6 +5,7 @@
 #include <vector>
 
 #include "base/target.h"
+#include "compiler/codegen/options.h"
 #include "compiler/hlo/module.h"
 #include "compiler/kernel/ir.h"
 
@@ -18,6 +19,7 @@ struct FusionKernel {
   std::vector<std::string> constants;
 };
 
-FusionKernel generate_kernel(const hlo::Instruction& fusion, const Target& target);
+FusionKernel generate_kernel(const hlo::Instruction& fusion, const Target& target,
+                             const CodegenOptions& options = {});
 
 }  // namespace jaxe::codegen

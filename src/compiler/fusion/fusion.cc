@@ -10,7 +10,7 @@
 
 namespace jaxe::fusion {
 
-void fuse(hlo::Module& module, const Target& target) {
+void fuse(hlo::Module& module, const Target& target, bool fuses) {
   // The other half is left for outputs and scratch memory.
   const int64_t max_operands = max_arguments(target) / 2;
   for (hlo::Computation* computation : module.control_flow_computations()) {
@@ -19,9 +19,9 @@ void fuse(hlo::Module& module, const Target& target) {
     split_scans(*computation, target);
     split_reductions(*computation, target);
     computation->remove_dead();
-    form_fusions(*computation, target, max_operands);
+    form_fusions(*computation, target, max_operands, fuses);
     computation->remove_dead();
-    if (target.fuses) form_block_fusions(*computation, target, max_operands);
+    if (fuses) form_block_fusions(*computation, target, max_operands);
   }
   module.remove_dead();
 }

@@ -91,7 +91,7 @@ bool keeps_vectors(const Instruction& matmul, const Access& access, const Indice
 
 class Planner {
  public:
-  Planner(hlo::Computation& computation, const Target& target, int64_t max_operands)
+  Planner(hlo::Computation& computation, const Target& target, int64_t max_operands, bool fuses)
       : computation_(computation),
         kernel_cost_(is_gpu(target) ? kGpuLaunchCost : kCpuLaunchCost),
         max_operands_(max_operands),
@@ -99,7 +99,7 @@ class Planner {
         facts_(computation.id_bound()) {
     for (const Instruction* instruction : order_) {
       learn(*instruction);
-      facts(*instruction).is_stored |= !target.fuses;
+      facts(*instruction).is_stored |= !fuses;
     }
     facts(*computation.root()).is_stored = true;
   }
@@ -346,8 +346,9 @@ class Planner {
 
 }  // namespace
 
-void form_fusions(hlo::Computation& computation, const Target& target, int64_t max_operands) {
-  Planner(computation, target, max_operands).run();
+void form_fusions(hlo::Computation& computation, const Target& target, int64_t max_operands,
+                  bool fuses) {
+  Planner(computation, target, max_operands, fuses).run();
 }
 
 }  // namespace jaxe::fusion

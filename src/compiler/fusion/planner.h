@@ -7,6 +7,7 @@
 namespace jaxe::fusion {
 
 // No fusion gets more than about `max_operands` operands.
-void form_fusions(hlo::Computation& computation, const Target& target, int64_t max_operands);
+void form_fusions(hlo::Computation& computation, const Target& target, int64_t max_operands,
+                  bool fuses);
 
 }  // namespace jaxe::fusion

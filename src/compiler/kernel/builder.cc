@@ -9,11 +9,29 @@
 #include "compiler/kernel/arithmetic.h"
 #include "compiler/kernel/cost.h"
 #include "compiler/kernel/index_values.h"
+#include "compiler/kernel/verifier.h"
 
 namespace jaxe::kernel {
 namespace {
 
 constexpr double kLoopOverheadCycles = 0.5;
+constexpr int64_t kMaxUnrolledNodes = 96;
+constexpr int64_t kMaxUnrollFactor = 4;
+
+Node call_node(Op op, const std::string& callee, Type type, const std::vector<Value>& arguments,
+               Scope collective, bool undeclared) {
+  Node node{.op = op,
+            .type = type,
+            .callee = callee,
+            .collective = collective,
+            .is_declared_here = undeclared};
+  for (const Value argument : arguments) node.operands.push_back(argument.id());
+  return node;
+}
+
+Node barrier_node(Op op, Fence fence) {
+  return {.op = op, .immediate = static_cast<int64_t>(fence), .collective = Scope::kWorkGroup};
+}
 
 uint64_t hash_of(const Node& node) {
   uint64_t hash = hash_combine(static_cast<uint64_t>(node.op), node.immediate);
@@ -46,7 +64,10 @@ void Variable::set(Value value) const {
   value.builder().ordered({Op::kSet, value.type(), {declaration_.id(), value.id()}});
 }
 
-Builder::Builder() : open_(1) {}
+Builder::Builder(const Target& target)
+    : open_(1), is_gpu_(jaxe::is_gpu(target)), max_work_items_(target.max_work_items) {
+  if (is_gpu_) set_group_size(kUsualGroupSize);
+}
 
 Value Builder::append(Node node, size_t depth) {
   if (only_prefetches_ && (node.op == Op::kRead || node.op == Op::kStore)) {
@@ -128,16 +149,45 @@ Index Builder::lane(int count) {
   return index_of(outermost(std::move(ids)), below(count));
 }
 
-Index Builder::work_item(int64_t group_size) {
-  const Node id{Op::kCall, {DType::kS32}, {integer(DType::kS32, 0).id()}, 0, "get_local_id"};
-  return index_of(outermost(id), below(group_size));
+Value Builder::id(const char* query, Scope agreeing, bool has_dimension) {
+  Node node{Op::kId, {DType::kS32}, {}, static_cast<int64_t>(agreeing), query};
+  if (has_dimension) node.operands.push_back(integer(DType::kS32, 0).id());
+  return outermost(std::move(node));
 }
 
-Value Builder::group_call(const std::string& callee, Type type,
-                          const std::vector<Value>& arguments) {
-  Node node{Op::kCall, type, {}, 0, callee};
-  for (const Value argument : arguments) node.operands.push_back(argument.id());
-  return ordered(std::move(node));
+Index Builder::work_item() {
+  return index_of(id("get_local_id", Scope::kWorkItem, true),
+                  below(function_.attributes.group_size));
+}
+
+Index Builder::sub_group() {
+  const KernelAttributes& sizes = function_.attributes;
+  return index_of(id("get_sub_group_id", Scope::kSubGroup, false),
+                  below(sizes.group_size / sizes.sub_group_size));
+}
+
+Index Builder::sub_group_item() {
+  return index_of(id("get_sub_group_local_id", Scope::kWorkItem, false),
+                  below(function_.attributes.sub_group_size));
+}
+
+void Builder::barrier(Fence fence) { ordered(barrier_node(Op::kBarrier, fence)); }
+
+void Builder::split_barrier(Fence fence, const Body& body) {
+  use(Features::of({Feature::kSplitBarrier}));
+  ordered(barrier_node(Op::kArrive, fence));
+  body();
+  ordered(barrier_node(Op::kWait, fence));
+}
+
+Value Builder::group_call(const std::string& callee, Type type, const std::vector<Value>& arguments,
+                          bool undeclared) {
+  return ordered(call_node(Op::kCall, callee, type, arguments, Scope::kSubGroup, undeclared));
+}
+
+Value Builder::invoke(const std::string& callee, const std::vector<Value>& arguments,
+                      Scope collective, Type type, bool undeclared) {
+  return ordered(call_node(Op::kInvoke, callee, type, arguments, collective, undeclared));
 }
 
 Index Builder::index_of(Value value, Range range) {
@@ -187,12 +237,31 @@ void Builder::loop(const Index& begin, const Index& end, int64_t expected_trips,
   // With no trips, a load that the counter's narrow range made invariant must stay inside.
   nest({Op::kFor, {scalar}, {first.id(), limit.id()}}, range.lo == range.hi,
        static_cast<double>(expected_trips), [&](Value counter) { body(index_of(counter, range)); });
+  Node& made = function_.nodes[open_.back().nodes.back()];
+  made.immediate = unroll_factor(made, expected_trips);
+}
+
+// A GPU runs a thread's instructions in order, so only unrolling lets the loads of a short loop
+// overlap. On the CPU it would only cost build time.
+int64_t Builder::unroll_factor(const Node& loop, int64_t trips) const {
+  if (!is_gpu_) return 1;
+  int64_t size = 1;
+  for (std::vector<int> pending = loop.body; !pending.empty() && size < kMaxUnrolledNodes;) {
+    const Node& node = function_.nodes[pending.back()];
+    pending.pop_back();
+    const bool is_loop = node.op >= Op::kFor && node.op <= Op::kForever;
+    if (is_loop || node.op == Op::kBreak || node.collective != Scope::kWorkItem) return 1;
+    size += std::max<int64_t>(node.type.lanes, static_cast<int64_t>(estimated_cycles(node)));
+    pending.insert(pending.end(), node.body.begin(), node.body.end());
+  }
+  return std::max<int64_t>(1, std::min({kMaxUnrolledNodes / size, kMaxUnrollFactor, trips}));
 }
 
 void Builder::task_loop(const Index& count, int64_t expected_trips, const LoopBody& body) {
   function_.max_tasks = std::max(function_.max_tasks, expected_trips);
   const int64_t most = count.range().hi;
-  const Value trips = convert(evaluate(*this, count), DType::kS64);
+  const Value trips =
+      convert(evaluate(*this, count), is_gpu_ ? index_type({0, most}) : DType::kS64);
   nest({Op::kTaskFor, {index_type({0, most})}, {trips.id()}}, most == 1,
        static_cast<double>(expected_trips),
        [&](Value counter) { body(index_of(counter, below(most))); });
@@ -244,6 +313,11 @@ bool Builder::in_scope(Value value) const {
 Function Builder::finish() {
   function_.cycles = open_.front().cycles;
   function_.body = std::move(open_.front().nodes);
+  if (is_gpu_) {
+    const bool fits = function_.max_tasks <= max_work_items_ / function_.attributes.group_size;
+    function_.sharing = fits ? Sharing::kOneEach : Sharing::kInTurn;
+  }
+  verify(function_);
   return std::move(function_);
 }
 

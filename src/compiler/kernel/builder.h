@@ -7,6 +7,7 @@
 #include <unordered_map>
 #include <vector>
 
+#include "base/target.h"
 #include "compiler/kernel/index.h"
 #include "compiler/kernel/ir.h"
 
@@ -51,9 +52,11 @@ class Builder {
   using Body = std::function<void()>;
   using LoopBody = std::function<void(const Index&)>;
 
-  Builder();
+  explicit Builder(const Target& target = {});
   Builder(const Builder&) = delete;
   Builder& operator=(const Builder&) = delete;
+
+  bool is_gpu() const { return is_gpu_; }
 
   Value pure(Node node);
   Value ordered(Node node);
@@ -71,14 +74,28 @@ class Builder {
   void check_bounds(const Buffer& fault) { fault_ = fault; }
   const std::optional<Buffer>& fault() const { return fault_; }
 
-  // For tasks that are work-groups.
-  Index work_item(int64_t group_size);
-  void barrier() { ordered({Op::kBarrier}); }
-  Value group_call(const std::string& callee, Type type, const std::vector<Value>& arguments);
-  void require_sub_group(int size) { function_.attributes.sub_group = size; }
-  void define(const std::string& name, const std::string& source) {
-    function_.attributes.definitions[name] = source;
+  // For tasks that are work-groups. Sizes are set before the numbers that they bound are asked for.
+  void set_group_size(int64_t size) { function_.attributes.group_size = size; }
+  void require_sub_group(int size) { function_.attributes.sub_group_size = size; }
+  void use(Features features) {
+    function_.attributes.features = function_.attributes.features | features;
   }
+  void define(const std::string& source) { function_.definitions.push_back(source); }
+  Value work_group() { return id("get_group_id", Scope::kWorkGroup, true); }
+  Index work_item();
+  Index sub_group();
+  Index sub_group_item();
+
+  void barrier(Fence fence = Fence::kLocal);
+  // Runs the body between the two halves of a barrier.
+  void split_barrier(Fence fence, const Body& body);
+  // A function that all work-items of a sub-group run together. If it is `undeclared` on some
+  // driver, the kernel declares it.
+  Value group_call(const std::string& callee, Type type, const std::vector<Value>& arguments,
+                   bool undeclared = false);
+  // A call that stays even if nothing uses its result.
+  Value invoke(const std::string& callee, const std::vector<Value>& arguments, Scope collective,
+               Type type = {.lanes = 0}, bool undeclared = false);
 
   // Takes the values 0 to count - 1 at once. What depends on it is a vector.
   Index lane(int count);
@@ -107,7 +124,7 @@ class Builder {
   bool in_scope(Value value) const;
   const Function& function() const { return function_; }
 
-  // Completes the function and hands it over.
+  // Completes the function, verifies it and hands it over.
   Function finish();
 
  private:
@@ -124,6 +141,8 @@ class Builder {
 
   Value append(Node node, size_t depth);
   Value outermost(Node node);
+  Value id(const char* query, Scope agreeing, bool has_dimension);
+  int64_t unroll_factor(const Node& loop, int64_t trips) const;
   void open(bool stops_hoisting);
   void close(int owner, double repeats);
   void nest(Node node, bool stops_hoisting, double repeats, const std::function<void(Value)>& body);
@@ -137,6 +156,8 @@ class Builder {
   std::unordered_map<int, Value> values_;               // by atom id
   std::unordered_multimap<int, Index> index_by_value_;  // by node id
 
+  bool is_gpu_;
+  int64_t max_work_items_;
   int64_t local_bytes_ = 0;  // in use
   std::optional<Buffer> fault_;
   bool only_prefetches_ = false;

@@ -22,6 +22,8 @@ double estimated_cycles(const Node& node) {
     case Op::kConstant:
     case Op::kSplat:
     case Op::kBitcast:
+    case Op::kId:
+    case Op::kAddress:
     case Op::kAllocate:
     case Op::kVariable:
     case Op::kGet:

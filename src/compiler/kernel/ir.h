@@ -3,11 +3,11 @@
 #pragma once
 
 #include <cstdint>
-#include <map>
 #include <string>
 #include <vector>
 
 #include "base/dtype.h"
+#include "base/kernel_attributes.h"
 
 namespace jaxe::kernel {
 
@@ -15,10 +15,17 @@ namespace jaxe::kernel {
 // in these (compiler/kernel/numbers.h).
 struct Type {
   DType scalar = DType::kPred;
-  int lanes = 1;
+  int lanes = 1;  // 0 for no value at all
 
+  int64_t bytes() const { return byte_width(scalar) * lanes; }
   bool operator==(const Type&) const = default;
 };
+
+// Some work-items, from the fewest to the most.
+enum class Scope : uint8_t { kWorkItem, kSubGroup, kWorkGroup };
+
+// The memory whose earlier accesses a barrier puts before the later ones.
+enum class Fence : uint8_t { kNone, kLocal, kAll };
 
 enum class Op : uint8_t {
   // Pure: equal nodes are shared, and sit in the outermost block that their operands allow.
@@ -44,13 +51,16 @@ enum class Op : uint8_t {
   kNegate,
   kSelect,
   kConvert,
-  kBitcast,
-  kCall,  // the function `callee`; ordered if a sub-group runs it together
+  kBitcast,  // the count of lanes may change
+  kCall,     // the function `callee`; ordered if it is collective
+  kId,       // the work-item query `callee`, on which the Scope in `immediate` agrees
   kHalfToFloat,
   kFloatToHalf,
-  kRead,  // a load from memory that does not change while the block runs
+  kRead,     // a load from memory that does not change while the block runs
+  kAddress,  // a pointer to the type, for kInvoke
 
-  // Ordered. For memory, `immediate` is the buffer and the first operand counts elements.
+  // Ordered. For memory, `immediate` is the buffer and the first operand counts its elements,
+  // whatever the type of the access.
   kLoad,
   kStore,
   kAllocate,  // a private or local buffer
@@ -59,11 +69,15 @@ enum class Op : uint8_t {
   kSet,
   kPrefetch,  // of the place in a buffer that a load with these operands would read
   kBreak,
-  kBarrier,  // among a work-group, for local and global memory
+  kInvoke,  // a call that may have effects, and take pointers
+  // Among a work-group, with the Fence in `immediate`. The last two are the halves of one.
+  kBarrier,
+  kArrive,
+  kWait,
 
   // Ordered, with a `body`. A counting loop's value is its counter.
-  kFor,
-  kTaskFor,  // this task's contiguous share of as many iterations as the operand says
+  kFor,      // `immediate` iterations are unrolled
+  kTaskFor,  // this task's share of as many iterations as the operand says
   kForever,
   kIf,
   kScope,
@@ -78,6 +92,12 @@ struct Node {
   std::vector<int> picks;
   // For memory: some lanes may fall outside the buffer, and then hold unspecified values.
   bool near_edge = false;
+  // For memory: bytes that the address is a multiple of, or 0 for the size of one lane.
+  int alignment = 0;
+  // Those that must all reach the node.
+  Scope collective = Scope::kWorkItem;
+  // For a built-in that old drivers have and do not declare.
+  bool is_declared_here = false;
   std::vector<int> body;
 
   bool operator==(const Node&) const = default;
@@ -93,18 +113,20 @@ struct Buffer {
   int64_t local_offset = 0;  // in bytes
 };
 
-// What a function asks of the kernel that calls it.
-struct Attributes {
-  int64_t local_bytes = 0;
-  int sub_group = 0;                               // 0 for any size
-  std::map<std::string, std::string> definitions;  // OpenCL C, by the name that it defines
+// Which iterations of a kTaskFor a task takes.
+enum class Sharing : uint8_t {
+  kContiguous,
+  kOneEach,  // there are max_tasks tasks
+  kInTurn,
 };
 
 // The work of one launch, shared among any number of tasks. Its parameters are its global buffers.
 struct Function {
   std::vector<Node> nodes;
   std::vector<Buffer> buffers;
-  Attributes attributes;
+  KernelAttributes attributes;
+  std::vector<std::string> definitions;
+  Sharing sharing = Sharing::kContiguous;
   double cycles = 0;      // a rough estimate, for one core or work-item doing all tasks
   int64_t max_tasks = 1;  // that have work
   std::vector<int> body;

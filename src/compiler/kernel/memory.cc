@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <bit>
 
+#include "base/error.h"
 #include "base/shape.h"
 #include "compiler/kernel/arithmetic.h"
 #include "compiler/kernel/index_values.h"
@@ -15,7 +16,7 @@ constexpr int64_t kMaxShuffledVectors = 4;
 constexpr double kShortVectorChance = 0.1;
 
 // Where bounds are checked: reports an access outside the buffer, and moves it to the start.
-Value checked(const Buffer& buffer, Value position, int lanes) {
+Value checked(const Buffer& buffer, Value position, int64_t lanes) {
   Builder& builder = position.builder();
   if (!builder.fault()) return position;
   const Value wide = convert(position, DType::kS64);
@@ -222,6 +223,30 @@ void store_interleaved(const Buffer& buffer, const Index& position, std::span<co
                    std::min(lanes, count * fields - start));
     }
   });
+}
+
+Value address(Builder& builder, const Buffer& buffer, const Index& position, int64_t count,
+              std::optional<DType> scalar) {
+  const Value first = checked(buffer, evaluate(builder, position), count);
+  return builder.pure({Op::kAddress, {scalar.value_or(buffer.scalar)}, {first.id()}, buffer.id});
+}
+
+Value load_as(Builder& builder, const Buffer& buffer, const Index& position, Type type) {
+  const Value first =
+      checked(buffer, evaluate(builder, position), type.bytes() / byte_width(buffer.scalar));
+  return builder.ordered({Op::kLoad, type, {first.id()}, buffer.id});
+}
+
+Value atomic(Atomic operation, const Buffer& buffer, const Index& position, Value value) {
+  constexpr const char* kNames[] = {"atomic_add", "atomic_min", "atomic_max", "atomic_and",
+                                    "atomic_or",  "atomic_xor", "atomic_xchg"};
+  if (!is_integer(buffer.scalar) || bit_width(buffer.scalar) != 32 ||
+      value.type() != Type{buffer.scalar})
+    internal("there are atomics only for 32-bit integers");
+  Builder& builder = value.builder();
+  return builder.invoke(kNames[static_cast<int>(operation)],
+                        {address(builder, buffer, position), value}, Scope::kWorkItem,
+                        value.type());
 }
 
 }  // namespace jaxe::kernel

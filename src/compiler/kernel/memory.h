@@ -31,4 +31,15 @@ void store(const Buffer& buffer, const Index& position, Value value, const Tail&
 void store_interleaved(const Buffer& buffer, const Index& position, std::span<const Value> values,
                        const Tail& tail);
 
+// For Builder::invoke: a pointer to `scalar`s, or to the buffer's own, where the callee touches
+// `count` of the buffer's elements.
+Value address(Builder& builder, const Buffer& buffer, const Index& position, int64_t count = 1,
+              std::optional<DType> scalar = {});
+// The bytes at a position, which is aligned for the type's scalar, as a value of another type.
+Value load_as(Builder& builder, const Buffer& buffer, const Index& position, Type type);
+
+enum class Atomic : uint8_t { kAdd, kMin, kMax, kAnd, kOr, kXor, kExchange };
+// On a 32-bit integer in global or local memory. Returns the old value.
+Value atomic(Atomic operation, const Buffer& buffer, const Index& position, Value value);
+
 }  // namespace jaxe::kernel

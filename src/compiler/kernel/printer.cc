@@ -4,6 +4,8 @@
 #include <charconv>
 
 #include "base/error.h"
+#include "base/hash.h"
+#include "base/shape.h"
 
 namespace jaxe::kernel {
 namespace {
@@ -101,6 +103,12 @@ const char* infix_symbol(Op op) {
   }
 }
 
+const char* fence_flags(const Node& barrier) {
+  constexpr const char* kFlags[] = {"0", "CLK_LOCAL_MEM_FENCE",
+                                    "CLK_LOCAL_MEM_FENCE | CLK_GLOBAL_MEM_FENCE"};
+  return kFlags[barrier.immediate];
+}
+
 bool is_statement(Op op) { return op == Op::kStore || op == Op::kAllocate || op >= Op::kSet; }
 
 class Printer {
@@ -111,7 +119,9 @@ class Printer {
         names_(function.nodes.size()),
         buffer_names_(function.buffers.size()) {}
 
-  std::string print() {
+  PrintedFunction print() {
+    size_t buffer_count = 0;
+    declarations_.insert(function_.definitions.begin(), function_.definitions.end());
     text_ = "(int task, int tasks";
     std::string casts;
     for (const Buffer& buffer : function_.buffers) {
@@ -119,13 +129,15 @@ class Printer {
       const std::string name = buffer_names_[buffer.id] = fresh_name('p');
       const std::string pointer = concat("__global m_", scalar_name(buffer.scalar), '*');
       text_ += concat(", __global char* raw_", name);
+      ++buffer_count;
       casts += concat("  ", pointer, ' ', name, " = (", pointer, ")raw_", name, ";\n");
     }
     if (function_.attributes.local_bytes > 0) text_ += ", __local char* shared";
     text_ += ") {\n" + casts;
     mark_live(function_.body);
     print_nested("", function_.body);
-    return text_ + "}\n";
+    text_ += "}\n";
+    return {"f" + digest_of(text_).hex(), text_, declarations_, buffer_count, function_.attributes};
   }
 
  private:
@@ -170,11 +182,18 @@ class Printer {
     return space == Space::kGlobal ? "__global" : space == Space::kLocal ? "__local" : "__private";
   }
 
-  std::string place(const Node& node) const {
+  std::string place(const Node& node) {
     const std::string& buffer = buffer_names_[node.immediate];
-    if (node.type.lanes == 1) return concat(buffer, '[', operand(node, 0), ']');
-    return concat("*(", space_of(node), " m_", type_name(node.type), "*)(", buffer, " + ",
-                  operand(node, 0), ')');
+    if (node.type == Type{function_.buffers[node.immediate].scalar})
+      return concat(buffer, '[', operand(node, 0), ']');
+    std::string type = "m_" + type_name(node.type);
+    if (node.alignment > byte_width(node.type.scalar)) {
+      type += concat('_', node.alignment);
+      declarations_.insert(concat("typedef ", type_name(node.type),
+                                  " __attribute__((may_alias, aligned(", node.alignment, "))) ",
+                                  type, ";\n"));
+    }
+    return concat("*(", space_of(node), ' ', type, "*)(", buffer, " + ", operand(node, 0), ')');
   }
 
   std::string infix(const Node& node) const {
@@ -196,7 +215,28 @@ class Printer {
     return concat(condition, " ? ", operand(node, 1), " : ", operand(node, 2));
   }
 
-  std::string expression(const Node& node) const {
+  std::string pointer_type(const Node& node) const {
+    return concat(space_of(node), ' ', type_name(node.type), '*');
+  }
+
+  std::string call(const Node& node) {
+    if (node.is_declared_here) {
+      std::vector<std::string> types;
+      for (const int id : node.operands) {
+        const Node& argument = function_.nodes[id];
+        // A function that returns something only reads through its pointer.
+        types.push_back(argument.op != Op::kAddress
+                            ? type_name(argument.type)
+                            : concat(node.type.lanes > 0 ? "const " : "", pointer_type(argument)));
+      }
+      declarations_.insert(concat("__attribute__((overloadable)) ",
+                                  node.type.lanes > 0 ? type_name(node.type) : "void", ' ',
+                                  node.callee, '(', join(types, ", "), ");\n"));
+    }
+    return concat(node.callee, '(', all_operands(node), ')');
+  }
+
+  std::string expression(const Node& node) {
     const std::string type = type_name(node.type);
     const bool is_pred = node.type.scalar == DType::kPred;
     switch (node.op) {
@@ -221,7 +261,9 @@ class Printer {
       case Op::kBitcast:
         return concat("as_", type, '(', operand(node, 0), ')');
       case Op::kCall:
-        return concat(node.callee, '(', all_operands(node), ')');
+      case Op::kId:
+      case Op::kInvoke:
+        return call(node);
       case Op::kRead:
       case Op::kLoad:
         return place(node);
@@ -255,6 +297,11 @@ class Printer {
   void print_value(const Node& node, const std::string& name) {
     if (node.op == Op::kHalfToFloat || node.op == Op::kFloatToHalf) {
       print_half_conversion(node, name);
+    } else if (node.op == Op::kAddress) {
+      line(pointer_type(node), ' ', name, " = (", pointer_type(node), ")(",
+           buffer_names_[node.immediate], " + ", operand(node, 0), ");");
+    } else if (node.type.lanes == 0) {
+      line(expression(node), ';');
     } else if (node.near_edge) {
       line("LOAD_NEAR_EDGE(", name, ", ", space_of(node), ", ", scalar_name(node.type.scalar), ", ",
            node.type.lanes, ", ", buffer_names_[node.immediate], ", ", operand(node, 0), ", ",
@@ -264,12 +311,26 @@ class Printer {
     }
   }
 
-  // Unrolling is the emitters' decision: here it would only cost build time.
   std::string loop_header(const Node& node, const std::string& counter, const std::string& begin,
                           const std::string& end) {
-    line("#pragma unroll 1");
+    line("#pragma unroll ", std::max<int64_t>(node.immediate, 1));
     return concat("for (", type_name(node.type), ' ', counter, " = ", begin, ", ", counter,
                   "_end = ", end, "; ", counter, " < ", counter, "_end; ++", counter, ") ");
+  }
+
+  std::string task_loop_header(const Node& node, const std::string& counter) {
+    const std::string count = operand(node, 0);
+    if (function_.sharing == Sharing::kContiguous)
+      return loop_header(node, counter, count + " * task / tasks", count + " * (task + 1) / tasks");
+    if (function_.sharing == Sharing::kInTurn) {
+      return concat("for (", type_name(node.type), ' ', counter, " = task; ", counter, " < ", count,
+                    "; ", counter, " += min(", count, " - ", counter, ", (", type_name(node.type),
+                    ")tasks)) ");
+    }
+    line(type_name(node.type), ' ', counter, " = task;");
+    const Node& trips = function_.nodes[node.operands[0]];
+    const bool has_all_tasks = trips.op == Op::kConstant && trips.immediate == function_.max_tasks;
+    return has_all_tasks ? "" : concat("if (", counter, " < ", count, ") ");
   }
 
   void print_nested(const std::string& header, const std::vector<int>& block) {
@@ -296,7 +357,11 @@ class Printer {
       case Op::kAllocate:
         return print_allocation(function_.buffers[node.immediate]);
       case Op::kBarrier:
-        return line("barrier(CLK_LOCAL_MEM_FENCE | CLK_GLOBAL_MEM_FENCE);");
+        return line("barrier(", fence_flags(node), ");");
+      case Op::kArrive:
+        return line("intel_work_group_barrier_arrive(", fence_flags(node), ");");
+      case Op::kWait:
+        return line("intel_work_group_barrier_wait(", fence_flags(node), ");");
       case Op::kSet:
         return line(operand(node, 0), " = ", operand(node, 1), ';');
       case Op::kPrefetch:
@@ -309,9 +374,7 @@ class Printer {
         return print_nested(loop_header(node, name, operand(node, 0), operand(node, 1)), node.body);
       case Op::kTaskFor:
         name = fresh_name('i');
-        return print_nested(loop_header(node, name, operand(node, 0) + " * task / tasks",
-                                        operand(node, 0) + " * (task + 1) / tasks"),
-                            node.body);
+        return print_nested(task_loop_header(node, name), node.body);
       case Op::kForever:
         return print_nested("for (;;) ", node.body);
       case Op::kIf:
@@ -347,12 +410,49 @@ class Printer {
   int names_made_ = 0;
   size_t depth_ = 0;
   std::string text_;
+  std::set<std::string> declarations_;
 };
 
 }  // namespace
 
-std::string_view prelude() { return kPrelude; }
+PrintedFunction print_function(const Function& function) { return Printer(function).print(); }
 
-std::string print_function(const Function& function) { return Printer(function).print(); }
+PrintedKernel print_kernel(std::span<const PrintedFunction* const> functions) {
+  std::string source(kPrelude);
+  // Kernels that are built together may share these.
+  const auto define = [&](const std::string& name, const std::string& text) {
+    source += concat("#ifndef HAS_", name, "\n#define HAS_", name, '\n', text, "#endif\n");
+  };
+  for (const PrintedFunction* function : functions) {
+    for (const std::string& text : function->declarations) define(digest_of(text).hex(), text);
+    define(function->name,
+           concat("static __attribute__((always_inline)) void ", function->name, function->text));
+  }
+
+  const PrintedFunction& entry = *functions.back();
+  const KernelAttributes& attributes = entry.attributes;
+  std::vector<std::string> parameters;
+  std::string body = concat("  ", entry.name, "(get_group_id(0), get_num_groups(0)");
+  for (size_t i = 0; i < entry.buffer_count; ++i) {
+    parameters.push_back(concat("__global char* a", i));
+    body += concat(", a", i);
+  }
+  if (attributes.local_bytes > 0) {
+    body = concat("  __local ulong2 shared[", ceil_div(attributes.local_bytes, 16), "];\n", body,
+                  ", (__local char*)shared");
+  }
+  std::string head = attributes.group_size == 1
+                         ? "KERNEL"
+                         : concat("__kernel __attribute__((reqd_work_group_size(",
+                                  attributes.group_size, ", 1, 1)))");
+  if (attributes.sub_group_size != 0)
+    head += concat(" __attribute__((intel_reqd_sub_group_size(", attributes.sub_group_size, ")))");
+  // The drivers are given a build option too. This one makes a dumped kernel build alike by itself.
+  if (attributes.features.has(Feature::kLargeRegisters))
+    head += " __attribute__((annotate(\"num-thread-per-eu 4\")))";
+  const std::string name = "k" + digest_of(source + head + body).hex();
+  source += concat(head, " void ", name, '(', join(parameters, ", "), ") {\n", body, ");\n}\n");
+  return {name, source};
+}
 
 }  // namespace jaxe::kernel

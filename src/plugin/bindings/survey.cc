@@ -10,15 +10,16 @@ std::string describe(const driver::Offer& offer) {
   const driver::DeviceInfo& info = offer.device->info();
   const Target& target = info.target;
   const char* kind = info.is_integrated ? "integrated GPU" : "discrete GPU";
-  return concat(name_of(offer.place.backend), ":", offer.place.number,
-                offer.place.tile ? concat(".", *offer.place.tile) : "", " ", info.name, "\n",
-                info.is_cpu ? "CPU" : kind, " (", target.name, "), driver ", info.driver_version,
-                ", ", info.memory_bytes >> 20, " MiB, ", target.compute_units, " cores\n",
-                "float64: ", target.has_fp64 ? "yes" : "no",
-                ", matrix units: ", target.matrix_sub_group ? "yes" : "no", ", sub-groups: ",
-                target.sub_group_sizes.empty() ? "none" : join(target.sub_group_sizes, " "),
-                ", groups up to ", target.max_work_group_size, ", ",
-                target.local_memory_bytes >> 10, " KiB of local memory");
+  return concat(
+      name_of(offer.place.backend), ":", offer.place.number,
+      offer.place.tile ? concat(".", *offer.place.tile) : "", " ", info.name, "\n",
+      info.is_cpu ? "CPU" : kind, " (", target.name, "), driver ", info.driver_version, ", ",
+      info.memory_bytes >> 20, " MiB, ", target.compute_units, " cores\n",
+      "float64: ", target.has_fp64 ? "yes" : "no",
+      ", matrix units: ", target.features.has(Feature::kXmx) ? "yes" : "no",
+      ", sub-groups: ", target.sub_group_sizes.empty() ? "none" : join(target.sub_group_sizes, " "),
+      ", groups up to ", target.max_work_group_size, ", ", target.local_memory_bytes >> 10,
+      " KiB of local memory");
 }
 
 }  // namespace

@@ -169,7 +169,7 @@ Compiled find_or_compile(const Client& client, const Device& device, const Sourc
                                  concat(client.version, architecture_of(device),
                                         device.runtime->driver().builder().binary_format()));
   const std::string key =
-      digest_of(concat(options.target.matrix_sub_group, source.format, options.replicas, ' ',
+      digest_of(concat(options.target.features.bits, source.format, options.replicas, ' ',
                        digest_of(source.placement.front_end_options).hex(), source.code))
           .hex();
   try {
@@ -199,13 +199,14 @@ std::unique_ptr<LoadedExecutable> compile(const Client& client, std::string_view
   Placement placement(options);
   Device& device = first_local(client, assigned_devices(client, placement));
   Target target = device.runtime->info().target;
-  target.fuses = !client.settings.debug.unfused;
-  target.checks_bounds = client.settings.debug.checked;
-  target.shares_kernels_between_sizes = !client.settings.debug.specialized;
-  if (xmx_failed(*device.runtime)) target.matrix_sub_group = 0;
+  const auto& debug = client.settings.debug;
+  if (xmx_failed(*device.runtime)) target.features = {};
   const auto compile_module = [&] {
     return find_or_compile(client, device, {format, code, placement},
                            {.target = target,
+                            .codegen = {.shares_kernels_between_sizes = !debug.specialized,
+                                        .fuses = !debug.unfused,
+                                        .checks_bounds = debug.checked},
                             .dump_dir = client.settings.dump_dir,
                             .transforms = registered_transforms(),
                             .replicas = placement.replicas,
@@ -214,7 +215,7 @@ std::unique_ptr<LoadedExecutable> compile(const Client& client, std::string_view
   };
   Compiled compiled = compile_module();
   if (needs_faulty_xmx(*compiled.program, *device.runtime)) {
-    target.matrix_sub_group = 0;
+    target.features = {};
     compiled = compile_module();
   }
   compiled.options = options;

@@ -38,7 +38,7 @@ Verdicts& verdicts() {
 
 bool uses_xmx(const program::Program& program) {
   return std::any_of(program.kernels.begin(), program.kernels.end(), [](const auto& kernel) {
-    return kernel.source.find("matrix_mad") != std::string::npos;
+    return kernel.attributes.features.has(Feature::kXmx);
   });
 }
 
@@ -70,7 +70,7 @@ std::vector<float> multiply(runtime::Device& device, const Target& target, const
   const Shape shape = Shape::array(format.dtype, {kSide, kSide});
   const auto program = std::make_shared<program::Program>(
       compiler::compile(matmul_module(shape), {.target = target}).program);
-  if (uses_xmx(*program) != (target.matrix_sub_group != 0)) {
+  if (uses_xmx(*program) != target.features.has(Feature::kXmx)) {
     internal("the check's product does not use the matrix units");
   }
   runtime::Buffer lhs(shape, operand_on(device, shape, format, 2));
@@ -89,7 +89,7 @@ std::vector<float> multiply(runtime::Device& device, const Target& target, const
 // Empty if there is none.
 std::string find_fault(runtime::Device& device) {
   Target plain = device.info().target;
-  plain.matrix_sub_group = 0;
+  plain.features = {};
   try {
     for (const Format& format : kFormats) {
       if (multiply(device, device.info().target, format) != multiply(device, plain, format)) {
@@ -108,7 +108,7 @@ std::string find_fault(runtime::Device& device) {
 
 // No lock is held meanwhile: the check waits for the device, whose callbacks may be compiling.
 bool needs_faulty_xmx(const program::Program& program, runtime::Device& device) {
-  if (device.info().target.matrix_sub_group == 0 || !uses_xmx(program)) return false;
+  if (!uses_xmx(program)) return false;
   const driver::Builder* builder = &device.driver().builder();
   std::unique_lock lock(verdicts().mutex);
   if (verdicts().by_builder.contains(builder)) return verdicts().by_builder[builder];

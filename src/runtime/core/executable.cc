@@ -60,13 +60,16 @@ std::vector<driver::KernelSource> Executable::kernel_sources() const {
   const bool cpu_schedule = device_.info().target.schedule == Target::Schedule::kCpu;
   std::vector<driver::KernelSource> sources;
   for (const program::Kernel& kernel : program_->kernels) {
-    sources.push_back({kernel.name, kernel.source, cpu_schedule});
+    sources.push_back(
+        {.name = kernel.name,
+         .text = kernel.source,
+         .plain_function = cpu_schedule && kernel.attributes.group_size == 1,
+         .large_registers = kernel.attributes.features.has(Feature::kLargeRegisters)});
   }
   program::for_each_thunk(program_->thunks, [&](const program::Thunk& thunk) {
     const auto* launch = std::get_if<program::KernelThunk>(&thunk.action);
     if (!launch) return;
     driver::KernelSource& source = sources[launch->kernel];
-    if (launch->group_size != 1) source.plain_function = false;
     // What counts is the allocation, however small the slice.
     for (const program::Slice& argument : launch->arguments) {
       source.large_allocations |=

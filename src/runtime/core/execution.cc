@@ -203,7 +203,7 @@ void Execution::run(const program::KernelThunk& thunk) {
     addresses_[index] = address(thunk.arguments[index]);
   }
   queue_->launch(*executable_->kernels_[thunk.kernel], {addresses_.data(), count},
-                 thunk.group_count, thunk.group_size);
+                 thunk.group_count, program_.kernels[thunk.kernel].attributes.group_size);
 }
 
 void Execution::run(const program::CopyThunk& thunk) {

@@ -1,19 +1,18 @@
 #include "runtime/core/kernel_cache.h"
 
 #include <algorithm>
-#include <unordered_set>
+#include <map>
 
 #include "base/error.h"
 #include "base/hash.h"
-
 #include "runtime/driver/library.h"
 
 namespace jaxe::runtime {
 namespace {
 
 std::string key_of(const driver::KernelSource& source) {
-  return digest_of(
-             concat(source.plain_function, source.large_allocations, source.name, source.text))
+  return digest_of(concat(source.plain_function, source.large_allocations, source.large_registers,
+                          source.name, source.text))
       .hex();
 }
 
@@ -24,37 +23,39 @@ KernelCache::KernelCache(driver::Builder& builder, const CachePlace& place)
 
 Kernels KernelCache::get(std::span<const driver::KernelSource> sources) {
   driver::check_not_forked();
-  std::vector<ModulePtr> modules;
-  std::vector<driver::KernelSource> missing;
-  DiskCache::Batch batch;
-  std::unordered_set<std::string> in_batch;
+  struct Missing {
+    std::vector<driver::KernelSource> sources;
+    DiskCache::Batch batch;
+  };
+  std::map<std::pair<bool, bool>, Missing> by_options;
+  std::vector<std::string> keys;
+  std::unordered_map<std::string, ModulePtr> modules;
   std::unique_lock building(build_mutex_, std::defer_lock);
   for (const driver::KernelSource& source : sources) {
-    const std::string key = key_of(source);
-    ModulePtr module = find_live(key);
+    const std::string& key = keys.emplace_back(key_of(source));
+    if (modules.contains(key)) continue;
+    ModulePtr& module = modules[key] = find_live(key);
     if (!module && !building.owns_lock()) {
       building.lock();
       module = find_live(key);
     }
     if (!module) module = find_on_disk(key);
-    if (!module && in_batch.insert(key).second) {
-      missing.push_back(source);
-      batch.keys.push_back(key);
-    }
-    modules.push_back(std::move(module));
+    if (module) continue;
+    Missing& missing = by_options[{source.large_allocations, source.large_registers}];
+    missing.sources.push_back(source);
+    missing.batch.keys.push_back(key);
   }
 
-  ModulePtr built;
-  if (!missing.empty()) {
-    built = builder_.build(missing);
-    remember(batch.keys, built);
-    if (disk_.is_on()) batch.binary = built->binary();
-    disk_.store(batch);
+  for (auto& [options, missing] : by_options) {
+    const ModulePtr built = builder_.build(missing.sources);
+    remember(missing.batch.keys, built);
+    for (const std::string& key : missing.batch.keys) modules[key] = built;
+    if (disk_.is_on()) missing.batch.binary = built->binary();
+    disk_.store(missing.batch);
   }
   Kernels kernels;
-  for (size_t index = 0; index < sources.size(); ++index) {
-    kernels.push_back((modules[index] ? modules[index] : built)->kernel(sources[index]));
-  }
+  for (size_t index = 0; index < sources.size(); ++index)
+    kernels.push_back(modules[keys[index]]->kernel(sources[index]));
   return kernels;
 }
 

@@ -1,6 +1,6 @@
 // Turns kernel sources into kernels: from a module that is alive in this process, else from the
-// disk cache, else by building all that are left as one batch. A module lives only as long as some
-// executable uses one of its kernels.
+// disk cache, else by building all that are left, in one batch for each set of options. A module
+// lives only as long as some executable uses one of its kernels.
 #pragma once
 
 #include <memory>

@@ -1,10 +1,7 @@
 // What all drivers tell their OpenCL C compiler, and the user when it fails.
 #pragma once
 
-#include <algorithm>
-
 #include "base/error.h"
-#include "runtime/driver/driver.h"
 
 namespace jaxe::driver {
 
@@ -12,11 +9,6 @@ namespace jaxe::driver {
 inline std::string build_options(std::string_view language, bool can_round_correctly) {
   return concat("-cl-std=", language, " -cl-denorms-are-zero -w",
                 can_round_correctly ? " -cl-fp32-correctly-rounded-divide-sqrt" : "");
-}
-
-inline bool use_large_allocations(std::span<const KernelSource> sources) {
-  return std::any_of(sources.begin(), sources.end(),
-                     [](const KernelSource& source) { return source.large_allocations; });
 }
 
 [[noreturn]] inline void fail_build(std::string_view compiler, int64_t status,

@@ -51,6 +51,7 @@ struct KernelSource {
   bool plain_function = false;
   // An argument may be inside an allocation above kLargestSmallAllocation.
   bool large_allocations = false;
+  bool large_registers = false;
 };
 
 // Keeps its module alive.
@@ -77,6 +78,7 @@ class Builder {
   virtual ~Builder() = default;
   // Equal for two builders only if they can load each other's binaries.
   virtual std::string binary_format() const = 0;
+  // The sources agree in their large_ flags, which are options of the whole build.
   virtual std::shared_ptr<const Module> build(std::span<const KernelSource> sources) = 0;
   // Drivers end the process on a damaged binary, so the caller must have checked it.
   virtual std::shared_ptr<const Module> load(std::string_view binary) = 0;

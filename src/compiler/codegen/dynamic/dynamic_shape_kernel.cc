@@ -39,8 +39,9 @@ struct Vectors {
 
 class Generator {
  public:
-  Generator(const Instruction& fusion, const StridedForm& form, Vectors vectors)
-      : fused_(*fusion.called[0]), form_(form), vectors_(vectors) {
+  Generator(const Instruction& fusion, const StridedForm& form, Vectors vectors,
+            const Target& target)
+      : fused_(*fusion.called[0]), form_(form), vectors_(vectors), builder_(target) {
     for (const Instruction* operand : fusion.operands())
       inputs_.push_back(Array::parameter(builder_, operand->shape.dtype, kLongestArray));
     for (const Shape& shape : fusion.shape.leaves())
@@ -60,8 +61,8 @@ class Generator {
     }
   }
 
-  FusionKernel generate(const Target& target) {
-    is_gpu(target) ? loop_over_work_items() : loop_over_tiles();
+  FusionKernel generate() {
+    builder_.is_gpu() ? loop_over_work_items() : loop_over_tiles();
     FusionKernel kernel{.launches = {builder_.finish()}};
     kernel.constants.emplace_back(reinterpret_cast<const char*>(sizes_.data()),
                                   sizes_.size() * sizeof(int32_t));
@@ -328,8 +329,7 @@ std::vector<Vectors> candidates(const StridedForm& form, const Target& target) {
 
 std::optional<FusionKernel> generate_dynamic_shape_kernel(const Instruction& fusion,
                                                           const Target& target) {
-  if (!target.shares_kernels_between_sizes || target.checks_bounds ||
-      fusion::is_block_fusion(fusion) || !is_in_single_op_program(fusion)) {
+  if (fusion::is_block_fusion(fusion) || !is_in_single_op_program(fusion)) {
     return std::nullopt;
   }
   const auto is_long = [](const Instruction* each) {
@@ -348,7 +348,7 @@ std::optional<FusionKernel> generate_dynamic_shape_kernel(const Instruction& fus
   }
   std::optional<FusionKernel> best;
   for (const Vectors vectors : candidates(*form, target)) {
-    FusionKernel kernel = Generator(fusion, *form, vectors).generate(target);
+    FusionKernel kernel = Generator(fusion, *form, vectors, target).generate();
     if (!best || kernel.launches[0].cycles < best->launches[0].cycles) best = std::move(kernel);
   }
   return is_gpu(target) || best->launches[0].cycles <= kMaxCycles ? best : std::nullopt;

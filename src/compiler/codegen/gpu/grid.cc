@@ -28,7 +28,7 @@ bool has_registers_for_vectors(const hlo::Computation& fused) {
 
 }  // namespace
 
-Index work_item(Builder& builder) { return builder.work_item(kGroupSize); }
+Index work_item(Builder& builder) { return builder.work_item(); }
 
 void when_below(Builder& builder, const Index& index, int64_t count,
                 const Builder::LoopBody& body) {

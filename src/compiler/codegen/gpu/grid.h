@@ -8,8 +8,7 @@
 
 namespace jaxe::codegen::gpu {
 
-// One size for all kernels lets a loop kernel call any of them.
-constexpr int64_t kGroupSize = 256;
+constexpr int64_t kGroupSize = kUsualGroupSize;
 constexpr int64_t kGroupSide = 16;
 
 Index work_item(Builder& builder);

@@ -141,7 +141,7 @@ class MatmulEmitter {
   void multiply_on_xmx() const {
     constexpr int64_t kPitch = kStagedSteps + 1;
     constexpr int64_t kSide = kMatmulBlockSide;
-    const int sub_group = context_.target.matrix_sub_group;
+    const int sub_group = context_.target.sub_group_sizes.front();
     const std::array<Buffer, 2> staged{
         builder_.allocate(DType::kU32, kSide * kPitch, Space::kLocal),
         builder_.allocate(DType::kU32, kSide * kPitch, Space::kLocal)};

@@ -87,7 +87,7 @@ void emit_scatter(const FusionContext& context) {
     for_each_in_group(context.builder, windows.size(), [&](const Index& element) {
       apply_if_inside(context, windows.index_at(window, element));
     });
-    context.builder.barrier();
+    context.builder.barrier(kernel::Fence::kAll);
   });
 }
 

@@ -26,8 +26,9 @@ std::string emulation(std::string_view name, DType dtype, int sub_group) {
 bool suits_xmx(const FusionContext& context) {
   const hlo::Instruction& hero = context.hero();
   const DType dtype = hero.operand(0)->shape.dtype;
-  return context.target.matrix_sub_group != 0 && (dtype == DType::kBF16 || dtype == DType::kF16) &&
-         hero.operand(1)->shape.dtype == dtype && accumulator_type(hero) == DType::kF32;
+  return context.target.features.has(Feature::kXmx) &&
+         (dtype == DType::kBF16 || dtype == DType::kF16) && hero.operand(1)->shape.dtype == dtype &&
+         accumulator_type(hero) == DType::kF32;
 }
 
 Value mma(const FusionContext& context, Value left, Value right, Value sums) {
@@ -35,14 +36,11 @@ Value mma(const FusionContext& context, Value left, Value right, Value sums) {
   const DType dtype = context.hero().operand(0)->shape.dtype;
   const std::string name = concat(target.emulates_xmx ? "emulated_" : "intel_sub_group_",
                                   name_of(dtype), '_', name_of(dtype), "_matrix_mad_k16");
-  // Older drivers have the built-ins, and no declarations of them.
-  const std::string declaration =
-      concat("__attribute__((overloadable)) float8 ", name, '(',
-             target.matrix_sub_group == 8 ? "int8" : "short8", ", int8, float8);\n");
-  context.builder.require_sub_group(target.matrix_sub_group);
-  context.builder.define(
-      name, target.emulates_xmx ? emulation(name, dtype, target.matrix_sub_group) : declaration);
-  return context.builder.group_call(name, sums.type(), {left, right, sums});
+  const int sub_group = target.sub_group_sizes.front();
+  context.builder.require_sub_group(sub_group);
+  context.builder.use(Features::of({Feature::kXmx}));
+  if (target.emulates_xmx) context.builder.define(emulation(name, dtype, sub_group));
+  return context.builder.group_call(name, sums.type(), {left, right, sums}, !target.emulates_xmx);
 }
 
 }  // namespace jaxe::codegen::gpu

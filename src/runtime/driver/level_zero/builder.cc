@@ -60,10 +60,12 @@ std::shared_ptr<const Module> ZeBuilder::build(std::span<const KernelSource> sou
   std::string text;
   for (const KernelSource& source : sources) text += concat(source.text, "\n");
   const std::string spirv = ocloc_.to_spirv(text, context_.properties.device_id, options_);
-  return create_module(ModuleDescription::kSpirv, spirv,
-                       use_large_allocations(sources)
-                           ? options_ + " -ze-opt-greater-than-4GB-buffer-required"
-                           : options_);
+  std::string options = options_;
+  if (!sources.empty()) {
+    if (sources[0].large_allocations) options += " -ze-opt-greater-than-4GB-buffer-required";
+    if (sources[0].large_registers) options += " -ze-opt-large-register-file";
+  }
+  return create_module(ModuleDescription::kSpirv, spirv, options);
 }
 
 std::shared_ptr<const Module> ZeBuilder::load(std::string_view binary) {

@@ -30,7 +30,7 @@ Target describe_target(const Context& context) {
   // The API has no query for matrix units. They came with dg2, and have been in every GPU since
   // sub-groups began at 16. Their first use is checked.
   const int narrowest = target.sub_group_sizes.empty() ? 0 : target.sub_group_sizes.front();
-  if (target.name == "dg2" || narrowest == 16) target.matrix_sub_group = narrowest;
+  if (target.name == "dg2" || narrowest == 16) target.features.add(Feature::kXmx);
   target.max_work_items = std::min<int64_t>(target.max_work_items, compute.max_group_count[0]);
   target.max_work_group_size = std::min(compute.max_total_group_size, compute.max_group_size[0]);
   target.local_memory_bytes = compute.local_memory_bytes;

@@ -163,8 +163,9 @@ std::shared_ptr<const Module> ClBuilder::build(std::span<const KernelSource> sou
                                      [](const auto& source) { return source.plain_function; });
   std::string options = options_;
   if (are_plain && !context_.is_intel_gpu) options += kWithoutSubGroupHeader;
-  if (context_.is_intel_gpu && use_large_allocations(sources)) {
-    options += " -cl-intel-greater-than-4GB-buffer-required";
+  if (context_.is_intel_gpu && !sources.empty()) {
+    if (sources[0].large_allocations) options += " -cl-intel-greater-than-4GB-buffer-required";
+    if (sources[0].large_registers) options += " -cl-intel-256-GRF-per-thread";
   }
   finish(program, options);
   auto module = std::make_shared<ClModule>(context_, std::move(program));

@@ -44,7 +44,7 @@ DeviceInfo describe_gpu(const Context& context, size_t position) {
   }
   if (context.has_extension("cl_intel_subgroup_matrix_multiply_accumulate") &&
       !target.sub_group_sizes.empty()) {
-    target.matrix_sub_group = target.sub_group_sizes.front();
+    target.features.add(Feature::kXmx);
   }
   return info;
 }

@@ -28,7 +28,7 @@ int64_t evaluate(const Function& function, int id, int64_t work_item) {
   switch (node.op) {
     case Op::kConstant:
       return node.immediate;
-    case Op::kCall:
+    case Op::kId:
       return work_item;
     case Op::kRead:
     case Op::kTaskFor:
@@ -205,7 +205,8 @@ TEST_P(GpuSchedule, AMatmulUsesEachGlobalLoadAtLeast32Times) {
     }
     const int64_t uses = 2 * int64_t{2048} * 2048 * 2048;
     EXPECT_GE(uses / loads, 32);
-    EXPECT_EQ(launch.attributes.sub_group, dtype == DType::kBF16 ? target_.matrix_sub_group : 0);
+    EXPECT_EQ(launch.attributes.features.has(Feature::kXmx),
+              dtype == DType::kBF16 && target_.features.has(Feature::kXmx));
   }
 }
 

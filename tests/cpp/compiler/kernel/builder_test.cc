@@ -32,7 +32,7 @@ TEST(Builder, SharesEqualValuesAndHoistsThemOutOfLoops) {
   });
   EXPECT_TRUE(builder.in_scope(invariant));
   EXPECT_FALSE(builder.in_scope(varying));
-  const std::string text = print_function(builder.finish());
+  const std::string text = print_function(builder.finish()).text;
   EXPECT_LT(text.find("exp("), text.find("for ("));
 }
 
@@ -44,7 +44,7 @@ TEST(Builder, ATrialLeavesNothingBehind) {
         count, [&](const Index& i) { store(buffer, i, call("sin", {read(builder, buffer, i)})); });
   };
   EXPECT_GT(builder.trial([&] { fill(64); }), builder.trial([&] { fill(8); }));
-  EXPECT_EQ(print_function(builder.finish()).find("sin"), std::string::npos);
+  EXPECT_EQ(print_function(builder.finish()).text.find("sin"), std::string::npos);
 }
 
 TEST(Memory, PicksTheAccessThatFitsTheLanes) {

@@ -93,6 +93,15 @@ TEST_F(KernelCacheTest, BuildsOnlyMissesAndReleasesWhatNothingUses) {
   EXPECT_EQ(builder.log, "build ab;build c;build c;build a;");
 }
 
+TEST_F(KernelCacheTest, BuildsKernelsWithOtherOptionsApart) {
+  const driver::KernelSource sources[] = {{"a", ""},
+                                          {.name = "b", .large_registers = true},
+                                          {"c", ""},
+                                          {.name = "d", .large_allocations = true}};
+  EXPECT_EQ(KernelCache(builder, {}).get(sources).size(), 4U);
+  EXPECT_EQ(builder.log, "build ac;build b;build d;");
+}
+
 TEST_F(KernelCacheTest, FindsEachKernelOfABatchOnDisk) {
   EXPECT_EQ(work_for("abc"), "build abc;");
   EXPECT_EQ(work_for("cdb"), "load abc;build d;");
