@@ -6,6 +6,7 @@ make test               run the C++ and the Python tests
 make bench              measure speed, compile time and memory beside XLA
 make ecosystem          run Flax, Diffrax, NumPyro and MJX beside XLA:CPU
 make conformance        run JAX's primitive harnesses against XLA:CPU
+make inner-loop         bound the GPU products' speed from their machine code (fetches Intel's driver)
 make fuzz               run random programs against XLA:CPU
 make fuzz-parsers       run libFuzzer on the readers of modules, executables, cache entries and handles
 make sanitize           run the C++ runtime tests under the address, undefined and thread sanitizers
@@ -22,6 +23,7 @@ BUILD := build/make
 WHEELS := build/wheel
 SYCL_VENV := build/sycl-venv
 SYCL_BUILD := build/sycl
+DRIVER := build/intel-driver
 JOBS ?= $(shell nproc)
 SOURCES := CMakeLists.txt pyproject.toml $(shell find $(wildcard src include python) -name __pycache__ -prune -o -print)
 
@@ -33,7 +35,8 @@ export TEXT PYTHON USAGE
 export JAX_PLATFORMS := oneapi,cpu
 export CMAKE_BUILD_PARALLEL_LEVEL := $(JOBS)
 
-.PHONY: help demo test bench ecosystem conformance fuzz fuzz-parsers sanitize soak lint sycl clean cpp-tests
+.PHONY: help demo test bench ecosystem conformance inner-loop fuzz fuzz-parsers sanitize soak lint sycl
+.PHONY: clean cpp-tests
 .NOTPARALLEL:
 .SILENT:
 
@@ -58,6 +61,9 @@ ecosystem: $(VENV)/.jaxe
 
 conformance fuzz soak: $(VENV)/.jaxe $(VENV)/.development
 	$(RUN) -m tools.$@ $(ARGS)
+
+inner-loop: $(VENV)/.jaxe $(DRIVER)/ocloc
+	$(RUN) -m tools.inner_loop --ocloc $(DRIVER)/ocloc $(ARGS)
 
 fuzz-parsers: $(VENV)/.jaxe $(VENV)/.development
 	$(SETUP) packages clang libclang-rt-dev
@@ -87,6 +93,9 @@ sycl: $(SYCL_VENV)/.jaxe-sycl
 
 clean:
 	rm -rf build $(VENV)
+
+$(DRIVER)/ocloc:
+	$(SETUP) step "Fetching Intel's current GPU driver" tools/get-intel-driver $(DRIVER)
 
 $(VENV)/.created: pyproject.toml
 	$(SETUP) venv $(VENV)
