@@ -5,6 +5,8 @@ from typing import Any
 
 import jax
 
+DTYPES = ("float32", "bfloat16")
+
 
 def device(platform: str) -> Any:
     """The first device of a platform."""

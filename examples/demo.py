@@ -15,7 +15,7 @@ from jax import Array
 from tqdm import tqdm
 
 import transformer
-from command_line import argument_parser, positive
+from command_line import DTYPES, argument_parser, positive
 from text_file import MAX_BYTES, read_text
 from transformer import Config, Weights
 
@@ -23,10 +23,11 @@ ROOT = Path(__file__).resolve().parent.parent
 BATCH = 16
 CONTEXT = 64
 MAX_ALPHABET = 1024
+STEPS = 600
 TIMED_STEPS = 15
 
 State = tuple[Weights, Any]  # with the optimiser's
-Step = Callable[[State, np.ndarray], tuple[State, Array]]
+Step = Callable[[State, Array | np.ndarray], tuple[State, Array]]
 
 
 def load(paths: list[Path], encoding: str | None) -> str:
@@ -51,9 +52,20 @@ def batches(tokens: np.ndarray, rng: np.random.Generator) -> Iterator[np.ndarray
         yield tokens.take(starts + np.arange(CONTEXT + 1), mode="wrap")
 
 
-def make_step(config: Config, optimizer: Any) -> Step:
+def make_config(vocabulary: int) -> Config:
+    return Config(vocabulary, CONTEXT, width=128, heads=4, layers=2)
+
+
+def make_optimizer(steps: int) -> Any:
+    rate = optax.warmup_cosine_decay_schedule(1e-3, 5e-3, steps // 20, steps, 5e-4)
+    return optax.chain(optax.clip_by_global_norm(1.0), optax.adamw(rate, b2=0.99))
+
+
+def make_step(config: Config, optimizer: Any, dtype: str = "float32") -> Step:
+    """The model computes in `dtype`. The state stays float32, or small updates would be lost."""
+
     def loss_of(weights: Weights, batch: Array) -> Array:
-        logits, _ = transformer.forward(config, weights, batch[:, :-1])
+        logits, _ = transformer.forward(config, transformer.cast(weights, dtype), batch[:, :-1])
         return optax.softmax_cross_entropy_with_integer_labels(logits, batch[:, 1:]).mean()
 
     def step(state: State, batch: Array) -> tuple[State, Array]:
@@ -103,8 +115,9 @@ def main(arguments: list[str]) -> None:
     parser = argument_parser(__doc__)
     parser.add_argument("texts", nargs="*", type=Path, help="default: jaxe's own manual")
     parser.add_argument("--encoding", help="of the texts (default: Unicode or Windows-1252)")
-    parser.add_argument("--steps", type=positive, default=600)
+    parser.add_argument("--steps", type=positive, default=STEPS)
     parser.add_argument("--length", type=positive, default=400, help="of the sample")
+    parser.add_argument("--dtype", choices=DTYPES, default="float32", help="default: %(default)s")
     options = parser.parse_args(arguments)
     paths = options.texts or [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
     try:
@@ -115,19 +128,18 @@ def main(arguments: list[str]) -> None:
         sys.exit(f"Cannot train: {error}.")
 
     device, rng = options.device, np.random.default_rng(options.seed)
-    config = Config(len(alphabet), CONTEXT, width=128, heads=4, layers=2)
+    config = make_config(len(alphabet))
     weights = jax.device_put(transformer.initial_weights(config, rng), device)
     size = sum(weight.size for weight in weights.values())
     print(f"A transformer of {size:,} weights on {device} ({device.device_kind})", flush=True)
-    warmup = options.steps // 20
-    rate = optax.warmup_cosine_decay_schedule(1e-3, 5e-3, warmup, options.steps, 5e-4)
-    optimizer = optax.chain(optax.clip_by_global_norm(1.0), optax.adamw(rate, b2=0.99))
-    step, data = make_step(config, optimizer), batches(tokens, rng)
+    optimizer = make_optimizer(options.steps)
+    step, data = make_step(config, optimizer, options.dtype), batches(tokens, rng)
     with jax.default_device(device):
         state = jax.device_put((weights, jax.jit(optimizer.init)(weights)), device)
     state = train(step, state, data, options.steps)
 
-    written = sample(config, state[0], tokens, options.length, options.seed)
+    trained = transformer.cast(state[0], options.dtype)
+    written = sample(config, trained, tokens, options.length, options.seed)
     print(f"\nA sample:\n{''.join(alphabet[token] for token in written)}\n", flush=True)
     ours = step_seconds(step, state, next(data), device)
     theirs = step_seconds(step, state, next(data), jax.devices("cpu")[0])

@@ -15,8 +15,9 @@ from safetensors.numpy import load_file
 from tokenizers import CompiledTokenizer, Tokenizer
 
 import transformer
-from command_line import argument_parser, positive
+from command_line import DTYPES, argument_parser, positive
 
+PUBLISHED = "openai-community/gpt2"
 FILES = ("config.json", "model.safetensors", "tokenizer.json")
 CONFIG_KEYS = ("vocab_size", "n_positions", "n_embd", "n_head", "n_layer", "layer_norm_epsilon")
 
@@ -28,7 +29,7 @@ class Model(NamedTuple):
     end_of_text: int
 
 
-def load(source: str) -> Model:
+def load(source: str, dtype: str = "float32") -> Model:
     """Reads a model from a folder, or from Hugging Face by its name."""
     config_path, weights_path, tokenizer_path = (
         Path(source, file)
@@ -45,7 +46,7 @@ def load(source: str) -> Model:
     for name, shape in transformer.weight_shapes(config).items():
         if name not in stored or stored[name].shape != shape:
             raise ValueError(f"{weights_path.name} has no {name} of shape {shape}")
-        weights[name] = stored[name].astype(np.float32, copy=False)
+        weights[name] = stored[name].astype(dtype, copy=False)
     tokenizer = Tokenizer.from_file(tokenizer_path).compile()
     return Model(config, weights, tokenizer, settings["eos_token_id"])
 
@@ -77,13 +78,14 @@ def main(arguments: list[str]) -> None:
     parser.add_argument("prompt", nargs="?", default="The best way to learn a language is")
     parser.add_argument("--length", type=positive, default=40, help="the most tokens to write")
     parser.add_argument("--temperature", type=float, default=0, help="default: 0, which is greedy")
-    parser.add_argument("--model", default="openai-community/gpt2", help="a name or a folder")
+    parser.add_argument("--model", default=PUBLISHED, help="a name or a folder")
+    parser.add_argument("--dtype", choices=DTYPES, default="float32", help="default: %(default)s")
     parser.add_argument("--check", action="store_true", help="fail unless XLA:CPU writes the same")
     options = parser.parse_args(arguments)
     if not options.temperature >= 0:
         parser.error("--temperature must be 0 or more")
     try:
-        model = load(options.model)
+        model = load(options.model, options.dtype)
     except Exception as error:  # the hub and both file formats each raise types of their own
         sys.exit(f"Cannot load {options.model}: {error}")
 

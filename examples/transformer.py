@@ -51,10 +51,17 @@ def initial_weights(config: Config, rng: np.random.Generator) -> dict[str, np.nd
     return {name: initial(name, shape) for name, shape in weight_shapes(config).items()}
 
 
+def cast(weights: Weights, dtype: str) -> Weights:
+    return {name: weight.astype(dtype) for name, weight in weights.items()}
+
+
 def forward(
     config: Config, weights: Weights, tokens: Array, cache: Cache | None = None, start: int = 0
 ) -> tuple[Array, Cache]:
-    """The logits after each of `tokens`, and the cache with their keys and values at `start`."""
+    """The logits after each of `tokens`, and the cache with their keys and values at `start`.
+
+    Computes in the weights' type. Logits are float32: bfloat16 would round GPT-2's to halves.
+    """
     batch, length = tokens.shape
     positions = start + jnp.arange(length)
 
@@ -81,7 +88,8 @@ def forward(
         x += dense(f"h.{i}.attn.c_proj", attended.swapaxes(1, 2).reshape(x.shape))
         hidden = jax.nn.gelu(dense(f"h.{i}.mlp.c_fc", normalize(f"h.{i}.ln_2", x)))
         x += dense(f"h.{i}.mlp.c_proj", hidden)
-    return normalize("ln_f", x) @ weights["wte.weight"].T, new_cache
+    x = normalize("ln_f", x)
+    return jnp.matmul(x, weights["wte.weight"].T, preferred_element_type=jnp.float32), new_cache
 
 
 def generate(
@@ -94,9 +102,10 @@ def generate(
 ) -> Iterator[int]:
     """The next `count` tokens, on the weights' device. At temperature 0 each is the likeliest."""
     shape = (1, config.heads, len(prompt) + count, config.width // config.heads)
-    zeros = partial(jax.device_put, np.zeros(shape, np.float32), weights["wte.weight"].sharding)
+    embedding = weights["wte.weight"]
+    zeros = partial(jax.device_put, np.zeros(shape, embedding.dtype), embedding.sharding)
     cache = [(zeros(may_alias=False), zeros(may_alias=False)) for _ in range(config.layers)]
-    tokens, start = jnp.array([prompt], device=weights["wte.weight"].sharding), 0
+    tokens, start = jnp.array([prompt], device=embedding.sharding), 0
     for _ in range(count):
         token, cache = _next_token(config, temperature, weights, tokens, cache, start, seed)
         tokens, start = token, start + tokens.shape[1]

@@ -3,10 +3,11 @@ import pytest
 import demo
 
 
-def test_it_learns_a_text_shorter_than_its_context(tmp_path, capsys, monkeypatch):
+@pytest.mark.parametrize("options", [[], ["--dtype", "bfloat16"]])
+def test_it_learns_a_text_shorter_than_its_context(tmp_path, capsys, monkeypatch, options):
     monkeypatch.setattr(demo, "TIMED_STEPS", 1)
     (tmp_path / "text").write_text("abcdé ", "utf-16")
-    demo.main([str(tmp_path / "text"), "--steps", "25", "--length", "90"])
+    demo.main([str(tmp_path / "text"), "--steps", "25", "--length", "90", *options])
     output = capsys.readouterr().out
     assert f"A sample:\n{'abcdé ' * 15}\n" in output
     assert "ms on oneapi" in output

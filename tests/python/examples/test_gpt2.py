@@ -47,6 +47,17 @@ def test_cached_decoding_equals_uncached_decoding_and_xla(folder, capsys):
     np.testing.assert_array_equal(np.argmax(logits, -1)[0, 4:-1], tokens[0, 5:])
 
 
+def test_bfloat16_holds_the_weights_and_the_cache_but_not_the_logits(folder, capsys):
+    weights = gpt2.load(str(folder), "bfloat16").weights
+    forward = jax.jit(transformer.forward, static_argnums=0)
+    logits, cache = forward(CONFIG, weights, np.array([[7, 4, 11, 11, 14]]))
+    assert {array.dtype.name for array in jax.tree.leaves((weights, cache))} == {"bfloat16"}
+    assert logits.dtype == np.float32
+
+    gpt2.main(["hello", "--model", str(folder), "--length", "1", "--dtype", "bfloat16"])
+    assert capsys.readouterr().out == f"hello{LETTERS[np.argmax(logits[0, -1])]}\n"
+
+
 def test_writing_stops_at_the_end_of_text_token(folder):
     model, request = gpt2.load(str(folder)), (jax.devices()[0], [7, 4, 11, 11, 14], 15, 0, 0)
     tokens = list(gpt2.continuation(model, *request))
