@@ -6,6 +6,7 @@ make test               run the C++ and the Python tests
 make bench              measure speed, compile time and memory beside XLA
 make ecosystem          run Flax, Diffrax, NumPyro and MJX beside XLA:CPU
 make conformance        run JAX's primitive harnesses against XLA:CPU
+make models             run the demo's training and GPT-2 (a download) against XLA:CPU
 make inner-loop         bound the GPU products' speed from their machine code (fetches Intel's driver)
 make fuzz               run random programs against XLA:CPU
 make fuzz-parsers       run libFuzzer on the readers of modules, executables, cache entries and handles
@@ -35,8 +36,8 @@ export TEXT PYTHON USAGE
 export JAX_PLATFORMS := oneapi,cpu
 export CMAKE_BUILD_PARALLEL_LEVEL := $(JOBS)
 
-.PHONY: help demo test bench ecosystem conformance inner-loop fuzz fuzz-parsers sanitize soak lint sycl
-.PHONY: clean cpp-tests
+.PHONY: help demo test bench ecosystem conformance models inner-loop fuzz fuzz-parsers sanitize soak
+.PHONY: lint sycl clean cpp-tests
 .NOTPARALLEL:
 .SILENT:
 
@@ -61,6 +62,9 @@ ecosystem: $(VENV)/.jaxe
 
 conformance fuzz soak: $(VENV)/.jaxe $(VENV)/.development
 	$(RUN) -m tools.$@ $(ARGS)
+
+models: $(VENV)/.jaxe $(VENV)/.examples
+	$(RUN) -m tools.models $(ARGS)
 
 inner-loop: $(VENV)/.jaxe $(DRIVER)/ocloc
 	$(RUN) -m tools.inner_loop --ocloc $(DRIVER)/ocloc $(ARGS)
