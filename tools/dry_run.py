@@ -1,7 +1,9 @@
-"""Build and launch the benchmark's workloads with Intel's real GPU driver, without a GPU.
+"""Build and launch the workloads and the models with Intel's real GPU driver, without a GPU.
 
-Usage: python -m tools.dry_run [NAME ...] [--gpus tgllp dg2 pvc]
-Exits 1 on an error from the driver, a register spill, or a product that misses the matrix units.
+Usage: python -m tools.dry_run [NAME ...] [--gpus tgllp dg2 pvc mtl bmg]
+The last two need INTEL_DRIVER set to a folder from tools/get-intel-driver.
+Exits 1 on an error from the driver, a register spill, a feature that fails its check at first use,
+or a product that misses the matrix units.
 """
 
 import argparse
@@ -10,7 +12,8 @@ import os
 import subprocess
 import sys
 import tempfile
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -19,22 +22,38 @@ import jax.numpy as jnp
 import numpy as np
 
 from benchmarks.workloads import WORKLOADS
+from tools.models.programs import NEED_A_DOWNLOAD, PROGRAMS
 
 WRAPPER = Path(__file__).with_name("gpu-dry-run")
-HAS_XMX = {"tgllp": False, "dg2": True, "pvc": True}
+BUILDERS: dict[str, Callable[[], tuple[Any, ...]]] = {**WORKLOADS, **PROGRAMS}
+XMX_TYPES = {
+    "tgllp": [],
+    "dg2": ["bf16", "f16", "int8"],
+    "pvc": ["bf16", "f16", "int8", "tf32"],
+    "mtl": [],
+    "bmg": ["bf16", "f16", "int8", "tf32"],
+}
+NEED_A_CURRENT_DRIVER = {"mtl", "bmg"}
+# The operands' type, the options that ask for such a product, and how a listing spells the type.
+PRODUCTS: dict[str, tuple[Any, dict[str, Any], str]] = {
+    "bf16": (jnp.bfloat16, {}, "bf"),
+    "f16": (jnp.float16, {}, "hf"),
+    "int8": (jnp.int8, {"preferred_element_type": jnp.int32}, "b"),
+    "tf32": (jnp.float32, {"precision": "high"}, "tf32"),
+}
 XMX = "xmx"
 DUMPS = "IGC_DumpToCustomDir"
 
 
 class Complaints(logging.Handler):
-    """Collects what jaxe logs about register spills and about matrix units."""
+    """Collects what jaxe logs about register spills and about features that it does without."""
 
     def __init__(self) -> None:
         super().__init__()
         self.lines: list[str] = []
 
     def emit(self, record: logging.LogRecord) -> None:
-        if any(subject in record.getMessage() for subject in ("spills", "matrix units")):
+        if any(subject in record.getMessage() for subject in ("spills", "does not use")):
             self.lines.append(record.getMessage())
 
 
@@ -50,30 +69,53 @@ def build_and_launch(fn: Callable[..., Any], args: tuple[Any, ...]) -> str:
     return "built and launched"
 
 
+def has_current_driver() -> bool:
+    return bool(os.environ.get("INTEL_DRIVER"))
+
+
+def checkable(kinds: Iterable[str]) -> list[str]:
+    # Debian 12's compiler makes no dpas of the tf32 built-in.
+    return [kind for kind in kinds if kind != "tf32" or has_current_driver()]
+
+
 def check_xmx(gpu: str) -> str:
-    for dtype in (jnp.bfloat16, jnp.float16):
-        square = np.ones((512, 512), dtype)
-        build_and_launch(jnp.dot, (square, square))
+    kinds = checkable(PRODUCTS)
+    found = [kind for kind in kinds if _uses_dpas(*PRODUCTS[kind])]
+    expected = [kind for kind in kinds if kind in XMX_TYPES[gpu]]
+    if found != expected:
+        raise RuntimeError(f"dpas is present for {found}, and should be for {expected}")
+    if not found:
+        return "no dpas, as the GPU has none"
+    unchecked = "".join(f" ({k} needs INTEL_DRIVER)" for k in XMX_TYPES[gpu] if k not in kinds)
+    return f"dpas for {', '.join(found)}{unchecked}"
+
+
+def _uses_dpas(dtype: Any, options: dict[str, Any], spelling: str) -> bool:
+    square = np.ones((512, 512), dtype)
+    build_and_launch(partial(jnp.dot, **options), (square, square))
     code = "".join(path.read_text() for path in Path(os.environ[DUMPS]).glob("*.asm"))
-    found = {kind for kind in ("bf", "hf") for line in code.splitlines() if _is_dpas(line, kind)}
-    if len(found) != 2 * HAS_XMX[gpu]:
-        raise RuntimeError(f"dpas is present for {sorted(found)}")
-    return "dpas for bf16 and f16" if found else "no dpas, as the GPU has none"
+    return any("dpas." in line and f":{spelling} " in line for line in code.splitlines())
 
 
-def _is_dpas(line: str, kind: str) -> bool:
-    return "dpas." in line and f":{kind} " in line
+def trigger_first_use_checks(gpu: str) -> None:
+    """They compare results that nothing wrote, which are equal only while memory is unused."""
+    place = jax.sharding.SingleDeviceSharding(jax.devices("oneapi")[0])
+    for kind in checkable(XMX_TYPES[gpu]):
+        dtype, options, _ = PRODUCTS[kind]
+        square = jax.ShapeDtypeStruct((512, 512), dtype, sharding=place)
+        jax.jit(partial(jnp.dot, **options)).lower(square, square).compile()
 
 
 def run_here(gpu: str, names: list[str]) -> bool:
     complaints = Complaints()
     logging.getLogger("jaxe").addHandler(complaints)
     logging.getLogger("jaxe").setLevel(logging.INFO)
+    trigger_first_use_checks(gpu)
     passed = True
     for name in names:
         try:
             is_workload = name != XMX
-            outcome = build_and_launch(*WORKLOADS[name]()[:2]) if is_workload else check_xmx(gpu)
+            outcome = build_and_launch(*BUILDERS[name]()[:2]) if is_workload else check_xmx(gpu)
         except RuntimeError as error:
             outcome = "FAILED"
             complaints.lines.append(str(error)[:1000])
@@ -95,17 +137,29 @@ def run_on(gpu: str, names: list[str], **variables: str) -> bool:
 
 def main() -> int:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("names", nargs="*", help=f"workloads, or {XMX} (default: all)")
-    parser.add_argument("--gpus", nargs="+", choices=HAS_XMX, default=HAS_XMX)
+    parser.add_argument(
+        "names",
+        nargs="*",
+        help=f"workloads, {XMX}, {', '.join(PROGRAMS)} (default: all that need no download)",
+    )
+    parser.add_argument(
+        "--gpus", nargs="+", choices=XMX_TYPES, help="default: all that the driver knows"
+    )
     parser.add_argument("--inside", help=argparse.SUPPRESS)
     options = parser.parse_args()
-    names = options.names or [*WORKLOADS, XMX]
-    if unknown := set(names) - {*WORKLOADS, XMX}:
+    names = options.names or [name for name in (*BUILDERS, XMX) if name not in NEED_A_DOWNLOAD]
+    if unknown := set(names) - {*BUILDERS, XMX}:
         parser.error(f"no workload is called {', '.join(sorted(unknown))}")
     if options.inside:
         return int(not run_here(options.inside, names))
+    known = [gpu for gpu in XMX_TYPES if has_current_driver() or gpu not in NEED_A_CURRENT_DRIVER]
+    if unknown := set(options.gpus or ()) - set(known):
+        parser.error(
+            f"for {' and '.join(sorted(unknown))}, run tools/get-intel-driver FOLDER "
+            "and set INTEL_DRIVER=FOLDER"
+        )
     passed = True
-    for gpu in options.gpus:
+    for gpu in options.gpus or known:
         if workloads := [name for name in names if name != XMX]:
             passed &= run_on(gpu, workloads)
         if XMX in names:
