@@ -1,5 +1,8 @@
 // The CPU schedule of each kind of fusion. A task owns a contiguous share of the work, and does it
 // with explicit vectors and no barriers.
+//
+// What can be tuned in a kind of kernel is in its config. Its `candidates` are the configs worth
+// trying, and the first is taken unless another is estimated to be clearly faster.
 #pragma once
 
 #include "compiler/codegen/fusion_context.h"

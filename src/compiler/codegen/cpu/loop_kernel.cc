@@ -9,17 +9,40 @@
 namespace jaxe::codegen::cpu {
 namespace {
 
-void cheapest_loop_nest(const FusionContext& context, const Box& box,
-                        const std::function<void(const Iteration&)>& body) {
-  const std::vector<Vectorization> options = vectorizations(box.dims, context.target);
-  context.emit_cheapest(options.size(),
-                        [&](size_t option) { loop_nest(context, box, options[option], {}, body); });
+// Tiles take longer to build, which only a sizeable array repays.
+constexpr int64_t kMinTiledElements = 2048;
+constexpr int64_t kMinTiledSide = 8;
+// Short pieces would share their cache lines, and are better woven together in registers.
+constexpr int64_t kShortRow = 4;
+
+struct LoopConfig {
+  enum class Loops : uint8_t { kOneNest, kNestForEachPiece, kTiles };
+
+  Loops loops = Loops::kOneNest;
+  Vectorization vectorization;  // of the one nest
+  int tile_side = 1;
+};
+
+bool has_long_pieces(const FusionContext& context) {
+  const hlo::Instruction& root = context.hero();
+  if (root.opcode != hlo::Opcode::kConcatenate) return false;
+  const int64_t dim = root.attributes.dimensions[0];
+  const Dims& dims = context.box.dims;
+  return dims[dim] == root.shape.dims[dim] && product(std::span(dims).subspan(dim)) > kShortRow;
 }
 
-void emit_box(const FusionContext& context, const Box& box) {
-  cheapest_loop_nest(context, box, [&](const Iteration& iteration) {
-    context.compute(iteration.indices, iteration.tail);
-  });
+std::vector<LoopConfig> candidates(const FusionContext& context,
+                                   const std::optional<TiledTransposes>& transposes) {
+  const Dims& dims = context.box.dims;
+  if (transposes) {
+    const int64_t extent = std::min(dims[transposes->read_dim()], dims[transposes->write_dim()]);
+    return {{.loops = LoopConfig::Loops::kTiles, .tile_side = lanes_for(extent, context.target)}};
+  }
+  if (has_long_pieces(context)) return {{.loops = LoopConfig::Loops::kNestForEachPiece}};
+  std::vector<LoopConfig> configs;
+  for (const Vectorization& each : vectorizations(dims, context.target))
+    configs.push_back({.vectorization = each});
+  return configs;
 }
 
 void transpose_in_place(Builder& builder, const Array& tile_array, int lanes) {
@@ -40,11 +63,10 @@ void transpose_in_place(Builder& builder, const Array& tile_array, int lanes) {
 
 // Reads a tile in vectors along one dimension, transposes it in registers, and writes along the
 // other.
-void emit_tiled_transposes(const FusionContext& context, const TiledTransposes& transposes) {
+void emit_tiled_transposes(const FusionContext& context, const TiledTransposes& transposes,
+                           int lanes) {
   Builder& builder = context.builder;
   const Box& box = context.box;
-  const int lanes = lanes_for(
-      std::min(box.dims[transposes.read_dim()], box.dims[transposes.write_dim()]), context.target);
   Dims grid = box.dims;
   for (const int64_t dim : {transposes.read_dim(), transposes.write_dim()})
     grid[dim] = ceil_div(grid[dim], lanes);
@@ -83,51 +105,57 @@ void emit_tiled_transposes(const FusionContext& context, const TiledTransposes& 
 }
 
 // Each piece of a concatenation at the root can have loops of its own, with no test inside them.
-void emit_pieces(const FusionContext& context, int64_t dim) {
+void emit_pieces(const FusionContext& context, const std::function<void(const Iteration&)>& body) {
+  const int64_t dim = context.hero().attributes.dimensions[0];
   Box box = context.box;
   for (const hlo::Instruction* piece : context.hero().operands()) {
     box.dims[dim] = piece->shape.dims[dim];
-    emit_box(context, box);
+    cheapest_loop_nest(context, box, {}, body);
     box.origin[dim] = box.origin[dim] + box.dims[dim];
+  }
+}
+
+void emit(const FusionContext& context, const std::optional<TiledTransposes>& transposes,
+          const LoopConfig& config) {
+  const auto compute = [&](const Iteration& iteration) {
+    context.compute(iteration.indices, iteration.tail);
+  };
+  switch (config.loops) {
+    case LoopConfig::Loops::kOneNest:
+      return loop_nest(context, context.box, config.vectorization, {}, compute);
+    case LoopConfig::Loops::kNestForEachPiece:
+      return emit_pieces(context, compute);
+    case LoopConfig::Loops::kTiles:
+      return emit_tiled_transposes(context, transposes.value(), config.tile_side);
   }
 }
 
 }  // namespace
 
 void emit_loop(const FusionContext& context) {
-  // Tiles take longer to build, which only a sizeable array repays.
-  constexpr int64_t kMinTiledElements = 2048;
-  constexpr int64_t kMinSide = 8;
   const std::optional<TiledTransposes> transposes =
-      product(context.analysis.space) >= kMinTiledElements ? TiledTransposes::of(context, kMinSide)
-                                                           : std::nullopt;
-  if (transposes) return emit_tiled_transposes(context, *transposes);
-  const hlo::Instruction& root = context.hero();
-  if (root.opcode != hlo::Opcode::kConcatenate) return emit_box(context, context.box);
-  const int64_t dim = root.attributes.dimensions[0];
-  const Dims& dims = context.box.dims;
-  // Short pieces would share their cache lines, and are better woven together in registers.
-  constexpr int64_t kShortRow = 4;
-  if (dims[dim] != root.shape.dims[dim] || product(std::span(dims).subspan(dim)) <= kShortRow) {
-    return emit_box(context, context.box);
-  }
-  emit_pieces(context, dim);
+      product(context.analysis.space) >= kMinTiledElements
+          ? TiledTransposes::of(context, kMinTiledSide)
+          : std::nullopt;
+  const std::vector<LoopConfig> configs = candidates(context, transposes);
+  context.emit_cheapest(configs.size(), [&](size_t i) { emit(context, transposes, configs[i]); });
 }
 
-// The body is long, so it is neither unrolled nor given a short last vector.
+// The config of a short FFT, and that of an update, is just a vectorization. This body is long, so
+// it is neither unrolled nor given a short last vector.
 void emit_butterflies(const FusionContext& context) {
   const Box box = transforms_in(context);
-  std::vector<Vectorization> options = vectorizations(box.dims, context.target);
-  std::erase_if(options, [end = options[0].end](const auto& each) { return each.end != end; });
-  context.emit_cheapest(options.size(), [&](size_t option) {
-    loop_nest(context, box, options[option], {.may_repeat = true}, [&](const Iteration& iteration) {
+  std::vector<Vectorization> configs = vectorizations(box.dims, context.target);
+  std::erase_if(configs, [end = configs[0].end](const auto& each) { return each.end != end; });
+  context.emit_cheapest(configs.size(), [&](size_t i) {
+    loop_nest(context, box, configs[i], {.may_repeat = true}, [&](const Iteration& iteration) {
       compute_butterfly(context, iteration.indices[0], iteration.tail);
     });
   });
 }
 
 void emit_update(const FusionContext& context) {
-  cheapest_loop_nest(context, Box::whole(context.hero().operand(1)->shape.dims),
+  cheapest_loop_nest(context, Box::whole(context.hero().operand(1)->shape.dims), {},
                      [&](const Iteration& iteration) {
                        for (const Indices& index : iteration.indices)
                          context.update(index, iteration.tail);

@@ -12,7 +12,7 @@ namespace {
 constexpr int64_t kMaxUnrolled = 4;
 // With so many pieces for each core, uneven shares waste little.
 constexpr int64_t kPiecesPerCore = 16;
-constexpr int64_t kShortestSharedRun = 4;
+constexpr int64_t kShortestSharedStrip = 4;
 
 Dims slice(const Dims& dims, size_t begin, size_t end) {
   return {dims.begin() + static_cast<ptrdiff_t>(begin), dims.begin() + static_cast<ptrdiff_t>(end)};
@@ -27,7 +27,7 @@ int64_t strip_count(int64_t outer, int64_t vectors, int64_t cores, int64_t longe
   const int64_t needed = longest_strip > 0 ? ceil_div(vectors, longest_strip) : 1;
   const int64_t pieces = outer * needed;
   if (pieces % cores == 0 || pieces >= cores * kPiecesPerCore) return needed;
-  return std::max(needed, std::min(round_up(needed, cores), vectors / kShortestSharedRun));
+  return std::max(needed, std::min(round_up(needed, cores), vectors / kShortestSharedStrip));
 }
 
 }  // namespace
@@ -108,7 +108,7 @@ void for_each_strip(const FusionContext& context, const Box& box,
       ceil_div(vectors, strip_count(product(shared), vectors, cores, options.longest_strip));
   const int64_t strips = ceil_div(vectors, strip_length);
 
-  const auto step_at = [&](Indices index, const Index& vector, const Index& number) {
+  const auto iteration_at = [&](Indices index, const Index& vector, const Index& number) {
     const int width = vectorization.lanes;
     const int64_t last_start = product(merged) - width;
     const VectorPosition lanes =
@@ -135,12 +135,12 @@ void for_each_strip(const FusionContext& context, const Box& box,
               [&](const std::function<void(const Iteration&)>& iteration_body) {
                 if (vectors % strip_length == 0) {
                   return builder.loop(strip_length, [&](const Index& number) {
-                    iteration_body(step_at(outer, begin + number, number));
+                    iteration_body(iteration_at(outer, begin + number, number));
                   });
                 }
                 builder.loop(begin, min(builder, begin + strip_length, vectors), strip_length,
                              [&](const Index& vector) {
-                               iteration_body(step_at(
+                               iteration_body(iteration_at(
                                    outer, vector,
                                    narrow(builder, vector - begin, kernel::below(strip_length))));
                              });
@@ -156,6 +156,14 @@ void loop_nest(const FusionContext& context, const Box& box, const Vectorization
                const LoopNestOptions& options, const std::function<void(const Iteration&)>& body) {
   for_each_strip(context, box, vectorization, options,
                  [&](const Strip& strip) { strip.each_iteration(body); });
+}
+
+void cheapest_loop_nest(const FusionContext& context, const Box& box,
+                        const LoopNestOptions& options,
+                        const std::function<void(const Iteration&)>& body) {
+  const std::vector<Vectorization> ways = vectorizations(box.dims, context.target);
+  context.emit_cheapest(ways.size(),
+                        [&](size_t i) { loop_nest(context, box, ways[i], options, body); });
 }
 
 }  // namespace jaxe::codegen::cpu

@@ -54,6 +54,10 @@ void for_each_strip(const FusionContext& context, const Box& box,
                     const std::function<void(const Strip&)>& body);
 void loop_nest(const FusionContext& context, const Box& box, const Vectorization& vectorization,
                const LoopNestOptions& options, const std::function<void(const Iteration&)>& body);
+// For a loop nest that is only a part of its kernel: takes the vectorization estimated to be best.
+void cheapest_loop_nest(const FusionContext& context, const Box& box,
+                        const LoopNestOptions& options,
+                        const std::function<void(const Iteration&)>& body);
 
 // Counts from 0 to `count`, stopping early if `first` plus the counter would reach `limit`.
 void bounded_loop(Builder& builder, const Index& first, int64_t count, int64_t limit,

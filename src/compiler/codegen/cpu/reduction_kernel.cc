@@ -12,6 +12,19 @@ namespace {
 
 // A window this small stays in the cache from one result to the next.
 constexpr int64_t kLargestCachedWindow = 256;
+constexpr int64_t kFewResults = 4;
+constexpr int64_t kLongRow = 512;
+
+struct ReductionConfig {
+  enum class Lanes : uint8_t { kResults, kReducedElements };
+
+  Lanes lanes = Lanes::kResults;  // what the lanes of a vector hold
+  Vectorization vectorization;    // of those
+  // How many neighbours of the other kind one iteration takes. It divides their last dimension.
+  int64_t rows_at_once = 1;
+  // So many vectors of results advance together. With 0, each is finished before the next begins.
+  int64_t longest_strip = 0;
+};
 
 // A core keeps more cache misses in flight when it reads several rows at once. That is worth the
 // longer code when a short computation runs over an array far larger than the caches.
@@ -23,6 +36,28 @@ int64_t rows_at_once(const FusionContext& context, const Dims& dims) {
                     input.byte_size() > 4 * context.target.l2_cache_bytes &&
                     context.analysis.computation->post_order().size() <= kShortFusion;
   return pays && !dims.empty() ? std::gcd(dims.back(), kRows) : 1;
+}
+
+std::vector<ReductionConfig> candidates(const FusionContext& context, const Reduction& reduction) {
+  const Dims& dims = context.box.dims;
+  const Dims& reduced_dims = reduction.reduced_dims();
+  std::vector<ReductionConfig> configs;
+  if (reduction.may_reorder()) {
+    Dims row_counts{product(reduced_dims) >= kLongRow ? rows_at_once(context, dims) : 1};
+    if (!dims.empty() && dims.back() <= kFewResults && dims.back() != row_counts[0])
+      row_counts.push_back(dims.back());
+    for (const int64_t rows : row_counts) {
+      for (const Vectorization& each : vectorizations(reduced_dims, context.target))
+        configs.push_back({ReductionConfig::Lanes::kReducedElements, each, rows});
+    }
+  }
+  const bool streams =
+      context.hero().opcode == hlo::Opcode::kReduce || product(reduced_dims) > kLargestCachedWindow;
+  for (const Vectorization& each : vectorizations(dims, context.target)) {
+    configs.push_back({ReductionConfig::Lanes::kResults, each, rows_at_once(context, reduced_dims),
+                       streams ? kLongestStripOfTotals : 0});
+  }
+  return configs;
 }
 
 Dims in_groups(Dims dims, int64_t size) {
@@ -38,10 +73,10 @@ std::vector<Indices> members(const Indices& group, int64_t size) {
 }
 
 void reduce_across_results(const FusionContext& context, const Reduction& reduction,
-                           const Vectorization& vectorization) {
+                           const ReductionConfig& config) {
   const auto reduce_strip = [&](const Strip& strip) {
     const RunningTotals totals(context.builder, strip, reduction.initial());
-    const int64_t rows = rows_at_once(context, reduction.reduced_dims());
+    const int64_t rows = config.rows_at_once;
     for_each_index(context.builder, in_groups(reduction.reduced_dims(), rows),
                    [&](const Indices& group) {
                      strip.each_iteration([&](const Iteration& iteration) {
@@ -60,12 +95,11 @@ void reduce_across_results(const FusionContext& context, const Reduction& reduct
       context.emit_epilogue(iteration.indices, results, iteration.tail);
     });
   };
-  const bool streams = context.hero().opcode == hlo::Opcode::kReduce ||
-                       product(reduction.reduced_dims()) > kLargestCachedWindow;
-  if (streams)
-    return for_each_strip(context, context.box, vectorization,
-                          {.longest_strip = kLongestStripOfTotals}, reduce_strip);
-  for_each_strip(context, context.box, vectorization, {}, [&](const Strip& strip) {
+  if (config.longest_strip > 0) {
+    return for_each_strip(context, context.box, config.vectorization,
+                          {.longest_strip = config.longest_strip}, reduce_strip);
+  }
+  for_each_strip(context, context.box, config.vectorization, {}, [&](const Strip& strip) {
     strip.each_iteration([&](const Iteration& iteration) {
       reduce_strip(
           {1, strip.indices_in_iteration, strip.lanes, [&](const auto& body) { body(iteration); }});
@@ -73,18 +107,18 @@ void reduce_across_results(const FusionContext& context, const Reduction& reduct
   });
 }
 
-// Neighbouring results, `together` at a time, share the loop over the reduced elements.
-void reduce_across_lanes(const FusionContext& context, const Reduction& reduction, int64_t together,
-                         const Vectorization& reduced_elements) {
-  const Dims groups = in_groups(context.box.dims, together);
+// The results of a group share the loop over the reduced elements.
+void reduce_across_lanes(const FusionContext& context, const Reduction& reduction,
+                         const ReductionConfig& config) {
+  const Dims groups = in_groups(context.box.dims, config.rows_at_once);
   loop_nest(context, Box::whole(groups), {groups.size(), groups.size(), 1}, {},
             [&](const Iteration& group) {
-              std::vector<Indices> indices = members(group.indices[0], together);
+              std::vector<Indices> indices = members(group.indices[0], config.rows_at_once);
               for (Indices& index : indices) index = context.box.at(index);
               std::vector<kernel::NumberVariables> totals;
               for (size_t i = 0; i < indices.size(); ++i)
-                totals.emplace_back(reduction.lane_initial(), reduced_elements.lanes);
-              loop_nest(context, Box::whole(reduction.reduced_dims()), reduced_elements,
+                totals.emplace_back(reduction.lane_initial(), config.vectorization.lanes);
+              loop_nest(context, Box::whole(reduction.reduced_dims()), config.vectorization,
                         {.is_parallel = false}, [&](const Iteration& inner) {
                           for (size_t i = 0; i < totals.size(); ++i) {
                             const Numbers before = totals[i].get();
@@ -101,31 +135,18 @@ void reduce_across_lanes(const FusionContext& context, const Reduction& reductio
             });
 }
 
+void emit(const FusionContext& context, const Reduction& reduction, const ReductionConfig& config) {
+  if (config.lanes == ReductionConfig::Lanes::kResults)
+    return reduce_across_results(context, reduction, config);
+  reduce_across_lanes(context, reduction, config);
+}
+
 }  // namespace
 
 void emit_reduction(const FusionContext& context) {
   const Reduction reduction(context.values, context.hero());
-  std::vector<std::function<void()>> schedules;
-  const Dims& dims = context.box.dims;
-  const std::vector<Vectorization> across = vectorizations(dims, context.target);
-  if (reduction.may_reorder()) {
-    constexpr int64_t kFewResults = 4;
-    constexpr int64_t kLongRow = 512;
-    Dims groupings{product(reduction.reduced_dims()) >= kLongRow ? rows_at_once(context, dims) : 1};
-    if (!dims.empty() && dims.back() <= kFewResults && dims.back() != groupings[0])
-      groupings.push_back(dims.back());
-    for (const int64_t together : groupings) {
-      for (const Vectorization& reduced_elements :
-           vectorizations(reduction.reduced_dims(), context.target)) {
-        schedules.emplace_back([&, together, reduced_elements] {
-          reduce_across_lanes(context, reduction, together, reduced_elements);
-        });
-      }
-    }
-  }
-  for (const Vectorization& option : across)
-    schedules.emplace_back([&, option] { reduce_across_results(context, reduction, option); });
-  context.emit_cheapest(schedules.size(), [&](size_t i) { schedules[i](); });
+  const std::vector<ReductionConfig> configs = candidates(context, reduction);
+  context.emit_cheapest(configs.size(), [&](size_t i) { emit(context, reduction, configs[i]); });
 }
 
 }  // namespace jaxe::codegen::cpu

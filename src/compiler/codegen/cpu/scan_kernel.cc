@@ -9,10 +9,27 @@
 namespace jaxe::codegen::cpu {
 namespace {
 
+struct ScanConfig {
+  enum class Lanes : uint8_t { kSteps, kLines };
+
+  Lanes lanes = Lanes::kSteps;  // what the lanes of a vector hold
+  int steps_in_vector = 1;
+  // Of the lines: their vectors, and how many of those advance together.
+  Vectorization vectorization;
+  int64_t longest_strip = kLongestStripOfTotals;
+};
+
+std::vector<ScanConfig> candidates(const ScanLines& scan, const Target& target) {
+  std::vector<ScanConfig> configs{{.steps_in_vector = lanes_for(scan.length(), target)}};
+  for (const Vectorization& each : vectorizations(scan.lines().dims, target))
+    configs.push_back({.lanes = ScanConfig::Lanes::kLines, .vectorization = each});
+  return configs;
+}
+
 void scan_across_lines(const FusionContext& context, const ScanLines& scan,
-                       const Vectorization& vectorization) {
-  for_each_strip(context, scan.lines(), vectorization, {.longest_strip = kLongestStripOfTotals},
-                 [&](const Strip& strip) {
+                       const ScanConfig& config) {
+  for_each_strip(context, scan.lines(), config.vectorization,
+                 {.longest_strip = config.longest_strip}, [&](const Strip& strip) {
                    const RunningTotals totals(context.builder, strip, scan.initial());
                    context.builder.loop(scan.length(), [&](const Index& count) {
                      strip.each_iteration([&](Iteration iteration) {
@@ -42,9 +59,8 @@ Numbers scan_vector(Builder& builder, const ScanLines& scan, Numbers totals, int
   return totals;
 }
 
-void scan_along_lines(const FusionContext& context, const ScanLines& scan) {
+void scan_along_lines(const FusionContext& context, const ScanLines& scan, int lanes) {
   Builder& builder = context.builder;
-  const int lanes = lanes_for(scan.length(), context.target);
   const size_t rank = scan.lines().dims.size();
   loop_nest(context, scan.lines(), {rank, rank, 1}, {}, [&](const Iteration& line) {
     const kernel::NumberVariables carry(scan.initial(), 1);
@@ -59,14 +75,17 @@ void scan_along_lines(const FusionContext& context, const ScanLines& scan) {
   });
 }
 
+void emit(const FusionContext& context, const ScanLines& scan, const ScanConfig& config) {
+  if (config.lanes == ScanConfig::Lanes::kLines) return scan_across_lines(context, scan, config);
+  scan_along_lines(context, scan, config.steps_in_vector);
+}
+
 }  // namespace
 
 void emit_scan(const FusionContext& context) {
   const ScanLines scan(context);
-  const std::vector<Vectorization> across = vectorizations(scan.lines().dims, context.target);
-  context.emit_cheapest(1 + across.size(), [&](size_t i) {
-    i == 0 ? scan_along_lines(context, scan) : scan_across_lines(context, scan, across[i - 1]);
-  });
+  const std::vector<ScanConfig> configs = candidates(scan, context.target);
+  context.emit_cheapest(configs.size(), [&](size_t i) { emit(context, scan, configs[i]); });
 }
 
 }  // namespace jaxe::codegen::cpu

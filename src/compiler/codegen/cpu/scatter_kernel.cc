@@ -14,12 +14,53 @@ namespace {
 
 // Tasks that all scan the indices gain only if a window is this much work.
 constexpr int64_t kMinOwnedWindow = 16;
-constexpr int64_t kOwnedStripeBytes = 1024;
+
+// How the tasks share the work. By default one does it all.
+struct ScatterConfig {
+  // They share the positions of this dimension of the updates,
+  std::optional<int64_t> shared_dim;
+  // or so many of them each read all the indices, and own stripes of the result in turn.
+  int owners = 0;
+  int64_t stripe_bytes = 1024;
+};
+
+// A dimension of the updates whose positions never meet in the result.
+std::optional<int64_t> independent_dim(const hlo::Instruction& scatter) {
+  const hlo::IndexingDims& indexing = scatter.attributes.indexing;
+  const Dims& dims = scatter.operands().back()->shape.dims;
+  const Dims batch_dims = other_dims(std::ssize(dims), indexing.window_dims);
+  const int64_t operand_rank = std::ssize(fusion::result_dims(scatter));
+  const Dims spanned = fusion::spanned_dims(indexing, operand_rank);
+  Dims independent;
+  for (const int64_t dim : indexing.indices_batching_dims) {
+    independent.push_back(batch_dims[dim > indexing.index_vector_dim ? dim - 1 : dim]);
+  }
+  for (size_t i = 0; i < spanned.size(); ++i) {
+    // The innermost dimension is for the vectors.
+    if (!contains(indexing.index_map, spanned[i]) && spanned[i] != operand_rank - 1) {
+      independent.push_back(indexing.window_dims[i]);
+    }
+  }
+  const auto found = std::find_if(independent.begin(), independent.end(),
+                                  [&](int64_t dim) { return dims[dim] > 1; });
+  return found == independent.end() ? std::nullopt : std::optional(*found);
+}
+
+std::vector<ScatterConfig> candidates(const hlo::Instruction& scatter, const Target& target) {
+  if (const std::optional<int64_t> dim = independent_dim(scatter)) return {{.shared_dim = dim}};
+  const hlo::IndexingDims& indexing = scatter.attributes.indexing;
+  const Dims window = pick(scatter.operands().back()->shape.dims, indexing.window_dims);
+  const bool can_own = !indexing.index_map.empty() &&
+                       contains(indexing.collapsed_dims, indexing.index_map[0]) &&
+                       product(window) >= kMinOwnedWindow;
+  return {{.owners = can_own ? target.compute_units : 0}};
+}
 
 class ScatterEmitter {
  public:
-  explicit ScatterEmitter(const FusionContext& context)
+  ScatterEmitter(const FusionContext& context, const ScatterConfig& config)
       : context_(context),
+        config_(config),
         scatter_(context.hero()),
         indexing_(scatter_.attributes.indexing),
         dims_(scatter_.operands().back()->shape.dims),
@@ -27,60 +68,32 @@ class ScatterEmitter {
 
   void emit() const {
     Box box = Box::whole(dims_);
-    if (const std::optional<int64_t> dim = independent_dim()) {
+    if (const std::optional<int64_t> dim = config_.shared_dim) {
       box.dims[*dim] = 1;
       return context_.parallel_for(dims_[*dim], [&](const Index& position) {
         box.origin[*dim] = position;
         scatter_box(box, std::nullopt);
       });
     }
-    const bool can_own = !indexing_.index_map.empty() &&
-                         contains(indexing_.collapsed_dims, indexing_.index_map[0]) &&
-                         product(pick(dims_, indexing_.window_dims)) >= kMinOwnedWindow;
-    if (!can_own) return scatter_box(box, std::nullopt);
-    context_.parallel_for(context_.target.compute_units,
-                          [&](const Index& owner) { scatter_box(box, owner); });
+    if (config_.owners == 0) return scatter_box(box, std::nullopt);
+    context_.parallel_for(config_.owners, [&](const Index& owner) { scatter_box(box, owner); });
   }
 
  private:
-  // A dimension of the updates whose positions never meet in the result.
-  std::optional<int64_t> independent_dim() const {
-    const int64_t operand_rank = std::ssize(fusion::result_dims(scatter_));
-    const Dims spanned = fusion::spanned_dims(indexing_, operand_rank);
-    Dims candidates;
-    for (const int64_t dim : indexing_.indices_batching_dims) {
-      candidates.push_back(batch_dims_[dim > indexing_.index_vector_dim ? dim - 1 : dim]);
-    }
-    for (size_t i = 0; i < spanned.size(); ++i) {
-      // The innermost dimension is for the vectors.
-      if (!contains(indexing_.index_map, spanned[i]) && spanned[i] != operand_rank - 1) {
-        candidates.push_back(indexing_.window_dims[i]);
-      }
-    }
-    const auto found = std::find_if(candidates.begin(), candidates.end(),
-                                    [&](int64_t dim) { return dims_[dim] > 1; });
-    return found == candidates.end() ? std::nullopt : std::optional(*found);
-  }
-
   Value is_wanted(const Indices& corner, const std::optional<Index>& owner) const {
     const Destination destination = scatter_destination(context_, corner);
     if (!owner) return destination.is_inside;
     const int64_t dim = indexing_.index_map[0];
     const int64_t row_bytes = row_major_strides(fusion::result_dims(scatter_))[dim] *
                               byte_width(context_.outputs[0].dtype);
-    const Index stripe = destination.index[dim] / ceil_div(kOwnedStripeBytes, row_bytes);
+    const Index stripe = destination.index[dim] / ceil_div(config_.stripe_bytes, row_bytes);
     return destination.is_inside &
-           within(context_.builder, stripe % context_.target.compute_units - *owner, {0, 0}).holds;
+           within(context_.builder, stripe % config_.owners - *owner, {0, 0}).holds;
   }
 
   void combine_window(const Box& window) const {
-    const std::vector<Vectorization> options = vectorizations(window.dims, context_.target);
-    context_.emit_cheapest(options.size(), [&](size_t option) {
-      loop_nest(context_, window, options[option], {.is_parallel = false},
-                [&](const Iteration& iteration) {
-                  for (const Indices& index : iteration.indices)
-                    scatter_apply(context_, index, iteration.tail);
-                });
+    cheapest_loop_nest(context_, window, {.is_parallel = false}, [&](const Iteration& iteration) {
+      for (const Indices& index : iteration.indices) scatter_apply(context_, index, iteration.tail);
     });
   }
 
@@ -96,6 +109,7 @@ class ScatterEmitter {
   }
 
   const FusionContext& context_;
+  const ScatterConfig config_;
   const hlo::Instruction& scatter_;
   const hlo::IndexingDims& indexing_;
   const Dims& dims_;  // of the updates
@@ -104,6 +118,8 @@ class ScatterEmitter {
 
 }  // namespace
 
-void emit_scatter(const FusionContext& context) { ScatterEmitter(context).emit(); }
+void emit_scatter(const FusionContext& context) {
+  ScatterEmitter(context, candidates(context.hero(), context.target).front()).emit();
+}
 
 }  // namespace jaxe::codegen::cpu

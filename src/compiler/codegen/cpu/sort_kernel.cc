@@ -2,6 +2,7 @@
 // the comparator otherwise. Both move data between the two halves of scratch arrays.
 #include <algorithm>
 #include <bit>
+#include <utility>
 
 #include "compiler/codegen/cpu/kernels.h"
 #include "compiler/codegen/cpu/loop_nest.h"
@@ -20,10 +21,26 @@ constexpr int64_t kShortestRadixLine = 48;
 constexpr int kDigitBits = 8;
 constexpr int64_t kDigits = 1 << kDigitBits;
 
+struct SortConfig {
+  bool by_radix = false;  // only if the comparator has a key
+  int64_t workers = 1;    // the tasks that share the lines, each with scratch memory of its own
+  int lanes = 1;          // for copies to and from the scratch memory
+};
+
+std::vector<SortConfig> candidates(const FusionContext& context) {
+  const hlo::Instruction& sort = context.hero();
+  Dims lines = context.box.dims;
+  const int64_t length = std::exchange(lines[sort.attributes.dimensions[0]], 1);
+  return {{.by_radix = length >= kShortestRadixLine && SortKeys::of(*sort.called[0]),
+           .workers = std::min<int64_t>(product(lines), context.target.compute_units),
+           .lanes = lanes_for(length, context.target)}};
+}
+
 class SortEmitter {
  public:
-  explicit SortEmitter(const FusionContext& context)
+  SortEmitter(const FusionContext& context, const SortConfig& config)
       : context_(context),
+        config_(config),
         builder_(context.builder),
         sort_(context.hero()),
         dim_(sort_.attributes.dimensions[0]),
@@ -31,13 +48,12 @@ class SortEmitter {
         counter_(kernel::index_type({0, 4 * length_})),
         line_dims_(context.box.dims) {
     line_dims_[dim_] = 1;
-    workers_ = std::min<int64_t>(product(line_dims_), context.target.compute_units);
   }
 
   void emit() const {
-    const std::optional<SortKeys> keys = SortKeys::of(*sort_.called[0]);
-    if (keys && length_ >= kShortestRadixLine) {
-      for_each_line({keys->dtype(), counter_}, [&](const Line& line) { radix_sort(line, *keys); });
+    if (config_.by_radix) {
+      const SortKeys keys = SortKeys::of(*sort_.called[0]).value();
+      for_each_line({keys.dtype(), counter_}, [&](const Line& line) { radix_sort(line, keys); });
       return;
     }
     std::vector<DType> dtypes;
@@ -53,13 +69,14 @@ class SortEmitter {
 
   void for_each_line(const std::vector<DType>& dtypes,
                      const std::function<void(const Line&)>& body) const {
+    const int64_t workers = config_.workers;
     std::vector<Array> scratch;
     for (const DType dtype : dtypes)
-      scratch.push_back(context_.scratch.allocate(builder_, dtype, workers_ * 2 * length_));
+      scratch.push_back(context_.scratch.allocate(builder_, dtype, workers * 2 * length_));
     const int64_t lines = product(line_dims_);
-    context_.parallel_for(workers_, [&](const Index& worker) {
+    context_.parallel_for(workers, [&](const Index& worker) {
       for (Array& array : scratch) array.origin = worker * (-2 * length_);
-      builder_.loop(worker * lines / workers_, (worker + 1) * lines / workers_, lines / workers_,
+      builder_.loop(worker * lines / workers, (worker + 1) * lines / workers, lines / workers,
                     [&](const Index& line) {
                       body({delinearize(line, line_dims_), scratch});
                     });
@@ -77,7 +94,7 @@ class SortEmitter {
   }
 
   void along_line(const std::function<void(const Index&, const Tail&)>& body) const {
-    const int lanes = lanes_for(length_, context_.target);
+    const int lanes = config_.lanes;
     builder_.loop(ceil_div(length_, lanes), [&](const Index& vector) {
       const VectorPosition next = vector_position(builder_, vector, lanes, length_);
       body(next.position, next.tail);
@@ -200,17 +217,19 @@ class SortEmitter {
   }
 
   const FusionContext& context_;
+  const SortConfig config_;
   Builder& builder_;
   const hlo::Instruction& sort_;
   int64_t dim_;
   int64_t length_;
   DType counter_;
   Dims line_dims_;
-  int64_t workers_ = 1;
 };
 
 }  // namespace
 
-void emit_sort(const FusionContext& context) { SortEmitter(context).emit(); }
+void emit_sort(const FusionContext& context) {
+  SortEmitter(context, candidates(context).front()).emit();
+}
 
 }  // namespace jaxe::codegen::cpu

@@ -12,13 +12,17 @@
 namespace jaxe::codegen::gpu {
 namespace {
 
-constexpr int64_t kMinElementsForEach = 4;
+constexpr int64_t kMinElementsPerWorkItem = 4;
 
 struct WorkItemsPerOutput {
   int64_t size = 1;
-  // How far apart its members are. They are neighbours where the reduced elements are, and
-  // otherwise leave that to the results.
+  // How far apart they are. They are neighbours where the reduced elements are, and otherwise
+  // neighbours have neighbouring outputs.
   int64_t spacing = 1;
+};
+
+struct ReductionConfig {
+  WorkItemsPerOutput per_output;
 };
 
 WorkItemsPerOutput choose_work_items(const FusionContext& context, const Reduction& reduction) {
@@ -31,13 +35,17 @@ WorkItemsPerOutput choose_work_items(const FusionContext& context, const Reducti
   };
   const int64_t idle =
       ceil_div(context.shares_tasks ? context.target.resident_work_items : kGroupSize, results);
-  const int64_t useful = fitting(std::min(idle, reduced_elements / kMinElementsForEach));
+  const int64_t useful = fitting(std::min(idle, reduced_elements / kMinElementsPerWorkItem));
   if (hero.opcode == hlo::Opcode::kReduce &&
       contains(hero.attributes.dimensions, innermost_dim(hero.operand(0)->shape.dims))) {
     return {std::max(useful, fitting(std::min(reduced_elements, kGroupSide))), 1};
   }
   const int64_t size = std::min(useful, kGroupSize / fitting(std::min(results, kGroupSide)));
   return {size, kGroupSize / size};
+}
+
+std::vector<ReductionConfig> candidates(const FusionContext& context, const Reduction& reduction) {
+  return {{choose_work_items(context, reduction)}};
 }
 
 // The size that a kernel with sub-group ops asks for, or 0 if the target has no sub-groups.
@@ -83,12 +91,9 @@ Numbers merge_work_items(const FusionContext& context, const Reduction& reductio
   return totals;
 }
 
-}  // namespace
-
-void emit_reduction(const FusionContext& context) {
+void emit(const FusionContext& context, const Reduction& reduction, const ReductionConfig& config) {
   Builder& builder = context.builder;
-  const Reduction reduction(context.values, context.hero());
-  const WorkItemsPerOutput per_output = choose_work_items(context, reduction);
+  const WorkItemsPerOutput& per_output = config.per_output;
   const int64_t results = product(context.box.dims);
   const int64_t reduced_elements = product(reduction.reduced_dims());
   const int64_t outputs_in_group = kGroupSize / per_output.size;
@@ -120,6 +125,13 @@ void emit_reduction(const FusionContext& context) {
       });
     });
   });
+}
+
+}  // namespace
+
+void emit_reduction(const FusionContext& context) {
+  const Reduction reduction(context.values, context.hero());
+  emit(context, reduction, candidates(context, reduction).front());
 }
 
 }  // namespace jaxe::codegen::gpu

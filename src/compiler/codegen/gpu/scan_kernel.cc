@@ -10,6 +10,19 @@
 namespace jaxe::codegen::gpu {
 namespace {
 
+struct ScanConfig {
+  bool in_local_memory = false;
+  int64_t work_items_per_line = 1;  // there: a power of two, up to the size of a work-group
+};
+
+std::vector<ScanConfig> candidates(const FusionContext& context, const ScanLines& scan) {
+  const bool lines_are_neighbours =
+      product(std::span(context.box.dims).subspan(scan.dim() + 1)) >= kGroupSide;
+  if (lines_are_neighbours) return {ScanConfig{}};
+  const auto whole_line = static_cast<int64_t>(std::bit_ceil<uint64_t>(scan.length()));
+  return {{.in_local_memory = true, .work_items_per_line = std::min(whole_line, kGroupSize)}};
+}
+
 void scan_alone(const FusionContext& context, const ScanLines& scan) {
   for_each_item(context, product(scan.lines().dims), [&](const Index& line) {
     const kernel::NumberVariables total(scan.initial(), 1);
@@ -22,10 +35,8 @@ void scan_alone(const FusionContext& context, const ScanLines& scan) {
   });
 }
 
-void scan_in_local_memory(const FusionContext& context, const ScanLines& scan) {
+void scan_in_local_memory(const FusionContext& context, const ScanLines& scan, int64_t size) {
   Builder& builder = context.builder;
-  const int64_t size =
-      std::min(static_cast<int64_t>(std::bit_ceil<uint64_t>(scan.length())), kGroupSize);
   const int64_t lines_in_group = kGroupSize / size;
   const int64_t lines = product(scan.lines().dims);
   const Index item = work_item(builder);
@@ -64,13 +75,16 @@ void scan_in_local_memory(const FusionContext& context, const ScanLines& scan) {
   });
 }
 
+void emit(const FusionContext& context, const ScanLines& scan, const ScanConfig& config) {
+  if (!config.in_local_memory) return scan_alone(context, scan);
+  scan_in_local_memory(context, scan, config.work_items_per_line);
+}
+
 }  // namespace
 
 void emit_scan(const FusionContext& context) {
   const ScanLines scan(context);
-  const bool lines_are_neighbours =
-      product(std::span(context.box.dims).subspan(scan.dim() + 1)) >= kGroupSide;
-  (lines_are_neighbours ? scan_alone : scan_in_local_memory)(context, scan);
+  emit(context, scan, candidates(context, scan).front());
 }
 
 }  // namespace jaxe::codegen::gpu

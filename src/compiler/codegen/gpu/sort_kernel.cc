@@ -15,23 +15,37 @@ using kernel::below;
 
 constexpr int64_t kLargestBlock = 2048;
 
+// Of the first launch.
+struct SortConfig {
+  int64_t block = 1;  // the elements that are sorted together: a power of two
+  int64_t blocks_in_group = 1;
+};
+
+std::vector<SortConfig> candidates(const FusionContext& context) {
+  const int64_t length = context.box.dims[context.hero().attributes.dimensions[0]];
+  int64_t bytes = 0;
+  for (const Array& output : context.outputs) bytes += 2 * byte_width(output.dtype);
+  const int64_t room = context.target.local_memory_bytes / 2 / bytes;
+  // The elements that a work-group can sort in local memory.
+  const int64_t capacity =
+      std::clamp(static_cast<int64_t>(std::bit_floor<uint64_t>(room)), int64_t{1}, kLargestBlock);
+  const int64_t block = std::min(capacity, static_cast<int64_t>(std::bit_ceil<uint64_t>(length)));
+  return {{block, std::max<int64_t>(std::min(kGroupSize, capacity) / block, 1)}};
+}
+
 class SortEmitter {
  public:
-  explicit SortEmitter(const FusionContext& context)
+  SortEmitter(const FusionContext& context, const SortConfig& config)
       : context_(context),
         builder_(context.builder),
         sort_(context.hero()),
         dim_(sort_.attributes.dimensions[0]),
         length_(context.box.dims[dim_]),
-        lines_(context.box) {
+        lines_(context.box),
+        block_(config.block),
+        blocks_in_group_(config.blocks_in_group),
+        passes_(static_cast<int>(std::bit_width<uint64_t>(ceil_div(length_, block_) - 1))) {
     lines_.dims[dim_] = 1;
-    int64_t bytes = 0;
-    for (const Array& output : context.outputs) bytes += 2 * byte_width(output.dtype);
-    const int64_t room = context.target.local_memory_bytes / 2 / bytes;
-    capacity_ =
-        std::clamp(static_cast<int64_t>(std::bit_floor<uint64_t>(room)), int64_t{1}, kLargestBlock);
-    block_ = std::min(capacity_, static_cast<int64_t>(std::bit_ceil<uint64_t>(length_)));
-    passes_ = static_cast<int>(std::bit_width<uint64_t>(ceil_div(length_, block_) - 1));
     if (passes_ == 0) return;
     for (const Array& output : context.outputs)
       scratch_.push_back(context.scratch.allocate(builder_, output.dtype, 2 * total()));
@@ -57,15 +71,15 @@ class SortEmitter {
   }
 
   // What comes to `position` when the sorted runs of `width`, among the `count` elements from
-  // `base` on, are merged in pairs. No count exceeds `most`.
+  // `base` on, are merged in pairs. No count exceeds `max_count`.
   Numbers merged(const std::vector<Array>& arrays, const Index& base, Value position, Value width,
-                 Value count, int64_t most) const {
+                 Value count, int64_t max_count) const {
     const Value begin = position & (0 - 2 * width);
     const Value middle = min(begin + width, count);
     const Value end = min(middle + width, count);
     const auto peek = [&](Value at) {
       return load_all(builder_, arrays,
-                      base + builder_.index_of(clamp(at, below(most)), below(most)));
+                      base + builder_.index_of(clamp(at, below(max_count)), below(max_count)));
     };
     const auto partner = [&](Value left) { return middle + position - left; };
     const kernel::Variable low(max(begin, position - (end - middle)), 1);
@@ -87,21 +101,21 @@ class SortEmitter {
   void sort_blocks() const {
     const int64_t blocks_in_line = ceil_div(length_, block_);
     const int64_t blocks = product(lines_.dims) * blocks_in_line;
-    const int64_t together = std::max<int64_t>(std::min(kGroupSize, capacity_) / block_, 1);
-    const int64_t size = together * block_;
+    const int64_t size = blocks_in_group_ * block_;
     std::vector<Array> halves;
     for (const Array& output : context_.outputs)
       halves.push_back(Array::allocate(builder_, output.dtype, 2 * size, kernel::Space::kLocal));
 
-    context_.parallel_for(ceil_div(blocks, together), [&](const Index& group) {
+    context_.parallel_for(ceil_div(blocks, blocks_in_group_), [&](const Index& group) {
       const auto for_each_slot = [&](const std::function<void(const Index& slot, const Index& line,
                                                               const Index& position)>& body) {
         for_each_in_group(builder_, size, [&](const Index& slot) {
-          when_below(builder_, group * together + slot / block_, blocks, [&](const Index& block) {
-            when_below(
-                builder_, block % blocks_in_line * block_ + slot % block_, length_,
-                [&](const Index& position) { body(slot, block / blocks_in_line, position); });
-          });
+          when_below(
+              builder_, group * blocks_in_group_ + slot / block_, blocks, [&](const Index& block) {
+                when_below(
+                    builder_, block % blocks_in_line * block_ + slot % block_, length_,
+                    [&](const Index& position) { body(slot, block / blocks_in_line, position); });
+              });
         });
         builder_.barrier();
       };
@@ -146,14 +160,16 @@ class SortEmitter {
   int64_t dim_;
   int64_t length_;
   Box lines_;
-  int64_t capacity_ = 1;  // the elements that a work-group can sort in local memory
-  int64_t block_ = 1;
-  int passes_ = 0;  // after the first launch
+  int64_t block_;
+  int64_t blocks_in_group_;
+  int passes_;  // after the first launch
   std::vector<Array> scratch_;
 };
 
 }  // namespace
 
-void emit_sort(const FusionContext& context) { SortEmitter(context).emit(); }
+void emit_sort(const FusionContext& context) {
+  SortEmitter(context, candidates(context).front()).emit();
+}
 
 }  // namespace jaxe::codegen::gpu

@@ -1,0 +1,23 @@
+// The choices that make a CPU matmul: its tiles and blocks, and what is packed.
+#pragma once
+
+#include <vector>
+
+#include "compiler/codegen/cpu/matmul_tiling.h"
+#include "compiler/codegen/fusion_context.h"
+
+namespace jaxe::codegen::cpu {
+
+struct MatmulConfig {
+  int row_operand = 0;  // supplies the scalars, and the other operand the vectors
+  RegisterTile tile;
+  KBlocks k_blocks;
+  Block block;
+  bool packs_rows = false;
+  bool packs_columns = false;
+  bool prefetches = false;  // what a tile's epilogue will touch
+};
+
+std::vector<MatmulConfig> matmul_candidates(const FusionContext& context);
+
+}  // namespace jaxe::codegen::cpu
