@@ -110,7 +110,7 @@ std::string cache_directory() {
 }  // namespace
 
 Settings Settings::from_environment() {
-  Settings settings;
+  Settings settings{.tests_direct_calls = true};
   read("JAXE_CPU_DEVICES", concat("a number from 1 to ", kMaxCpuDevices),
        parse_count<kMaxCpuDevices>, settings.cpu_devices);
   read("JAXE_SHAREABLE_MEMORY", "true or false", parse_switch, settings.shareable_memory);

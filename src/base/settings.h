@@ -33,6 +33,9 @@ struct Settings {
   std::string target;           // empty for the device's own description
   std::string cache_dir;        // empty for no cache
   std::string dump_dir;         // empty for no dumps
+  // No variable: from_environment() turns it on. The C++ tests have no jaxe-build beside them to
+  // run the self-test in, and call the CPU device's kernels directly without it.
+  bool tests_direct_calls = false;
 
   // A bad value raises an error that names the variable and what it takes.
   static Settings from_environment();

@@ -31,7 +31,8 @@ JAXE_BINDING const char* jaxe_private_survey(void (*report)(const char* driver, 
     for (const driver::Finding& finding : driver::survey(Settings::from_environment())) {
       if (finding.offers.empty()) report(finding.driver.c_str(), false, finding.problem.c_str());
       for (const driver::Offer& offer : finding.offers) {
-        report(finding.driver.c_str(), true, describe(offer).c_str());
+        const std::string remark = offer.remark.empty() ? "" : "\n" + offer.remark;
+        report(finding.driver.c_str(), true, (describe(offer) + remark).c_str());
       }
     }
   });

@@ -1,4 +1,5 @@
-// jaxe-build: the child process in which libjaxe.so builds kernels for the CPU device.
+// jaxe-build: the child process in which libjaxe.so builds kernels for the CPU device, and tests
+// direct calls of them.
 
 #include <sys/syscall.h>
 #include <unistd.h>
@@ -6,12 +7,16 @@
 #include <cstdio>
 #include <cstdlib>
 #include <exception>
+#include <string_view>
 
 #include "runtime/driver/build_process.h"
 #include "runtime/driver/opencl/cpu_device.h"
+#include "runtime/driver/opencl/direct_call_check.h"
 
 int main(int argc, char** argv) {
-  if (argc != 2) {
+  namespace opencl = jaxe::driver::opencl;
+  const bool is_test = argc == 3 && std::string_view(argv[2]) == opencl::kTestDirectCallsFlag;
+  if (argc != 2 && !is_test) {
     std::fputs("jaxe starts this program itself, to build kernels.\n", stderr);
     return EXIT_FAILURE;
   }
@@ -20,8 +25,13 @@ int main(int argc, char** argv) {
   syscall(SYS_close_range, STDERR_FILENO + 1, ~0U, 0);
 #endif
   try {
-    const auto platform = jaxe::driver::opencl::open_cpu_platform(argv[1]);
-    jaxe::driver::serve_builds(platform->open_device({.parallel_builds = false})->builder());
+    const auto platform = opencl::open_cpu_platform(argv[1]);
+    const auto device = platform->open_device({.parallel_builds = false});
+    if (is_test) {
+      opencl::test_direct_calls(*device);
+    } else {
+      jaxe::driver::serve_builds(device->builder());
+    }
     std::_Exit(EXIT_SUCCESS);
   } catch (const std::exception& error) {
     std::fprintf(stderr, "jaxe-build: %s\n", error.what());

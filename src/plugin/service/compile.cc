@@ -165,9 +165,9 @@ Compiled find_or_compile(const Client& client, const Device& device, const Sourc
       source.code.size() > kLargestCachedProgram || partitioner_calls_python(source)) {
     return compile_for(device, source, options);
   }
-  const runtime::DiskCache cache({root, client.settings.cache_limit}, "programs",
-                                 concat(client.version, architecture_of(device),
-                                        device.runtime->driver().builder().binary_format()));
+  const DiskCache cache({root, client.settings.cache_limit}, "programs",
+                        concat(client.version, architecture_of(device),
+                               device.runtime->driver().builder().binary_format()));
   const std::string key =
       digest_of(concat(options.target.features.bits, source.format, options.replicas, ' ',
                        digest_of(source.placement.front_end_options).hex(), source.code))
@@ -178,7 +178,7 @@ Compiled find_or_compile(const Client& client, const Device& device, const Sourc
     // What cannot be read is compiled again.
   }
   Compiled compiled = compile_for(device, source, options);
-  const runtime::DiskCache::Batch entry{{key}, serialize(compiled)};
+  const DiskCache::Batch entry{{key}, serialize(compiled)};
   if (entry.binary.size() <= kLargestCachedProgram && !libraries_have_failed()) cache.store(entry);
   return compiled;
 }

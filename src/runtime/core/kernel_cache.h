@@ -10,7 +10,7 @@
 #include <unordered_map>
 #include <vector>
 
-#include "runtime/core/disk_cache.h"
+#include "base/disk_cache.h"
 #include "runtime/driver/driver.h"
 
 namespace jaxe::runtime {

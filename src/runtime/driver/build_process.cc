@@ -16,6 +16,7 @@ namespace jaxe::driver {
 namespace {
 
 constexpr int kIdleMilliseconds = 30'000;
+constexpr int kPollMilliseconds = 100;
 enum RequestField { kFormat = 1, kName = 2, kText = 3, kPlainFunction = 4 };
 
 template <typename Byte, typename Move>
@@ -113,10 +114,26 @@ void BuildProcess::request(std::string_view binary_format,
 
 std::optional<std::string> BuildProcess::await_binary() const { return receive_message(socket_); }
 
-void serve_builds(Builder& builder) {
-  // The first build loads the compiler. If no request is waiting, that can be done beforehand.
+std::optional<std::string> BuildProcess::await_message(std::chrono::seconds patience) const {
+  using Clock = std::chrono::steady_clock;
+  const Clock::time_point deadline = Clock::now() + patience;
+  pollfd waiting{.fd = socket_, .events = POLLIN};
+  // In short steps, since a signal ends each of them.
+  while (child_ > 0 && Clock::now() < deadline) {
+    if (poll(&waiting, 1, kPollMilliseconds) > 0) return receive_message(socket_);
+  }
+  return has_input(socket_, 0) ? receive_message(socket_) : std::nullopt;
+}
+
+void tell_parent(std::string_view message) { send_message(STDIN_FILENO, message); }
+
+void load_compiler(Builder& builder) {
   const KernelSource trivial{"k", "__kernel void k(__global int* x) { *x = 0; }", true};
-  if (!has_input(STDIN_FILENO, 0)) builder.build({&trivial, 1});
+  builder.build({&trivial, 1});
+}
+
+void serve_builds(Builder& builder) {
+  if (!has_input(STDIN_FILENO, 0)) load_compiler(builder);
   while (has_input(STDIN_FILENO, kIdleMilliseconds)) {
     const std::optional<std::string> request = receive_message(STDIN_FILENO);
     if (!request) return;

@@ -1,10 +1,11 @@
-// A child process that builds kernels, and the loop that it runs.
+// The child process jaxe-build, and the loop in which it builds kernels.
 //
 // The two talk over a socket. The child ends when the socket closes, or after a while without work.
 #pragma once
 
 #include <sys/types.h>
 
+#include <chrono>
 #include <optional>
 #include <string>
 #include <vector>
@@ -25,6 +26,8 @@ class BuildProcess {
   // The child builds only if its builder has the same format.
   void request(std::string_view binary_format, std::span<const KernelSource> sources) const;
   std::optional<std::string> await_binary() const;
+  // The next of the child's calls of tell_parent(). Nothing if it ends first, or takes too long.
+  std::optional<std::string> await_message(std::chrono::seconds patience) const;
 
  private:
   const pid_t parent_;
@@ -34,5 +37,9 @@ class BuildProcess {
 
 // Answers the requests that come on standard input.
 void serve_builds(Builder& builder);
+void tell_parent(std::string_view message);
+
+// The first build loads the compiler, which a process that is waiting can do beforehand.
+void load_compiler(Builder& builder);
 
 }  // namespace jaxe::driver

@@ -8,6 +8,7 @@
 #include <tuple>
 
 #include "base/error.h"
+#include "base/log.h"
 #include "runtime/driver/emulated_memory.h"
 #include "runtime/driver/level_zero/device.h"
 #include "runtime/driver/opencl/gpu_device.h"
@@ -145,13 +146,23 @@ Devices choose_gpus(const Settings& settings) {
        problems, ". `python -m jaxe doctor` says more");
 }
 
+std::string direct_call_fault(const Settings& settings) {
+  if (!settings.tests_direct_calls) return "";
+  return opencl::cpu_platform()->direct_call_fault({settings.cache_dir, settings.cache_limit});
+}
+
 std::shared_ptr<Device> open_cpu(const Settings& settings, int number) {
+  const std::string fault = direct_call_fault(settings);
+  if (!fault.empty()) {
+    log_once(LogLevel::kWarning,
+             "jaxe launches the CPU device's kernels through a queue, which is slower: " + fault);
+  }
   const std::lock_guard lock(known().mutex);
   std::weak_ptr<Device>& live =
       known().cpu_devices[{number, settings.shareable_memory, settings.target}];
   std::shared_ptr<Device> device = live.lock();
   if (device) return device;
-  device = opencl::cpu_platform()->open_device({number, settings.shareable_memory});
+  device = opencl::cpu_platform()->open_device({number, settings.shareable_memory, fault.empty()});
   if (!settings.target.empty())
     device = emulate_device_memory(device, emulated_gpu(settings.target));
   live = device;
@@ -179,7 +190,10 @@ std::vector<Finding> survey(const Settings& settings) {
   std::vector<Finding> findings = ask_opencl(settings, true);
   Finding cpu{"OpenCL CPU runtime"};
   try {
-    cpu.offers.push_back({cpu_place(findings), open_cpu(settings, 0)});
+    const std::string fault = direct_call_fault(settings);
+    cpu.offers.push_back({cpu_place(findings), open_cpu(settings, 0),
+                          fault.empty() ? "kernels are called directly"
+                                        : "kernels go through a queue, which is slower: " + fault});
   } catch (const Error& error) {
     cpu.problem = error.what();
   }

@@ -18,6 +18,7 @@ namespace jaxe::driver {
 struct Offer {
   Selector::Place place;
   std::shared_ptr<Device> device;
+  std::string remark;  // for a person to read
 };
 
 // One driver's devices, or why it has none.

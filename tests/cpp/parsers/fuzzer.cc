@@ -10,13 +10,13 @@
 #include <utility>
 
 #include "base/archive.h"
+#include "base/disk_cache.h"
 #include "base/hash.h"
 #include "compiler/buffers/call_attributes.h"
 #include "compiler/hlo/printer.h"
 #include "compiler/hlo/proto/proto.h"
 #include "compiler/hlo/verifier.h"
 #include "program/inspect.h"
-#include "runtime/core/disk_cache.h"
 #include "runtime/ipc/service.h"
 
 namespace jaxe {
@@ -40,7 +40,7 @@ void read_executable(std::string_view bytes) {
 }
 
 void read_cache_entry(std::string_view bytes) {
-  static const runtime::DiskCache cache({"cache", int64_t{1} << 30}, "kernels", "");
+  static const DiskCache cache({"cache", int64_t{1} << 30}, "kernels", "");
   static const std::filesystem::path entry = [] {
     cache.store({{"key"}, ""});
     return std::filesystem::directory_iterator("cache")->path() / "key";

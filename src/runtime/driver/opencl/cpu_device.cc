@@ -3,20 +3,14 @@
 #include <cpuid.h>
 #include <unistd.h>
 
-#include <cstdlib>
-
 #include "base/error.h"
 #include "runtime/driver/mapped_memory.h"
 #include "runtime/driver/opencl/cpu_queue.h"
+#include "runtime/driver/opencl/direct_call_check.h"
 #include "runtime/driver/parallel_builder.h"
 
 namespace jaxe::driver::opencl {
 namespace {
-
-// The years that start the driver versions whose way of passing arguments to a kernel's code the
-// conformance suite has been run against. No specification promises it for the others.
-constexpr int kFirstKnownYear = 2024;
-constexpr int kLastKnownYear = 2026;
 
 // Virtual machines give one name to processors with different instruction sets.
 std::string instruction_sets() {
@@ -44,17 +38,12 @@ DeviceInfo describe_cpu(const Context& context) {
   return info;
 }
 
-bool can_call_directly(const Api& api, const DeviceInfo& info) {
-  const int year = std::atoi(info.driver_version.c_str());
-  return api.get_function_pointer && year >= kFirstKnownYear && year <= kLastKnownYear;
-}
-
 // What the devices of one platform share.
 struct Machine {
   Machine(const Api& api, Handle device, const std::string& library)
       : context(api, device),
         info(describe_cpu(context)),
-        direct_builder(context, instruction_sets(), can_call_directly(api, info)),
+        direct_builder(context, instruction_sets(), api.get_function_pointer != nullptr),
         queue_builder(context, instruction_sets(), false),
         parallel_builder(direct_builder, {build_program_path(), library},
                          info.target.compute_units),
@@ -128,16 +117,25 @@ class IntelCpuPlatform final : public CpuPlatform {
 
   std::shared_ptr<Device> open_device(const CpuOptions& options) override {
     const std::lock_guard lock(mutex_);
-    if (!machine_) machine_.emplace(api_, device_, library_);
-    return std::make_shared<CpuDevice>(*machine_, options);
+    return std::make_shared<CpuDevice>(machine(), options);
+  }
+
+  std::string direct_call_fault(const CachePlace& place) override {
+    if (!api_.get_function_pointer) return "the runtime does not give out its kernels' addresses";
+    const std::lock_guard lock(mutex_);
+    if (!fault_) fault_ = find_direct_call_fault(machine().direct_builder, library_, place);
+    return *fault_;
   }
 
  private:
+  Machine& machine() { return machine_ ? *machine_ : machine_.emplace(api_, device_, library_); }
+
   const std::string library_;
   Api api_;
   Handle device_ = nullptr;
   std::mutex mutex_;
   std::optional<Machine> machine_;  // made late, so that only looking for devices is cheap
+  std::optional<std::string> fault_;
 };
 
 }  // namespace

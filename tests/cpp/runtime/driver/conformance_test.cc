@@ -13,6 +13,7 @@ constexpr MemoryKind kKinds[] = {MemoryKind::kDevice, MemoryKind::kHost, MemoryK
 
 std::shared_ptr<Device> chosen_device() {
   Settings settings = Settings::from_environment();
+  settings.tests_direct_calls = false;
   if (std::getenv("WITHOUT_DIRECT_CALLS")) {
     return opencl::cpu_platform()->open_device(
         {.shareable_memory = settings.shareable_memory, .direct_calls = false});

@@ -1,4 +1,4 @@
-#include "runtime/core/disk_cache.h"
+#include "base/disk_cache.h"
 
 #include <fcntl.h>
 #include <sys/stat.h>
@@ -14,7 +14,7 @@
 #include "base/hash.h"
 #include "base/wire.h"
 
-namespace jaxe::runtime {
+namespace jaxe {
 namespace {
 
 namespace fs = std::filesystem;
@@ -81,8 +81,9 @@ void trim(const CachePlace& place) {
   int64_t total = 0;
   for (const fs::path& folder : listing(place.root)) {
     const std::string folder_name = folder.filename();
+    const auto is_of_kind = [&](const char* kind) { return folder_name.starts_with(kind); };
     if (!is_digest(folder_name.substr(folder_name.rfind('-') + 1)) ||
-        !(folder_name.starts_with("kernels-") || folder_name.starts_with("programs-"))) {
+        !(is_of_kind("kernels-") || is_of_kind("programs-") || is_of_kind("drivers-"))) {
       continue;
     }
     for (const fs::path& path : listing(folder)) {
@@ -161,4 +162,4 @@ void DiskCache::store(const Batch& batch) const {
   if (is_time_to_trim(std::ssize(contents.data()), place_.limit)) trim(place_);
 }
 
-}  // namespace jaxe::runtime
+}  // namespace jaxe

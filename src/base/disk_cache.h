@@ -1,4 +1,4 @@
-// Built kernels on disk, shared by processes.
+// Built kernels, compiled programs and verdicts on drivers, on disk and shared by processes.
 //
 // A file holds the binary of one batch, behind a checksum, and each of the batch's kernels has a
 // link to it. Both appear atomically. Anything missing, damaged or unwritable is only a miss.
@@ -11,7 +11,7 @@
 #include <string_view>
 #include <vector>
 
-namespace jaxe::runtime {
+namespace jaxe {
 
 // Where all that is cached lies, and how many bytes it may take. An empty root turns caching off.
 struct CachePlace {
@@ -38,4 +38,4 @@ class DiskCache {
   std::string folder_;
 };
 
-}  // namespace jaxe::runtime
+}  // namespace jaxe
