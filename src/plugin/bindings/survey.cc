@@ -6,6 +6,14 @@
 namespace jaxe::bindings {
 namespace {
 
+std::string names_of(Features features) {
+  std::vector<std::string_view> names;
+  for (const FeatureInfo& each : kFeatures) {
+    if (features.has(each.feature)) names.push_back(each.name);
+  }
+  return names.empty() ? "none" : join(names, ", ");
+}
+
 std::string describe(const driver::Offer& offer) {
   const driver::DeviceInfo& info = offer.device->info();
   const Target& target = info.target;
@@ -16,10 +24,10 @@ std::string describe(const driver::Offer& offer) {
       info.is_cpu ? "CPU" : kind, " (", target.name, "), driver ", info.driver_version, ", ",
       info.memory_bytes >> 20, " MiB, ", target.compute_units, " cores\n",
       "float64: ", target.has_fp64 ? "yes" : "no",
-      ", matrix units: ", target.features.has(Feature::kXmx) ? "yes" : "no",
       ", sub-groups: ", target.sub_group_sizes.empty() ? "none" : join(target.sub_group_sizes, " "),
       ", groups up to ", target.max_work_group_size, ", ", target.local_memory_bytes >> 10,
-      " KiB of local memory");
+      " KiB of local memory", is_gpu(target) ? "\nfeatures: " + names_of(target.features) : "",
+      offer.remark.empty() ? "" : "\n", offer.remark);
 }
 
 }  // namespace
@@ -31,8 +39,7 @@ JAXE_BINDING const char* jaxe_private_survey(void (*report)(const char* driver, 
     for (const driver::Finding& finding : driver::survey(Settings::from_environment())) {
       if (finding.offers.empty()) report(finding.driver.c_str(), false, finding.problem.c_str());
       for (const driver::Offer& offer : finding.offers) {
-        const std::string remark = offer.remark.empty() ? "" : "\n" + offer.remark;
-        report(finding.driver.c_str(), true, (describe(offer) + remark).c_str());
+        report(finding.driver.c_str(), true, describe(offer).c_str());
       }
     }
   });

@@ -69,7 +69,60 @@ TEST(Discovery, ListsCardsInACompositeHierarchy) {
   expect_error("striped", [&] { card.device->export_memory(card.allocate(1)); });
 }
 
+constexpr const char* kExtensionsOfMtl =
+    "cl_intel_subgroup_local_block_io cl_khr_fp64 cl_intel_split_work_group_barrier "
+    "cl_khr_integer_dot_product";
+constexpr const char* kDotProductExtensions =
+    "cl_khr_integer_dot_product cl_intel_subgroup_matrix_multiply_accumulate_tf32 "
+    "cl_intel_subgroup_matrix_multiply_accumulate";
+
+std::string feature_names() {
+  std::vector<std::string_view> names;
+  for (const FeatureInfo& each : kFeatures) {
+    if (gpu()->info().target.features.has(each.feature)) names.push_back(each.name);
+  }
+  return join(names, ", ");
+}
+
+TEST(Features, AreThoseOfTheFamilyWhereNothingAnswers) {
+  EXPECT_EQ(feature_names(), "256 registers");
+}
+
+TEST(Features, IncludeXmxOnDg2WhereNothingAnswers) {
+  set("STAND_IN_XMX", "missing");
+  EXPECT_EQ(feature_names(), "256 registers, XMX");
+}
+
+TEST(Features, FollowTheDriverAgainstTheFamily) {
+  set("STAND_IN_DOT_FLAGS", "3");
+  set("STAND_IN_REGISTERS", "128");
+  EXPECT_EQ(feature_names(), "XMX");
+}
+
+TEST(Features, AreThoseThatDriverAndCompilerAgreeOn) {
+  set("STAND_IN_DOT_FLAGS", "3");
+  set("STAND_IN_REGISTERS", "128,256,512");
+  set("STAND_IN_EXTENSIONS", kDotProductExtensions);
+  EXPECT_EQ(feature_names(), "256 registers, integer dot products, XMX, XMX for tf32");
+  EXPECT_EQ(stand_in_count("builds"), 0);
+}
+
+TEST(Features, LeaveOutWhatTheHardwareLacks) {
+  set("STAND_IN_XMX", "missing");
+  set("STAND_IN_DOT_FLAGS", "0");
+  set("STAND_IN_EXTENSIONS", kDotProductExtensions);
+  EXPECT_EQ(feature_names(), "256 registers");
+}
+
+TEST(Features, LeaveOutWhatTheCompilerLacks) {
+  set("STAND_IN_XMX", "missing");
+  set("STAND_IN_DOT_FLAGS", "3");
+  set("STAND_IN_EXTENSIONS", "cl_intel_subgroup_matrix_multiply_accumulate_other");
+  EXPECT_EQ(feature_names(), "256 registers");
+}
+
 TEST(LevelZero, DescribesAGpuFromTheDriversAnswers) {
+  set("STAND_IN_EXTENSIONS", kExtensionsOfMtl);
   Target expected = emulated_gpu("mtl");
   EXPECT_EQ(gpu()->info().target, expected);
   EXPECT_EQ(gpu()->info().memory_bytes, int64_t{6} << 30);

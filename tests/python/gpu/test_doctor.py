@@ -1,9 +1,10 @@
 import os
+import sys
 
 import pytest
 
 from jaxe import _doctor, _plugin
-from tests.python.gpu.legs import python, stand_in
+from tests.python.gpu.legs import ROOT, python, run, stand_in
 
 
 def test_lists_every_gpu_and_passes_its_self_test():
@@ -17,6 +18,16 @@ def test_fails_and_says_why_without_a_device():
     report = python("-m", "jaxe", "doctor", status=1, **stand_in(STAND_IN_GPUS=""))
     assert "Level Zero finds no GPU" in report
     assert "FAILED" in report
+
+
+@pytest.mark.parametrize(("gpu", "expected"), [("tgllp", set()), ("dg2", {"256 registers", "XMX"})])
+def test_lists_the_features_through_both_of_intels_drivers(gpu, expected):
+    """The other features depend on the driver's version."""
+    script = "from jaxe import _doctor\nfor each in _doctor._survey(): print(each.text)"
+    report = run([ROOT / "tools/gpu-dry-run", gpu, sys.executable, "-c", script], {})
+    for device in ("level_zero:0 ", "opencl:0 "):
+        features = report.split(device)[1].split("features: ")[1].splitlines()[0].split(", ")
+        assert set(features) & {"256 registers", "XMX"} == expected
 
 
 @pytest.fixture

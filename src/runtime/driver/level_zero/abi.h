@@ -84,6 +84,21 @@ struct ModuleProperties {
   char native_format[16];
 };
 
+// Intel's extensions of ModuleProperties. A driver that does not know one leaves it as it is.
+struct RegisterFileProperties {
+  Header<0x30010> header;
+  uint32_t count = 0;
+  uint32_t* sizes = nullptr;
+};
+
+struct DotProductProperties {
+  static constexpr uint32_t kDp4a = 1 << 0;
+  static constexpr uint32_t kDpas = 1 << 1;
+
+  Header<0x30013> header;
+  uint32_t flags = 0;
+};
+
 struct EngineProperties {
   static constexpr uint32_t kCompute = 1 << 0;
   static constexpr uint32_t kCopy = 1 << 1;

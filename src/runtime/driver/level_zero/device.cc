@@ -6,6 +6,7 @@
 #include "base/error.h"
 #include "runtime/driver/intel_gpus.h"
 #include "runtime/driver/level_zero/builder.h"
+#include "runtime/driver/level_zero/features.h"
 #include "runtime/driver/level_zero/queue.h"
 #include "runtime/driver/library.h"
 
@@ -14,7 +15,7 @@ namespace {
 
 constexpr uint32_t kGpusOnly = 1;
 
-Target describe_target(const Context& context) {
+Target describe_target(const Context& context, const Ocloc& ocloc) {
   const DeviceProperties& device = context.properties;
   const ComputeProperties compute = query(context.api.get_compute_properties, context.device);
   const ModuleProperties module = query(context.api.get_module_properties, context.device);
@@ -27,10 +28,7 @@ Target describe_target(const Context& context) {
   target.sub_group_sizes.assign(compute.sub_group_sizes,
                                 compute.sub_group_sizes + compute.sub_group_size_count);
   std::sort(target.sub_group_sizes.begin(), target.sub_group_sizes.end());
-  // The API has no query for matrix units. They came with dg2, and have been in every GPU since
-  // sub-groups began at 16. Their first use is checked.
-  const int narrowest = target.sub_group_sizes.empty() ? 0 : target.sub_group_sizes.front();
-  if (target.name == "dg2" || narrowest == 16) target.features.add(Feature::kXmx);
+  target.features = find_features(context, ocloc, target);
   target.max_work_items = std::min<int64_t>(target.max_work_items, compute.max_group_count[0]);
   target.max_work_group_size = std::min(compute.max_total_group_size, compute.max_group_size[0]);
   target.local_memory_bytes = compute.local_memory_bytes;
@@ -38,7 +36,7 @@ Target describe_target(const Context& context) {
   return target;
 }
 
-DeviceInfo describe(const Context& context) {
+DeviceInfo describe(const Context& context, const Ocloc& ocloc) {
   const DeviceProperties& device = context.properties;
   const uint32_t version = query(context.api.get_driver_properties, context.driver).version;
   DeviceInfo info{
@@ -48,7 +46,7 @@ DeviceInfo describe(const Context& context) {
       .backend = Backend::kLevelZero,
       .is_integrated = (device.flags & DeviceProperties::kIntegrated) != 0,
       .node_id = digest_of({device.uuid, sizeof device.uuid}).low,
-      .target = describe_target(context)};
+      .target = describe_target(context, ocloc)};
   for (const auto& memory :
        query_list<MemoryProperties>(context.api.get_memories, context.device)) {
     info.memory_bytes += static_cast<int64_t>(memory.bytes);
@@ -60,7 +58,7 @@ class ZeDevice final : public Device {
  public:
   ZeDevice(const Api& api, const Ocloc& ocloc, Handle driver, Handle device, bool has_tiles)
       : context_(api, driver, device),
-        info_(describe(context_)),
+        info_(describe(context_, ocloc)),
         builder_(context_, ocloc, info_),
         has_tiles_(has_tiles) {}
 

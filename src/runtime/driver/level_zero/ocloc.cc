@@ -13,32 +13,46 @@ Ocloc::Ocloc() {
   library.bind(free_outputs_, "oclocFreeOutput");
 }
 
-std::string Ocloc::to_spirv(const std::string& source, uint32_t pci_id,
-                            const std::string& options) const {
+Ocloc::Outcome Ocloc::run(std::vector<const char*> arguments, uint32_t pci_id,
+                          const std::string& source) const {
   char device[16];
   std::snprintf(device, sizeof device, "0x%04x", pci_id);
+  arguments.insert(arguments.end(), {"-device", device});
   const char* name = "kernels.cl";
-  const char* arguments[] = {"ocloc", "compile", "-q",   "-spv_only", "-file",
-                             name,    "-device", device, "-options",  options.c_str()};
   const char* text = source.c_str();
   const uint64_t size = source.size() + 1;
   uint32_t count = 0;
   char** outputs = nullptr;
   uint64_t* sizes = nullptr;
   char** names = nullptr;
-  const int status = invoke_(std::size(arguments), arguments, 1, &text, &size, &name, 0, nullptr,
-                             nullptr, nullptr, &count, &outputs, &sizes, &names);
+  Outcome outcome{invoke_(arguments.size(), arguments.data(), source.empty() ? 0 : 1, &text, &size,
+                          &name, 0, nullptr, nullptr, nullptr, &count, &outputs, &sizes, &names)};
+  for (uint32_t index = 0; index < count; ++index)
+    outcome.files[names[index]].append(outputs[index], sizes[index]);
+  free_outputs_(&count, &outputs, &sizes, &names);
+  return outcome;
+}
+
+std::string Ocloc::to_spirv(const std::string& source, uint32_t pci_id,
+                            const std::string& options) const {
+  const Outcome outcome = run(
+      {"ocloc", "compile", "-q", "-spv_only", "-file", "kernels.cl", "-options", options.c_str()},
+      pci_id, source);
   std::string spirv;
   std::string log;
-  for (uint32_t index = 0; index < count; ++index) {
-    const std::string_view file = names[index];
-    if (file.ends_with(".spv")) spirv.assign(outputs[index], sizes[index]);
-    if (file.ends_with(".log")) log.append(outputs[index], sizes[index]);
+  for (const auto& [name, contents] : outcome.files) {
+    if (name.ends_with(".spv")) spirv = contents;
+    if (name.ends_with(".log")) log += contents;
   }
-  free_outputs_(&count, &outputs, &sizes, &names);
   // The driver ends the process on an empty module.
-  if (status != 0 || spirv.empty()) fail_build("ocloc", status, log);
+  if (outcome.status != 0 || spirv.empty()) fail_build("ocloc", outcome.status, log);
   return spirv;
+}
+
+std::string Ocloc::extensions(uint32_t pci_id) const {
+  constexpr const char* kQuery = "CL_DEVICE_EXTENSIONS";
+  Outcome outcome = run({"ocloc", "query", kQuery}, pci_id, "");
+  return outcome.status == 0 ? outcome.files[kQuery] : "";
 }
 
 }  // namespace jaxe::driver::level_zero

@@ -4,6 +4,7 @@
 
 #include "base/error.h"
 #include "runtime/driver/allocation_table.h"
+#include "runtime/driver/gpu_features.h"
 #include "runtime/driver/intel_gpus.h"
 #include "runtime/driver/library.h"
 #include "runtime/driver/limits.h"
@@ -24,6 +25,18 @@ constexpr uint64_t kUnrestrictedSize[] = {0x1101, 1 << 23, 0};
 constexpr int64_t kPortableGroupSize = 256;
 constexpr int64_t kUsualWorkItemsPerUnit = 2048;
 
+Features find_features(const Context& context, const DeviceInfo& info) {
+  // Only Intel's compiler for GPUs has been seen to take these built-ins with our options.
+  if (!context.is_intel_gpu || info.target.sub_group_sizes.empty()) return {};
+  Features features = features_in(context.text(kDeviceExtensions));
+  // OpenCL has no query for the registers.
+  if (is_known_for_large_registers(info.target)) features.add(Feature::kLargeRegisters);
+  // Debian 12's driver lists split barriers, and cannot link a kernel that has one.
+  if (info.driver_version.starts_with("22."))
+    features = features.without(Features::of({Feature::kSplitBarrier}));
+  return features;
+}
+
 DeviceInfo describe_gpu(const Context& context, size_t position) {
   DeviceInfo info = context.describe(
       gpu_target(intel_family(static_cast<uint32_t>(context.number(kDevicePciId)))));
@@ -42,10 +55,7 @@ DeviceInfo describe_gpu(const Context& context, size_t position) {
     target.compute_units = static_cast<int>(std::max<int64_t>(1, eus / eus_per_unit));
     target.resident_work_items = eus * context.number(kDeviceThreadsPerEu) * kWorkItemsPerThread;
   }
-  if (context.has_extension("cl_intel_subgroup_matrix_multiply_accumulate") &&
-      !target.sub_group_sizes.empty()) {
-    target.features.add(Feature::kXmx);
-  }
+  target.features = find_features(context, info);
   return info;
 }
 

@@ -82,6 +82,26 @@ ze_result_t answer(Properties* properties, const Properties& value) {
   return ZE_RESULT_SUCCESS;
 }
 
+// Intel's extensions of the module properties, which the specification's headers lack.
+struct Extension {
+  uint32_t type;
+  void* next;
+  uint32_t number;  // flags, or the length of the list
+  uint32_t* list;   // not in every extension
+};
+
+void answer_extension(Extension& extension) {
+  constexpr uint32_t kRegisterFile = 0x30010;
+  constexpr uint32_t kDotProducts = 0x30013;
+  const std::string flags = variable("STAND_IN_DOT_FLAGS");
+  if (extension.type == kDotProducts && !flags.empty()) extension.number = std::stoi(flags);
+  std::vector<uint32_t> sizes;
+  for (const std::string& size : list_in(variable("STAND_IN_REGISTERS")))
+    sizes.push_back(std::stoi(size));
+  if (extension.type == kRegisterFile && !sizes.empty())
+    answer_list(sizes, &extension.number, extension.list);
+}
+
 }  // namespace
 }  // namespace stand_in
 
@@ -164,6 +184,8 @@ ze_result_t zeDeviceGetComputeProperties(ze_device_handle_t,
 
 ze_result_t zeDeviceGetModuleProperties(ze_device_handle_t device,
                                         ze_device_module_properties_t* properties) {
+  for (void* next = properties->pNext; next; next = static_cast<Extension*>(next)->next)
+    answer_extension(*static_cast<Extension*>(next));
   return answer(properties, {.stype = ZE_STRUCTURE_TYPE_DEVICE_MODULE_PROPERTIES,
                              .flags = has_xmx(device) ? 0U : uint32_t{ZE_DEVICE_MODULE_FLAG_FP64},
                              .maxArgumentsSize = 2048});

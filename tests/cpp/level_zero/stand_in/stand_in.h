@@ -5,6 +5,8 @@
 //   STAND_IN_GPUS            a list of card, integrated and tiled; one card by default
 //   STAND_IN_MINOR_VERSION   of the API; 3 by default
 //   STAND_IN_XMX    missing or wrong: cards claim matrix units that are so
+//   STAND_IN_DOT_FLAGS       1 for DP4A plus 2 for DPAS; by default the query is unknown
+//   STAND_IN_REGISTERS       a list of register file sizes; by default the query is unknown
 //   STAND_IN_LOST_AFTER      the number of launches after which the devices are lost
 //
 // ZE_AFFINITY_MASK and ZE_FLAT_DEVICE_HIERARCHY work as with a driver.
