@@ -24,7 +24,7 @@ struct FeatureInfo {
   std::string_view extension;  // of OpenCL; empty if there is none
 };
 
-// In the order of the enum, in which a feature comes after those that are used along with it.
+// In the order of the enum.
 constexpr FeatureInfo kFeatures[] = {
     {Feature::kLargeRegisters, "256 registers", ""},
     {Feature::kLocalBlockIo, "local block reads", "cl_intel_subgroup_local_block_io"},

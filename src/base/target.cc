@@ -29,7 +29,7 @@ constexpr Gpu kGpus[] = {
     {"mtl", 8, 128, true, 8, kXeLpg, 1024, 64, 2048},    // Core Ultra 7 155H
     {"bmg", 20, 64, true, 16, kXeHpc, 1024, 128, 2048},  // Arc B580
     {"pvc", 64, 64, true, 16, kXeHpc, 1024, 128, 2048},  // a tile of a Max 1550
-    {"generic", 16, 64, false, 0, {}, 256, 32, 1024},
+    {"generic", 16, 64, false, 0, Features::of({kIntegerDot}), 256, 32, 1024},
 };
 
 }  // namespace
@@ -56,7 +56,6 @@ Target emulated_gpu(const std::string& name) {
     device.compute_units = gpu.compute_units;
     device.resident_work_items = kWorkItemsPerThread * gpu.compute_units * gpu.threads_per_unit;
     device.features = gpu.features;
-    device.emulates_xmx = gpu.features.has(kXmx);
     for (int size = gpu.smallest_sub_group; size > 0 && size <= 32; size *= 2) {
       device.sub_group_sizes.push_back(size);
     }

@@ -27,7 +27,6 @@ struct Target {
   // For the GPU schedule.
   int64_t resident_work_items = 0;  // about as many as fill the device
   Features features;
-  bool emulates_xmx = false;  // the builtins are missing, so kernels must define them
 
   // Limits.
   std::vector<int> sub_group_sizes;                 // ascending; empty without cl_intel_subgroups
@@ -47,8 +46,6 @@ inline int64_t max_arguments(const Target& target) { return target.max_argument_
 constexpr int64_t kWorkItemsPerThread = 16;
 // Of a GPU's kernels, unless they ask for another. Only those of one size can share a while kernel.
 constexpr int64_t kUsualGroupSize = 256;
-// The side of the largest square of a matmul that one of a GPU's work-groups computes.
-constexpr int64_t kMatmulBlockSide = 64;
 
 // The GPUs whose description the CPU device can take on.
 std::vector<std::string> gpu_names();

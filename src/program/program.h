@@ -17,7 +17,8 @@
 namespace jaxe::program {
 
 // Slots that the runtime allocates, and the values that the compiler packs into them, start at a
-// multiple of this. Kernels are fastest with it, but need only their elements' own alignment.
+// multiple of this. A GPU's kernels rely on it for every array of more than one element. The CPU's
+// are fastest with it, but need only their elements' own alignment.
 constexpr int64_t kAlignment = 64;
 
 struct Slice {

@@ -20,7 +20,7 @@ def test_a_folder_includes_only_what_it_is_built_on():
         name = folders[Path(folder)] = Path(folder).name
         allowed[name] = {name}.union(*(allowed[used] for used in uses.split()))
     assert not allowed["compiler"] & {"driver", "runtime"}
-    assert "hlo" not in allowed["runtime"] | allowed["kernel"]
+    assert "hlo" not in allowed["runtime"] | allowed["tile"]
 
     def component(path):
         return next(folders[folder] for folder in Path(path).parents if folder in folders)

@@ -87,6 +87,17 @@ def convolution(stride: int = 1, dilation: int = 1, groups: int = 1) -> Case:
     return Case(about, convolve, [(images, BF16), (filters, BF16)], work, FLOOR)
 
 
+def channels_first() -> Case:
+    """In JAX's default layout."""
+    batch, height, width, channels = IMAGES
+    images, filters = (batch, channels, height, width), (channels, channels, 3, 3)
+    convolve = partial(jax.lax.conv, window_strides=(1, 1), padding="SAME")
+    size = 2 * (math.prod(images) + math.prod(IMAGES))
+    work = Work("bfloat16", math.prod(IMAGES) * 9 * channels, size)
+    about = f"3 x 3 on {' x '.join(map(str, images))}, channels first"
+    return Case(about, convolve, [(images, BF16), (filters, BF16)], work, FLOOR)
+
+
 def with_relu(case: Case, floor: float) -> Case:
     def layer(*operands: Array) -> Array:
         return jax.nn.relu(case.function(*operands))
@@ -144,6 +155,7 @@ CASES = {
     "conv_strided": convolution(stride=2),
     "conv_dilated": convolution(dilation=2),
     "conv_grouped": convolution(groups=4),
+    "conv_nchw": channels_first(),
     "conv_grad_images": gradient(convolution(), 0, "the images"),
     "conv_grad_filters": gradient(convolution(), 1, "the filters"),
     "few_rows": product(BF16, (8, N, ROWS), floor=None),

@@ -163,11 +163,11 @@ struct Emitter::State {
     const FusionKernel kernel = dynamic ? *dynamic : generate_kernel(fusion, target, options);
     Generated generated{
         &computation, {}, kernel.scratch_sizes, kernel.constants, dynamic.has_value()};
-    Work work = work_of(fusion);
-    for (const kernel::Function& function : kernel.launches) {
-      add_launches(function, work, generated.launches);
-      work.flops = 0;
-    }
+    const Work work = work_of(fusion);
+    const auto longest = std::ranges::max_element(kernel.launches, {}, &kernel::Function::cycles);
+    for (const kernel::Function& function : kernel.launches)
+      add_launches(function, {&function == &*longest ? work.flops : 0, work.bytes},
+                   generated.launches);
     return *(known = &by_structure.emplace(hash, generated)->second);
   }
 

@@ -18,6 +18,13 @@ std::optional<Indices> follow_to_root(const Instruction& instruction, const Indi
   return std::nullopt;
 }
 
+Indices root_index(const FusionContext& context, const Indices& index) {
+  const Indices own =
+      delinearize(linearize(index, context.analysis.space), fusion::result_dims(context.hero()));
+  std::unordered_set<const Instruction*> seen;
+  return follow_to_root(context.hero(), own, seen).value();
+}
+
 }  // namespace
 
 Indices Box::at(Indices offset) const {
@@ -35,17 +42,19 @@ void FusionContext::parallel_for(int64_t count, const Builder::LoopBody& body) c
   builder.loop(count, body);
 }
 
+Index FusionContext::result_position(const Indices& index) const {
+  return resolve(fusion::position_in(*analysis.computation->root(), root_index(*this, index)));
+}
+
 void FusionContext::emit_epilogue(const std::vector<Indices>& indices,
                                   const std::vector<Numbers>& results, const Tail& tail) const {
   const Instruction& root = *analysis.computation->root();
   Indices positions;
   std::vector<Numbers> stored(outputs.size());
   for (size_t i = 0; i < indices.size(); ++i) {
-    Indices index = delinearize(linearize(indices[i], analysis.space), fusion::result_dims(hero()));
+    const Indices index = root_index(*this, indices[i]);
     Numbers numbers = results[i];
     if (&hero() != &root) {
-      std::unordered_set<const Instruction*> seen;
-      index = follow_to_root(hero(), index, seen).value();
       values.bind(hero(), numbers);
       numbers = values.all_at(root, index);
     }

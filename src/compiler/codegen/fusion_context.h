@@ -6,6 +6,7 @@
 
 #include "base/target.h"
 #include "compiler/codegen/elemental/elemental.h"
+#include "compiler/codegen/options.h"
 #include "compiler/fusion/analysis.h"
 
 namespace jaxe::codegen {
@@ -42,6 +43,7 @@ struct Launch {
 struct FusionContext {
   Builder& builder;
   const Target& target;
+  const CodegenOptions& options;
   const fusion::FusionAnalysis& analysis;
   Elemental& values;
   Scratch& scratch;
@@ -56,6 +58,8 @@ struct FusionContext {
   // Runs independent iterations, on several tasks if the fusion may.
   void parallel_for(int64_t count, const Builder::LoopBody& body) const;
 
+  // Where in the results the hero's value at an index of the space goes.
+  Index result_position(const Indices& index) const;
   // Takes the hero's values at some indices of the space through the rest of the fusion, and stores
   // the results.
   void emit_epilogue(const std::vector<Indices>& indices, const std::vector<Numbers>& results,

@@ -38,7 +38,7 @@ class Generator {
  public:
   Generator(const Instruction& fusion, const Target& target, const CodegenOptions& options,
             Launch& launch)
-      : fusion_(fusion), target_(target), launch_(launch), builder_(target) {
+      : fusion_(fusion), target_(target), options_(options), launch_(launch), builder_(target) {
     for (const Instruction* operand : fusion.operands())
       inputs_.push_back(parameter(operand->shape));
     for (const Shape& shape : fusion.shape.leaves()) outputs_.push_back(parameter(shape));
@@ -79,9 +79,8 @@ class Generator {
       box.dims[dim] /= grid[dim];
       box.origin[dim] = box.origin[dim] * box.dims[dim];
     }
-    const FusionContext context{builder_,   target_, analysis,           values,
-                                scratch_,   launch_, std::move(outputs), std::move(box),
-                                blocks == 1};
+    const FusionContext context{builder_, target_, options_,           analysis,       values,
+                                scratch_, launch_, std::move(outputs), std::move(box), blocks == 1};
     const Schedules* schedules =
         std::find_if(std::begin(kSchedules), std::end(kSchedules),
                      [&](const Schedules& each) { return each.kind == analysis.kind; });
@@ -127,6 +126,7 @@ class Generator {
 
   const Instruction& fusion_;
   const Target& target_;
+  const CodegenOptions& options_;
   Launch& launch_;
   Builder builder_;
   Scratch scratch_;

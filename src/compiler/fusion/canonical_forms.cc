@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <utility>
 
+#include "compiler/fusion/channels_last.h"
 #include "compiler/fusion/kinds.h"
 #include "compiler/fusion/sort_scatters.h"
 #include "compiler/hlo/builder.h"
@@ -218,6 +219,7 @@ struct Rule {
 };
 
 constexpr Rule kRules[] = {
+    {is_worth_channels_last, put_channels_last, When::kOnGpus},
     {pads_its_input, pad_explicitly, When::kRequired},
     {is_complex_matmul, multiply_parts, When::kRequired},
     {is_thin_dot, multiply_and_reduce, When::kPreferred},

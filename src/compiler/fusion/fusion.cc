@@ -4,7 +4,6 @@
 #include "compiler/fusion/block_planner.h"
 #include "compiler/fusion/canonical_forms.h"
 #include "compiler/fusion/planner.h"
-#include "compiler/fusion/split_k.h"
 #include "compiler/fusion/split_reductions.h"
 #include "compiler/fusion/split_scans.h"
 
@@ -15,7 +14,6 @@ void fuse(hlo::Module& module, const Target& target, bool fuses) {
   const int64_t max_operands = max_arguments(target) / 2;
   for (hlo::Computation* computation : module.control_flow_computations()) {
     make_canonical(*computation, target);
-    split_k(*computation, target);
     split_scans(*computation, target);
     split_reductions(*computation, target);
     computation->remove_dead();

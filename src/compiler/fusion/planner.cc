@@ -89,11 +89,27 @@ bool keeps_vectors(const Instruction& matmul, const Access& access, const Indice
   return false;
 }
 
+// Directly or through padding, and only such as are matmuls.
+bool feeds_only_convolutions(const Instruction& instruction) {
+  return std::ranges::all_of(instruction.users(), [](const Instruction* user) {
+    if (user->opcode == Opcode::kPad)
+      return !user->users().empty() && feeds_only_convolutions(*user);
+    return user->opcode == Opcode::kConvolution && kind_of(*user) == Kind::kMatmul;
+  });
+}
+
+bool moves_innermost_dim(const Instruction& instruction) {
+  const int64_t innermost = innermost_dim(instruction.shape.dims);
+  return instruction.opcode == Opcode::kTranspose && innermost >= 0 &&
+         instruction.attributes.dimensions[innermost] !=
+             innermost_dim(instruction.operand(0)->shape.dims);
+}
+
 class Planner {
  public:
   Planner(hlo::Computation& computation, const Target& target, int64_t max_operands, bool fuses)
       : computation_(computation),
-        kernel_cost_(is_gpu(target) ? kGpuLaunchCost : kCpuLaunchCost),
+        is_gpu_(is_gpu(target)),
         max_operands_(max_operands),
         order_(computation.post_order()),
         facts_(computation.id_bound()) {
@@ -216,6 +232,11 @@ class Planner {
               keeps_vectors(instruction, accesses[0], plans_[fusion].written.index));
     }
     if (copies > kMaxCopiesOfAnOp) return false;
+    // A GPU tests the edges of an image while XMX is busy, but needs its channels in vectors.
+    if (is_gpu_ && feeds_only_convolutions(instruction)) {
+      if (instruction.opcode == Opcode::kPad) return true;
+      if (moves_innermost_dim(instruction)) return false;
+    }
     if (is_view(instruction) || instruction.opcode == Opcode::kIota) return true;
     const double load = load_cost(instruction);
     // A butterfly has a copy of its operand's code for each point, which is slow to build.
@@ -226,7 +247,7 @@ class Planner {
       return false;
     }
     const double stored = std::max(size_of(instruction), 16.0) * (known.cost + 1.5 * load) +
-                          evaluations * load + kernel_cost_;
+                          evaluations * load + (is_gpu_ ? kGpuLaunchCost : kCpuLaunchCost);
     return evaluations * known.cost <= stored;
   }
 
@@ -335,11 +356,11 @@ class Planner {
   }
 
   hlo::Computation& computation_;
-  double kernel_cost_;
+  bool is_gpu_;
   int64_t max_operands_;
   std::vector<Instruction*> order_;
   std::vector<Facts> facts_;
-  Tracer tracer_;
+  Tracer tracer_{is_gpu_};
   std::vector<Plan> plans_;  // consumers first
   std::vector<Demands> demands_;
 };

@@ -12,8 +12,10 @@ using hlo::Instruction;
 using hlo::Opcode;
 
 constexpr double kLanes = 16;
-// How often a matmul is taken to evaluate a factor: once for each tile that packs it.
+// How often a matmul is taken to evaluate an operand: once for each tile that packs it.
 constexpr double kOperandEvaluations = 3;
+// On a GPU, once for this many rows or columns of the other.
+constexpr double kGpuTileSide = 128;
 
 double count_of(const Dims& dims) { return static_cast<double>(product(dims)); }
 
@@ -118,11 +120,14 @@ void Tracer::trace(const Instruction& instruction, const Access& access, const V
       const Indices reduced_index = pool_.variables(contraction.reduced_dims());
       if (kind == Kind::kLoop) next.copies *= product(contraction.reduced_dims());
       for (const int side : {0, 1}) {
-        const bool is_packed = kind == Kind::kMatmul && instruction.opcode == Opcode::kDot;
-        const double packed =
-            kOperandEvaluations * count_of(operands[side]->shape.dims) / access.evaluations;
-        need(*operands[side], contraction.operand_index(side, space_index, reduced_index),
-             is_packed ? packed : count_of(contraction.reduced_dims()));
+        double factor = count_of(contraction.reduced_dims());
+        if (kind == Kind::kMatmul && is_gpu_) {
+          const auto other = side == 0 ? Contraction::Role::kRight : Contraction::Role::kLeft;
+          factor /= std::min<double>(kGpuTileSide, contraction.extent(other, contraction.space()));
+        } else if (kind == Kind::kMatmul && instruction.opcode == Opcode::kDot) {
+          factor = kOperandEvaluations * count_of(operands[side]->shape.dims) / access.evaluations;
+        }
+        need(*operands[side], contraction.operand_index(side, space_index, reduced_index), factor);
       }
       return;
     }

@@ -24,6 +24,8 @@ void add_access(std::vector<Access>& accesses, Access access);
 
 class Tracer {
  public:
+  explicit Tracer(bool is_gpu = false) : is_gpu_(is_gpu) {}
+
   using Visitor = std::function<void(hlo::Instruction& operand, Access access)>;
 
   // What a kernel with this root computes. For an update in place, `index` runs over the update
@@ -33,6 +35,7 @@ class Tracer {
   void trace(const hlo::Instruction& instruction, const Access& access, const Visitor& visit);
 
  private:
+  bool is_gpu_;
   StartReader start_reader(const std::function<void(hlo::Instruction&, const Indices&)>& on_read);
 
   kernel::IndexPool pool_;

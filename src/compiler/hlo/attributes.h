@@ -123,7 +123,9 @@ struct TriangularOptions {
 };
 
 struct Precision {
-  Dims operands;  // 0 for default, 1 for high, 2 for highest
+  static constexpr int64_t kHigh = 1;  // which JAX also calls tensorfloat32
+
+  Dims operands;  // 0 for default, kHigh, or 2 for highest
   int64_t algorithm = 0;
   bool operator==(const Precision&) const = default;
 };

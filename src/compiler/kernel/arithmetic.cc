@@ -1,7 +1,9 @@
 #include "compiler/kernel/arithmetic.h"
 
 #include <algorithm>
+#include <array>
 #include <numeric>
+#include <ranges>
 
 #include "base/error.h"
 
@@ -64,6 +66,14 @@ Value select(Value condition, Value if_true, Value if_false) {
   }
   if (if_true.id() == if_false.id()) return if_true;
   const int lanes = std::max({condition.lanes(), if_true.lanes(), if_false.lanes()});
+  if (condition.builder().is_gpu() && condition.lanes() == 1) {
+    const Value words = in_words(splat(if_true, lanes));
+    if (words.scalar() != if_true.scalar())
+      return reinterpret(select(condition, words, in_words(splat(if_false, lanes))),
+                         if_true.scalar());
+    // A scalar condition can become a branch round the load of a vector, which is then awaited.
+    condition = splat(condition, lanes);
+  }
   return condition.builder().pure(
       {Op::kSelect,
        {if_true.scalar(), lanes},
@@ -88,14 +98,22 @@ Value convert(Value value, DType scalar) {
   return builder.pure({Op::kConvert, {scalar, value.lanes()}, {value.id()}});
 }
 
-Value bitcast(Value value, DType scalar) {
+Value bitcast(Value value, DType scalar) { return reinterpret(value, scalar); }
+
+Value reinterpret(Value value, DType scalar) {
   Builder& builder = value.builder();
+  const Type type{scalar, static_cast<int>(value.type().bytes() / byte_width(scalar))};
   if (value.node().op == Op::kBitcast) value = {&builder, value.node().operands[0]};
   if (value.scalar() == scalar) return value;
-  if (const std::optional<int64_t> bits = value.constant_bits()) {
+  if (const std::optional<int64_t> bits = value.constant_bits(); bits && type.lanes == 1) {
     return builder.constant_from_bits(scalar, *bits);
   }
-  return builder.pure({Op::kBitcast, {scalar, value.lanes()}, {value.id()}});
+  return builder.pure({Op::kBitcast, type, {value.id()}});
+}
+
+Value in_words(Value value) {
+  const bool is_narrow = is_integer(value.scalar()) && bit_width(value.scalar()) < 32;
+  return is_narrow && value.type().bytes() % 4 == 0 ? reinterpret(value, DType::kU32) : value;
 }
 
 Value as_unsigned(Value value) {
@@ -115,6 +133,11 @@ Value call(std::string_view callee, std::vector<Value> arguments) {
     node.operands.push_back(splat(argument, node.type.lanes).id());
   }
   return arguments[0].builder().pure(std::move(node));
+}
+
+Value multiply_add(Value a, Value b, Value c) {
+  if (is_float(a.scalar())) return call("fma", {a, b, c});
+  return bitcast(as_unsigned(a) * as_unsigned(b) + as_unsigned(c), a.scalar());
 }
 
 Value splat(Value value, int lanes) {
@@ -140,6 +163,30 @@ Value take_lanes(Value value, int first, int count) {
   std::vector<int> picks(count);
   std::iota(picks.begin(), picks.end(), first);
   return shuffle(value, value, std::move(picks));
+}
+
+Value concatenate(Value a, Value b) {
+  if (a.lanes() == 1) return make_vector(std::array{a, b});
+  const auto source = [](Value value) {
+    return value.node().op == Op::kBitcast ? Value(&value.builder(), value.node().operands[0])
+                                           : value;
+  };
+  // Words that were taken apart stay whole.
+  if (source(a).type() == source(b).type() && source(a).lanes() < a.lanes())
+    return reinterpret(concatenate(source(a), source(b)), a.scalar());
+  // The two halves of a vector are that vector.
+  const Node first = source(a).node();
+  const Node second = source(b).node();
+  if (first.op == Op::kShuffle && second.op == Op::kShuffle && first.operands == second.operands) {
+    std::vector<int> picks = first.picks;
+    picks.insert(picks.end(), second.picks.begin(), second.picks.end());
+    const Value whole(&a.builder(), first.operands[0]);
+    if (std::ranges::equal(picks, std::views::iota(0, whole.lanes())))
+      return reinterpret(whole, a.scalar());
+  }
+  std::vector<int> picks(2 * static_cast<size_t>(a.lanes()));
+  std::iota(picks.begin(), picks.end(), 0);
+  return shuffle(a, b, std::move(picks));
 }
 
 // Zipping the first half of the vectors with the second, once for each bit of the width.

@@ -69,10 +69,17 @@ Value clamp(Value value, Range range);
 // A float must fit the integer type that it is converted to.
 Value convert(Value value, DType scalar);
 Value bitcast(Value value, DType scalar);
+// The same bytes, in as many lanes of `scalar` as they fill.
+Value reinterpret(Value value, DType scalar);
+// A vector of narrow integers as u32s, if it fills some. GPUs move and select those whole, where
+// they would take each narrow lane by itself.
+Value in_words(Value value);
 Value as_unsigned(Value value);
 Value as_signed(Value value);
 // An OpenCL built-in whose arguments and result have one type.
 Value call(std::string_view callee, std::vector<Value> arguments);
+// Fused for floats, and wrapping for integers.
+Value multiply_add(Value a, Value b, Value c);
 
 Value splat(Value value, int lanes);
 Value make_vector(std::span<const Value> lanes);
@@ -80,6 +87,8 @@ Value make_vector(std::span<const Value> lanes);
 Value shuffle(Value a, Value b, std::vector<int> picks);
 // `count` neighbouring lanes; a scalar stands for a vector of any width.
 Value take_lanes(Value value, int first, int count = 1);
+// Of two values of one type.
+Value concatenate(Value a, Value b);
 // Of a square, given as its rows.
 std::vector<Value> transpose(std::vector<Value> vectors);
 

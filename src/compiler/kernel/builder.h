@@ -80,7 +80,6 @@ class Builder {
   void use(Features features) {
     function_.attributes.features = function_.attributes.features | features;
   }
-  void define(const std::string& source) { function_.definitions.push_back(source); }
   Value work_group() { return id("get_group_id", Scope::kWorkGroup, true); }
   Index work_item();
   Index sub_group();
@@ -122,6 +121,8 @@ class Builder {
   double trial(const Body& body);
 
   bool in_scope(Value value) const;
+  // How many blocks it is inside.
+  size_t depth_of(Value value) const { return places_[value.id()].depth; }
   const Function& function() const { return function_; }
 
   // Completes the function, verifies it and hands it over.

@@ -10,6 +10,9 @@ constexpr std::string_view kOneInstructionCalls[] = {"fma",   "fabs", "floor",  
                                                      "trunc", "clz",  "copysign", "popcount"};
 
 double call_cycles(const Node& node) {
+  // A value from a known lane is only an operand of the next instruction.
+  if (node.callee == "intel_sub_group_shuffle") return 0;
+  if (node.callee.starts_with("dot_")) return 0.5;
   const auto* end = std::end(kOneInstructionCalls);
   return std::find(std::begin(kOneInstructionCalls), end, node.callee) != end ? 0.5 : 20;
 }

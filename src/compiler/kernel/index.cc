@@ -244,6 +244,12 @@ bool depends_on(const Index& index, const Index& variable) {
   return any_variable(index, [&](const Atom& atom) { return &atom == variable.as_atom(); });
 }
 
+int64_t known_multiple(const Index& index) {
+  int64_t multiple = std::gcd(int64_t{1} << 20, index.constant());
+  for (const Index::Term& term : index.terms()) multiple = std::gcd(multiple, term.scale);
+  return multiple;
+}
+
 Index linearize(std::span<const Index> indices, std::span<const int64_t> dims) {
   Index position;
   for (size_t i = 0; i < dims.size(); ++i) position = position * dims[i] + indices[i];

@@ -101,6 +101,9 @@ Index substitute(const Index& index, const Index& variable, const Index& value);
 bool any_variable(const Index& index, const std::function<bool(const Atom&)>& test);
 bool depends_on(const Index& index, const Index& variable);
 
+// The largest power of two, up to 2^20, that the index is sure to be a multiple of.
+int64_t known_multiple(const Index& index);
+
 // Between an index for each dimension and the position in row-major order.
 Index linearize(std::span<const Index> indices, std::span<const int64_t> dims);
 Indices delinearize(const Index& position, std::span<const int64_t> dims);

@@ -40,6 +40,9 @@ Value evaluate_resolved(Builder& builder, const Index& index) {
     terms.push_back(convert(evaluate_atom(builder, *term.atom), scalar) * term.scale);
   }
   if (terms.empty()) return builder.integer(scalar, index.constant());
+  // What is the same in all trips of a loop is then added up outside it.
+  if (builder.is_gpu())
+    std::ranges::stable_sort(terms, {}, [&](Value term) { return builder.depth_of(term); });
   std::stable_partition(terms.begin(), terms.end(), [](Value term) { return term.lanes() == 1; });
   Value sum = terms[0];
   for (size_t i = 1; i < terms.size(); ++i) sum = sum + terms[i];
@@ -126,6 +129,16 @@ Index min(Builder& builder, const Index& a, const Index& b) {
                           convert(evaluate_resolved(builder, y), scalar));
   return builder.index_of(
       least, {std::min(x.range().lo, y.range().lo), std::min(x.range().hi, y.range().hi)});
+}
+
+Index select(Value condition, const Index& if_true, const Index& if_false, Range range) {
+  if (const std::optional<int64_t> known = condition.constant_bits())
+    return *known != 0 ? if_true : if_false;
+  Builder& builder = condition.builder();
+  const DType scalar = index_type(range);
+  return builder.index_of(select(condition, convert(evaluate(builder, if_true), scalar),
+                                 convert(evaluate(builder, if_false), scalar)),
+                          range);
 }
 
 Index narrow(Builder& builder, const Index& index, Range range) {

@@ -31,6 +31,8 @@ struct Condition {
 Condition within(Builder& builder, const Index& index, Range range);
 
 Index min(Builder& builder, const Index& a, const Index& b);
+// Where it is used, the one that the scalar condition picks lies in `range`.
+Index select(Value condition, const Index& if_true, const Index& if_false, Range range);
 // The same value, which the caller knows to lie in `range` wherever it is used.
 Index narrow(Builder& builder, const Index& index, Range range);
 

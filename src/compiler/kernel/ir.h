@@ -56,11 +56,11 @@ enum class Op : uint8_t {
   kId,       // the work-item query `callee`, on which the Scope in `immediate` agrees
   kHalfToFloat,
   kFloatToHalf,
-  kRead,     // a load from memory that does not change while the block runs
-  kAddress,  // a pointer to the type, for kInvoke
+  kRead,  // a load from memory that does not change while the block runs
 
   // Ordered. For memory, `immediate` is the buffer and the first operand counts its elements,
   // whatever the type of the access.
+  kAddress,  // a pointer to the type, for kInvoke
   kLoad,
   kStore,
   kAllocate,  // a private or local buffer
@@ -125,7 +125,6 @@ struct Function {
   std::vector<Node> nodes;
   std::vector<Buffer> buffers;
   KernelAttributes attributes;
-  std::vector<std::string> definitions;
   Sharing sharing = Sharing::kContiguous;
   double cycles = 0;      // a rough estimate, for one core or work-item doing all tasks
   int64_t max_tasks = 1;  // that have work

@@ -30,6 +30,20 @@ Value checked(const Buffer& buffer, Value position, int64_t lanes) {
   return select(is_outside, 0, position);
 }
 
+// A GPU's buffers are aligned, and its compiler splits every access that it does not know to be.
+int known_alignment(Builder& builder, const Buffer& buffer, const Index& position, Type type) {
+  constexpr int64_t kWidestAccessBytes = 16;
+  if (!builder.is_gpu() || buffer.space == Space::kPrivate) return 0;
+  return static_cast<int>(std::min(
+      {known_multiple(position) * byte_width(buffer.scalar), type.bytes(), kWidestAccessBytes}));
+}
+
+// Narrow lanes move as words where they can.
+Type access_type(Type type, int alignment) {
+  const bool is_narrow = byte_width(type.scalar) < 4;
+  return is_narrow && alignment >= 4 ? Type{DType::kU32, static_cast<int>(type.bytes() / 4)} : type;
+}
+
 class Loader {
  public:
   Loader(Builder& builder, const Buffer& buffer, Op op)
@@ -60,14 +74,65 @@ class Loader {
     if (!near_edge) position = checked(buffer_, position, lanes);
     Node node{op_, {buffer_.scalar, lanes}, {position.id()}, buffer_.id};
     node.near_edge = near_edge;
+    return add(std::move(node));
+  }
+
+  Value add(Node node) const {
     return op_ == Op::kRead ? builder_.pure(std::move(node)) : builder_.ordered(std::move(node));
   }
 
-  Value inside(const Index& position) const {
+  Value aligned(Value position, Type type, int alignment) const {
+    return add({.op = op_,
+                .type = access_type(type, alignment),
+                .operands = {position.id()},
+                .immediate = buffer_.id,
+                .alignment = alignment});
+  }
+
+  // Narrow lanes from any address, as shifted words. These hold at least one of the lanes each, so
+  // none is further than a word's padding outside the buffer.
+  Value shifted_words(const Index& first, Type type) const {
+    const int64_t in_word = 4 / byte_width(type.scalar);
+    const auto words_at = [&](const Index& position, int count) {
+      Buffer padded = buffer_;
+      padded.count = round_up(padded.count, in_word);
+      return aligned(
+          checked(padded, evaluate(builder_, position / in_word * in_word), count * in_word),
+          {DType::kU32, count}, 4);
+    };
+    const int count = static_cast<int>(type.lanes / in_word);
+    const Value low = words_at(first, count);
+    std::vector<Value> next;
+    for (int i = 1; i < count; ++i) next.push_back(take_lanes(low, i));
+    next.push_back(words_at(first + (type.lanes - 1), 1));
+    const Value shift =
+        convert(evaluate(builder_, first % in_word * bit_width(type.scalar)), DType::kU32);
+    const Value high = (count == 1 ? next[0] : make_vector(next)) << (32 - shift);
+    return reinterpret(low >> shift | (high & select(shift == 0, 0, like(shift, ~0U))),
+                       type.scalar);
+  }
+
+  // A branch, or an array to shuffle in, would cost a GPU more than the loads of single lanes.
+  Value contiguous_on_gpu(const Index& first, int lanes, bool is_inside) const {
+    const Type type{buffer_.scalar, lanes};
+    const int alignment = known_alignment(builder_, buffer_, first, type);
+    const bool is_whole = known_multiple(first) % lanes == 0 && buffer_.count % lanes == 0;
+    if (!is_inside && !is_whole) {
+      std::vector<Value> singles;
+      for (int i = 0; i < lanes; ++i) singles.push_back(scalar(first + i));
+      return make_vector(singles);
+    }
+    if (buffer_.space == Space::kGlobal && alignment < 4 && type.bytes() >= 4)
+      return shifted_words(first, type);
+    return reinterpret(aligned(checked(buffer_, inside(first, lanes), lanes), type, alignment),
+                       type.scalar);
+  }
+
+  Value inside(const Index& position, int lanes = 1) const {
     Value value = evaluate(builder_, position);
     const Range range = position.range();
     if (range.lo < 0) value = max(value, like(value, 0));
-    if (range.hi >= buffer_.count) value = min(value, like(value, buffer_.count - 1));
+    if (range.hi > buffer_.count - lanes) value = min(value, like(value, buffer_.count - lanes));
     return value;
   }
 
@@ -75,6 +140,7 @@ class Loader {
 
   Value contiguous(const Index& first, int lanes) const {
     const bool is_inside = Range{0, buffer_.count - lanes}.contains(first.range());
+    if (builder_.is_gpu()) return contiguous_on_gpu(first, lanes, is_inside);
     return access(evaluate(builder_, first), lanes, !is_inside);
   }
 
@@ -114,16 +180,22 @@ class Loader {
   Op op_;
 };
 
-void store_node(const Buffer& buffer, Value position, Value value) {
+void store_node(const Buffer& buffer, Value position, Value value, int alignment = 0) {
   position = checked(buffer, position, value.lanes());
-  value.builder().ordered({Op::kStore, value.type(), {position.id(), value.id()}, buffer.id});
+  value = reinterpret(value, access_type(value.type(), alignment).scalar);
+  value.builder().ordered({.op = Op::kStore,
+                           .type = value.type(),
+                           .operands = {position.id(), value.id()},
+                           .immediate = buffer.id,
+                           .alignment = alignment});
 }
 
 // The first `count` lanes, as pieces whose sizes are powers of two.
 void store_prefix(const Buffer& buffer, const Index& first, Value value, int count) {
   for (int done = 0; done < count;) {
     const int piece = static_cast<int>(std::bit_floor(static_cast<unsigned>(count - done)));
-    store_node(buffer, evaluate(value.builder(), first + done), take_lanes(value, done, piece));
+    store_node(buffer, evaluate(value.builder(), first + done), take_lanes(value, done, piece),
+               known_alignment(value.builder(), buffer, first + done, {buffer.scalar, piece}));
     done += piece;
   }
 }
@@ -228,7 +300,7 @@ void store_interleaved(const Buffer& buffer, const Index& position, std::span<co
 Value address(Builder& builder, const Buffer& buffer, const Index& position, int64_t count,
               std::optional<DType> scalar) {
   const Value first = checked(buffer, evaluate(builder, position), count);
-  return builder.pure({Op::kAddress, {scalar.value_or(buffer.scalar)}, {first.id()}, buffer.id});
+  return builder.ordered({Op::kAddress, {scalar.value_or(buffer.scalar)}, {first.id()}, buffer.id});
 }
 
 Value load_as(Builder& builder, const Buffer& buffer, const Index& position, Type type) {

@@ -210,6 +210,13 @@ void Array::store_interleaved(const Index& position, const Numbers& numbers,
   kernel::store_interleaved(buffer, first, parts, tail);
 }
 
+std::vector<Array> local_arrays(Builder& builder, const Numbers& models, int64_t count) {
+  std::vector<Array> arrays;
+  for (const Number& model : models)
+    arrays.push_back(Array::allocate(builder, model.dtype, count, Space::kLocal));
+  return arrays;
+}
+
 Numbers load_all(Builder& builder, const std::vector<Array>& arrays, const Index& position) {
   Numbers numbers;
   for (const Array& array : arrays) numbers.push_back(array.load(builder, position));

@@ -74,7 +74,9 @@ struct Array {
   void store_interleaved(const Index& position, const Numbers& numbers, const Tail& tail) const;
 };
 
-// The same for several arrays at one position.
+// Work-items exchange numbers through these, one array for each.
+std::vector<Array> local_arrays(Builder& builder, const Numbers& models, int64_t count);
+// Of several arrays at one position.
 Numbers load_all(Builder& builder, const std::vector<Array>& arrays, const Index& position);
 void store_all(const std::vector<Array>& arrays, const Index& position, const Numbers& numbers,
                const Tail& tail = {});

@@ -121,7 +121,6 @@ class Printer {
 
   PrintedFunction print() {
     size_t buffer_count = 0;
-    declarations_.insert(function_.definitions.begin(), function_.definitions.end());
     text_ = "(int task, int tasks";
     std::string casts;
     for (const Buffer& buffer : function_.buffers) {
@@ -182,6 +181,16 @@ class Printer {
     return space == Space::kGlobal ? "__global" : space == Space::kLocal ? "__local" : "__private";
   }
 
+  // On a GPU, accesses that are a constant apart then share the arithmetic of one 64-bit address.
+  std::string pointer(const Node& node) const {
+    const Node& position = function_.nodes[node.operands[0]];
+    const bool has_offset = function_.sharing != Sharing::kContiguous && position.op == Op::kAdd &&
+                            function_.nodes[position.operands[1]].op == Op::kConstant;
+    return concat(
+        buffer_names_[node.immediate], " + ",
+        has_offset ? concat(operand(position, 0), " + ", operand(position, 1)) : operand(node, 0));
+  }
+
   std::string place(const Node& node) {
     const std::string& buffer = buffer_names_[node.immediate];
     if (node.type == Type{function_.buffers[node.immediate].scalar})
@@ -193,7 +202,7 @@ class Printer {
                                   " __attribute__((may_alias, aligned(", node.alignment, "))) ",
                                   type, ";\n"));
     }
-    return concat("*(", space_of(node), ' ', type, "*)(", buffer, " + ", operand(node, 0), ')');
+    return concat("*(", space_of(node), ' ', type, "*)(", pointer(node), ')');
   }
 
   std::string infix(const Node& node) const {
@@ -298,8 +307,7 @@ class Printer {
     if (node.op == Op::kHalfToFloat || node.op == Op::kFloatToHalf) {
       print_half_conversion(node, name);
     } else if (node.op == Op::kAddress) {
-      line(pointer_type(node), ' ', name, " = (", pointer_type(node), ")(",
-           buffer_names_[node.immediate], " + ", operand(node, 0), ");");
+      line(pointer_type(node), ' ', name, " = (", pointer_type(node), ")(", pointer(node), ");");
     } else if (node.type.lanes == 0) {
       line(expression(node), ';');
     } else if (node.near_edge) {

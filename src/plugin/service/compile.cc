@@ -198,12 +198,10 @@ std::unique_ptr<LoadedExecutable> compile(const Client& client, std::string_view
   const Compiling in_progress;
   Placement placement(options);
   Device& device = first_local(client, assigned_devices(client, placement));
-  Target target = device.runtime->info().target;
   const auto& debug = client.settings.debug;
-  if (xmx_failed(*device.runtime)) target.features = {};
   const auto compile_module = [&] {
     return find_or_compile(client, device, {format, code, placement},
-                           {.target = target,
+                           {.target = trusted_target(*device.runtime),
                             .codegen = {.shares_kernels_between_sizes = !debug.specialized,
                                         .fuses = !debug.unfused,
                                         .checks_bounds = debug.checked},
@@ -214,10 +212,8 @@ std::unique_ptr<LoadedExecutable> compile(const Client& client, std::string_view
                             .libraries = libraries_for(*device.runtime, client.settings)});
   };
   Compiled compiled = compile_module();
-  if (needs_faulty_xmx(*compiled.program, *device.runtime)) {
-    target.features = {};
+  while (faulty_features_in(*compiled.program, *device.runtime) != Features())
     compiled = compile_module();
-  }
   compiled.options = options;
   return load(client, std::move(compiled));
 }
@@ -244,8 +240,10 @@ std::unique_ptr<LoadedExecutable> load(const Client& client, Compiled compiled,
            compiled.architecture, ", and the device is ", architecture_of(*device));
     }
     adopted.push_back(device->runtime->kernels().adopt(binaries));
-    if (needs_faulty_xmx(program, *device->runtime)) {
-      invalid("the executable uses matrix units, and this device's have failed their check");
+    const Features faulty = faulty_features_in(program, *device->runtime);
+    for (const FeatureInfo& each : kFeatures) {
+      if (faulty.has(each.feature))
+        invalid("the executable uses ", each.name, ", which jaxe does not use on this device");
     }
     loaded->devices.push_back(device);
     loaded->logical_ids.push_back({static_cast<int>(position / program.partitions),

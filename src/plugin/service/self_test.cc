@@ -5,8 +5,10 @@
 #include <mutex>
 
 #include "base/log.h"
+#include "compiler/codegen/gpu/matmul_config.h"
 #include "compiler/compiler.h"
 #include "compiler/hlo/builder.h"
+#include "compiler/hlo/literal.h"
 #include "compiler/hlo/proto/proto.h"
 #include "runtime/core/executable.h"
 #include "runtime/core/transfer.h"
@@ -15,117 +17,183 @@
 namespace jaxe::pjrt {
 namespace {
 
-constexpr int64_t kSide = 128;
+using codegen::gpu::MatmulConfig;
+using enum Feature;
 
-struct Format {
+// Of all three dimensions. It suits 2D blocks of any type, and leaves short last tiles.
+constexpr int64_t kSide = 80;
+
+struct Probe {
+  Feature feature;
   DType dtype;
-  uint16_t one;
-  uint16_t quarter;  // added to the bits of a number from 1 to 2
+  bool is_transposed = false;  // both operands
+  Features with;               // it is left out unless these are trusted
 };
 
-constexpr Format kFormats[] = {{DType::kBF16, 0x3f80, 0x20}, {DType::kF16, 0x3c00, 0x100}};
+constexpr Features kWithXmx = Features::of({kXmx});
+constexpr Probe kProbes[] = {
+    {kLargeRegisters, DType::kF32},
+    {kLocalBlockIo, DType::kF32},
+    {kLocalBlockIo, DType::kBF16, false, kWithXmx},
+    {kIntegerDot, DType::kS8},
+    {kXmx, DType::kBF16},
+    {kXmx, DType::kF16},
+    {kXmx, DType::kS8},
+    {kXmxTf32, DType::kF32},
+    {kBlock2d, DType::kF32},
+    {kBlock2d, DType::kBF16, false, kWithXmx},
+    {kBlock2d, DType::kBF16, true, kWithXmx},
+    {kBlock2d, DType::kS8, false, kWithXmx},
+    {kSplitBarrier, DType::kF32, false, Features::of({kBlock2d})},
+};
 
 struct Verdicts {
-  std::mutex mutex;
-  std::map<const driver::Builder*, bool>
-      by_builder;  // true for faulty units; builders are never destroyed
+  Features checked;
+  Features faulty;
 };
 
-Verdicts& verdicts() {
-  static auto* const state = new Verdicts;
-  return *state;
+// Builders are never destroyed.
+template <typename Use>
+auto with_verdicts(runtime::Device& device, Use use) {
+  static auto* const mutex = new std::mutex;
+  static auto* const by_builder = new std::map<const driver::Builder*, Verdicts>;
+  const std::lock_guard lock(*mutex);
+  return use((*by_builder)[&device.driver().builder()]);
 }
 
-bool uses_xmx(const program::Program& program) {
-  return std::any_of(program.kernels.begin(), program.kernels.end(), [](const auto& kernel) {
-    return kernel.attributes.features.has(Feature::kXmx);
-  });
+Features features_of(const program::Program& program) {
+  Features all;
+  for (const program::Kernel& kernel : program.kernels) all = all | kernel.attributes.features;
+  return all;
 }
 
-std::string matmul_module(const Shape& operand) {
+// Small whole numbers, so that the sums are exact in any order.
+int entry(int operand, int64_t row, int64_t column) {
+  return static_cast<int>(hash_combine(hash_combine(operand + 1, row), column) % 15) - 7;
+}
+
+DType sum_type(const Probe& probe) { return is_float(probe.dtype) ? DType::kF32 : DType::kS32; }
+
+std::string expected_sums(const Probe& probe) {
+  std::string literal;
+  for (int64_t i = 0; i < kSide * kSide; ++i) {
+    int sum = 0;
+    for (int64_t k = 0; k < kSide; ++k) sum += entry(0, i / kSide, k) * entry(1, k, i % kSide);
+    literal += hlo::scalar_literal(sum_type(probe), sum);
+  }
+  return literal;
+}
+
+std::string matmul_module(const Probe& probe, const Shape& operand) {
   hlo::Module module;
-  module.name = "matrix_check";
+  module.name = "self_test";
   hlo::Computation* main = module.add_computation("main");
   const hlo::Values operands{main->add_parameter(operand), main->add_parameter(operand)};
-  main->set_root(hlo::build(operands[0], hlo::Opcode::kDot, operands, {.dot = {{1}, {0}}},
-                            Shape::array(DType::kF32))
-                     .get());
+  const int64_t turned = probe.is_transposed ? 1 : 0;
+  const hlo::Attributes attributes{
+      .dot = {{1 - turned}, {turned}},
+      .precision = {Dims(2, probe.feature == kXmxTf32 ? hlo::Precision::kHigh : 0)}};
+  main->set_root(
+      build(operands[0], hlo::Opcode::kDot, operands, attributes, Shape::array(sum_type(probe)))
+          .get());
   module.set_entry(main);
   return hlo::export_module(module);
 }
 
-// Numbers of three bits, so that the sums are exact in any order.
-runtime::StoragePtr operand_on(runtime::Device& device, const Shape& shape, const Format& format,
-                               uint64_t seed) {
-  std::vector<uint16_t> elements(kSide * kSide);
-  for (uint16_t& element : elements) {
-    seed = hash_combine(seed, 1);
-    element = (seed & 0x8000) | (format.one + seed % 8 * format.quarter);
+runtime::StoragePtr operand_on(runtime::Device& device, const Probe& probe, const Shape& shape,
+                               int operand) {
+  std::string literal;
+  for (int64_t i = 0; i < kSide * kSide; ++i) {
+    const int value = probe.is_transposed ? entry(operand, i % kSide, i / kSide)
+                                          : entry(operand, i / kSide, i % kSide);
+    literal += hlo::scalar_literal(probe.dtype, value);
   }
-  return runtime::copy_from_host(device.default_memory(), shape, elements.data(),
+  return runtime::copy_from_host(device.default_memory(), shape, literal.data(),
                                  runtime::byte_strides(shape));
 }
 
-std::vector<float> multiply(runtime::Device& device, const Target& target, const Format& format) {
-  const Shape shape = Shape::array(format.dtype, {kSide, kSide});
+// By a kernel that uses exactly these features.
+std::string multiply(runtime::Device& device, const Probe& probe, Features features) {
+  const Shape shape = Shape::array(probe.dtype, {kSide, kSide});
+  compiler::Options options{.target = device.info().target};
+  options.target.features = features;
+  options.codegen.choose_matmul = [&](const std::vector<MatmulConfig>& configs) -> size_t {
+    return std::ranges::find(configs, features, &MatmulConfig::features) - configs.begin();
+  };
   const auto program = std::make_shared<program::Program>(
-      compiler::compile(matmul_module(shape), {.target = target}).program);
-  if (uses_xmx(*program) != target.features.has(Feature::kXmx)) {
-    internal("the check's product does not use the matrix units");
-  }
-  runtime::Buffer lhs(shape, operand_on(device, shape, format, 2));
-  runtime::Buffer rhs(shape, operand_on(device, shape, format, 3));
+      compiler::compile(matmul_module(probe, shape), options).program);
+  if (features_of(*program) != features) internal("the check's matmul does not use it");
+  runtime::Buffer lhs(shape, operand_on(device, probe, shape, 0));
+  runtime::Buffer rhs(shape, operand_on(device, probe, shape, 1));
   runtime::Buffer* const arguments[] = {&lhs, &rhs};
-  const runtime::Buffer product(
+  const runtime::Buffer sums(
       program->results[0].shape,
       std::make_shared<runtime::Executable>(device, program)->execute(arguments, {}).outputs[0]);
-  std::vector<float> values(kSide * kSide);
+  std::string literal(sums.shape().byte_size(), '\0');
   const runtime::EventPtr copied =
-      runtime::copy_to_host(product, values.data(), runtime::byte_strides(product.shape()));
+      runtime::copy_to_host(sums, literal.data(), runtime::byte_strides(sums.shape()));
   if (const runtime::Outcome& failure = copied->wait()) throw Error(*failure);
-  return values;
+  return literal;
 }
 
+void check(Feature feature, runtime::Device& device);
+
 // Empty if there is none.
-std::string find_fault(runtime::Device& device) {
-  Target plain = device.info().target;
-  plain.features = {};
-  try {
-    for (const Format& format : kFormats) {
-      if (multiply(device, device.info().target, format) != multiply(device, plain, format)) {
-        return concat("they give wrong ", name_of(format.dtype), " products");
-      }
+std::string find_fault(Feature feature, runtime::Device& device) {
+  for (const Probe& probe : kProbes) {
+    if (probe.feature != feature) continue;
+    for (const FeatureInfo& other : kFeatures) {
+      if (probe.with.has(other.feature) && device.info().target.features.has(other.feature))
+        check(other.feature, device);
     }
-  } catch (const Error& error) {
-    // Running out of memory, say, tells us nothing about them.
-    if (error.code() != ErrorCode::kInternal) throw;
-    return error.what();
+    if (!trusted_target(device).features.has(probe.with)) continue;
+    try {
+      // The feature is to blame only for what the plain kernel does not do too.
+      const std::string sums = multiply(device, probe, probe.with | Features::of({feature}));
+      if (sums != expected_sums(probe) && sums != multiply(device, probe, {}))
+        return concat("it gives wrong ", name_of(probe.dtype), " matmuls");
+    } catch (const Error& error) {
+      // Running out of memory, say, tells us nothing about it.
+      if (error.code() != ErrorCode::kInternal) throw;
+      return error.what();
+    }
   }
   return "";
 }
 
-}  // namespace
-
 // No lock is held meanwhile: the check waits for the device, whose callbacks may be compiling.
-bool needs_faulty_xmx(const program::Program& program, runtime::Device& device) {
-  if (!uses_xmx(program)) return false;
-  const driver::Builder* builder = &device.driver().builder();
-  std::unique_lock lock(verdicts().mutex);
-  if (verdicts().by_builder.contains(builder)) return verdicts().by_builder[builder];
-  lock.unlock();
-  const std::string fault = find_fault(device);
+void check(Feature feature, runtime::Device& device) {
+  if (with_verdicts(device, [&](const Verdicts& known) { return known.checked.has(feature); }))
+    return;
+  const std::string fault = find_fault(feature, device);
   if (!fault.empty()) {
     log_line(LogLevel::kWarning,
-             concat("jaxe does not use the matrix units of ", device.info().name, ": ", fault));
+             concat("jaxe does not use ", kFeatures[static_cast<size_t>(feature)].name, " on ",
+                    device.info().name, ": ", fault));
   }
-  lock.lock();
-  return verdicts().by_builder[builder] = !fault.empty();
+  with_verdicts(device, [&](Verdicts& known) {
+    known.checked.add(feature);
+    if (!fault.empty()) known.faulty.add(feature);
+  });
 }
 
-bool xmx_failed(runtime::Device& device) {
-  const std::lock_guard lock(verdicts().mutex);
-  const auto verdict = verdicts().by_builder.find(&device.driver().builder());
-  return verdict != verdicts().by_builder.end() && verdict->second;
+}  // namespace
+
+Features faulty_features_in(const program::Program& program, runtime::Device& device) {
+  const Features used = features_of(program);
+  if (used == Features()) return {};
+  for (const FeatureInfo& each : kFeatures) {
+    if (used.has(each.feature) && device.info().target.features.has(each.feature))
+      check(each.feature, device);
+  }
+  return used.without(trusted_target(device).features);
+}
+
+Target trusted_target(runtime::Device& device) {
+  Target target = device.info().target;
+  target.features = target.features.without(
+      with_verdicts(device, [](const Verdicts& known) { return known.faulty; }));
+  return target;
 }
 
 }  // namespace jaxe::pjrt

@@ -1,14 +1,16 @@
-// A GPU's matrix units are not trusted until they have given the plain kernel's results.
+// A feature of a GPU is not trusted until matmuls that use it have given the right values there.
 #pragma once
 
+#include "base/features.h"
 #include "program/program.h"
 #include "runtime/core/device.h"
 
 namespace jaxe::pjrt {
 
-// The first program that uses a device's matrix units runs the check, which logs a failure.
-bool needs_faulty_xmx(const program::Program& program, runtime::Device& device);
-// Whether that check has run and failed.
-bool xmx_failed(runtime::Device& device);
+// Those of the program's features that the device gets wrong or lacks. The first program to use a
+// feature runs its check, which logs a failure.
+Features faulty_features_in(const program::Program& program, runtime::Device& device);
+// The device's target, less the features that have failed so far.
+Target trusted_target(runtime::Device& device);
 
 }  // namespace jaxe::pjrt

@@ -91,6 +91,13 @@ void Execution::bind_slots() {
     Storage* argument = slot.parameter >= 0 ? arguments_[slot.parameter].get() : nullptr;
     if (slot.kind == Slot::Kind::kParameter) {
       binding = {argument->data(), argument->space().host_can_access};
+      // Another library's array can start anywhere.
+      if (is_gpu(executable_->device().info().target) &&
+          reinterpret_cast<uintptr_t>(binding.base) % program::kAlignment != 0 && slot.size > 0) {
+        binding.base =
+            temporaries_.emplace_back(argument->space().pool->allocate(slot.size)).data();
+        queue_->copy(binding.base, argument->data(), slot.size);
+      }
     } else if (slot.kind == Slot::Kind::kConstant) {
       binding = {executable_->constants_.data(), memory.host_can_access};
     } else if (slot.kind == Slot::Kind::kHostTemporary) {

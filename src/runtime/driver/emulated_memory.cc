@@ -3,6 +3,7 @@
 #include <atomic>
 
 #include "base/error.h"
+#include "runtime/driver/emulated_builtins.h"
 #include "runtime/driver/limits.h"
 
 namespace jaxe::driver {
@@ -53,7 +54,11 @@ class EmulatedQueue final : public Queue {
     queue_->copy(reveal(destination), reveal(source), size);
   }
 
-  void finish() override { queue_->finish(); }
+  void finish() override {
+    queue_->finish();
+    check_emulated_builtins();
+  }
+
   void* native_handle() override { return queue_->native_handle(); }
 
  private:
@@ -74,13 +79,15 @@ class EmulatedQueue final : public Queue {
 class EmulatedDevice final : public Device {
  public:
   EmulatedDevice(std::shared_ptr<Device> device, Target target)
-      : device_(std::move(device)), info_(device_->info()) {
+      : device_(std::move(device)),
+        info_(device_->info()),
+        builder_(emulating_builder(device_->builder(), target)) {
     info_.name += " as " + target.name;
     info_.target = std::move(target);
   }
 
   const DeviceInfo& info() const override { return info_; }
-  Builder& builder() override { return device_->builder(); }
+  Builder& builder() override { return builder_; }
 
   std::unique_ptr<Queue> create_queue() override {
     return std::make_unique<EmulatedQueue>(device_, info_.target, tag_);
@@ -122,6 +129,7 @@ class EmulatedDevice final : public Device {
 
   std::shared_ptr<Device> device_;
   DeviceInfo info_;
+  Builder& builder_;
   uintptr_t tag_ = new_tag();
 };
 

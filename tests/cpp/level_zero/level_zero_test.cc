@@ -85,18 +85,18 @@ std::string feature_names() {
 }
 
 TEST(Features, AreThoseOfTheFamilyWhereNothingAnswers) {
-  EXPECT_EQ(feature_names(), "256 registers");
+  EXPECT_EQ(feature_names(), "256 registers, local block reads");
 }
 
 TEST(Features, IncludeXmxOnDg2WhereNothingAnswers) {
-  set("STAND_IN_XMX", "missing");
-  EXPECT_EQ(feature_names(), "256 registers, XMX");
+  set("STAND_IN_DG2", "1");
+  EXPECT_EQ(feature_names(), "256 registers, local block reads, XMX");
 }
 
 TEST(Features, FollowTheDriverAgainstTheFamily) {
   set("STAND_IN_DOT_FLAGS", "3");
   set("STAND_IN_REGISTERS", "128");
-  EXPECT_EQ(feature_names(), "XMX");
+  EXPECT_EQ(feature_names(), "local block reads, XMX");
 }
 
 TEST(Features, AreThoseThatDriverAndCompilerAgreeOn) {
@@ -108,14 +108,14 @@ TEST(Features, AreThoseThatDriverAndCompilerAgreeOn) {
 }
 
 TEST(Features, LeaveOutWhatTheHardwareLacks) {
-  set("STAND_IN_XMX", "missing");
+  set("STAND_IN_DG2", "1");
   set("STAND_IN_DOT_FLAGS", "0");
   set("STAND_IN_EXTENSIONS", kDotProductExtensions);
   EXPECT_EQ(feature_names(), "256 registers");
 }
 
 TEST(Features, LeaveOutWhatTheCompilerLacks) {
-  set("STAND_IN_XMX", "missing");
+  set("STAND_IN_DG2", "1");
   set("STAND_IN_DOT_FLAGS", "3");
   set("STAND_IN_EXTENSIONS", "cl_intel_subgroup_matrix_multiply_accumulate_other");
   EXPECT_EQ(feature_names(), "256 registers");

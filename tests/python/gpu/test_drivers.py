@@ -68,24 +68,39 @@ except jax.errors.JaxRuntimeError as error:
     assert "UNAVAILABLE: the GPU was lost" in script(text, **stand_in(STAND_IN_LOST_AFTER="0"))
 
 
+XMX = "intel_sub_group_bf16_bf16_matrix_mad_k16"
+
+
 @pytest.mark.parametrize(
-    ("units", "reason"), [("wrong", "wrong bf16 products"), ("missing", "could not build")]
+    ("builtin", "fault", "warning"),
+    [
+        (XMX, "wrong", "XMX on card 0: it gives wrong bf16 matmuls"),
+        (XMX, "missing", "XMX on card 0: Level Zero could not build"),
+        ("intel_sub_group_block_read8", "wrong", "local block reads on card 0: it gives wrong"),
+    ],
 )
-def test_the_plain_kernel_takes_over_from_faulty_xmx(units, reason):
+def test_matmuls_do_without_a_faulty_feature(builtin, fault, warning):
     text = """
 for side in (128, 256):
-    x = np.ones((side, side), jnp.bfloat16)
-    np.testing.assert_array_equal(jnp.dot(x, x).astype(float), side)
+    x = np.random.default_rng(0).integers(-3, 4, (side, side))
+    got = jnp.dot(*[x.astype(jnp.bfloat16)] * 2, preferred_element_type=jnp.float32)
+    np.testing.assert_array_equal(got, x @ x)
 """
-    output = script(text, **stand_in(STAND_IN_XMX=units, JAXE_CACHE_DIR=""))
-    assert output.count("does not use the matrix units") == 1
-    assert reason in output
+    faults = {"STAND_IN_FAULTY_BUILTIN": builtin, "STAND_IN_FAULT": fault}
+    output = script(text, **stand_in(STAND_IN_DG2="1", JAXE_CACHE_DIR="", **faults))
+    assert output.count("does not use") == 1
+    assert f"does not use {warning}" in output
 
 
-def test_intels_driver_takes_a_workload_and_uses_the_xmx():
+def test_intels_driver_takes_a_workload_and_uses_xmx():
     output = python("-m", "tools.dry_run", "wave_stencil", "xmx", "--gpus", "dg2")
     assert "built and launched" in output
-    assert "dpas for bf16 and f16" in output
+    assert "dpas for bf16, f16, int8" in output
+
+
+def test_the_dry_run_of_a_newer_gpu_asks_for_the_newer_driver():
+    output = python("-m", "tools.dry_run", "--gpus", "bmg", status=2, INTEL_DRIVER="")
+    assert "INTEL_DRIVER" in output
 
 
 def test_opencl_takes_the_gpu_where_ocloc_is_missing(tmp_path):

@@ -1,6 +1,7 @@
 #include "compiler/codegen/elemental/elemental.h"
 
 #include <algorithm>
+#include <unordered_set>
 
 #include "base/error.h"
 #include "base/hash.h"
@@ -202,6 +203,29 @@ std::optional<Index> Elemental::position_in_memory(const Instruction& instructio
   }
   if (!arrays_.contains(source)) return std::nullopt;
   return fusion::position_in(*source, index);
+}
+
+std::optional<Elemental::Source> Elemental::largest_source(
+    const Instruction& instruction, const Indices& index,
+    const fusion::StartReader& read_start) const {
+  std::optional<Source> largest;
+  std::unordered_set<const Instruction*> seen;
+  const std::function<void(const Instruction&, const Indices&, bool)> search =
+      [&](const Instruction& each, const Indices& at, bool is_view) {
+        if (!seen.insert(&each).second) return;
+        if (const auto bound = arrays_.find(&each); bound != arrays_.end()) {
+          if (!largest || bound->second.buffer.count > largest->array.buffer.count)
+            largest = {bound->second, resolve(fusion::position_in(each, at)), is_view};
+        } else if (fusion::is_view(each) || fusion::takes_piece(each)) {
+          search(*each.operand(0), fusion::source_index(each, at, read_start), is_view);
+        } else if (each.opcode == Opcode::kPad) {
+          search(*each.operand(0), fusion::pad_source(each, at).index, false);
+        } else if (is_elementwise(each.opcode)) {
+          for (const Instruction* operand : each.operands()) search(*operand, at, false);
+        }
+      };
+  search(instruction, index, true);
+  return largest;
 }
 
 Value Elemental::start_at(const Instruction& source, const Indices& index) {

@@ -45,6 +45,15 @@ class Elemental {
   // If the instruction is only a view of an array in memory: the element's position there.
   std::optional<Index> position_in_memory(const hlo::Instruction& instruction, Indices index) const;
 
+  struct Source {
+    Array array;
+    Index position;
+    bool is_view = true;  // and no other op lies between
+  };
+  // The element in the largest array that this one is made from, one for one.
+  std::optional<Source> largest_source(const hlo::Instruction& instruction, const Indices& index,
+                                       const fusion::StartReader& read_start) const;
+
   // A start index, as a 32- or 64-bit integer.
   Value start_at(const hlo::Instruction& source, const Indices& index);
   fusion::StartReader start_reader();

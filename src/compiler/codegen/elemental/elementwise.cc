@@ -236,11 +236,6 @@ Number elementwise(const hlo::Instruction& instruction, const Numbers& operands)
   }
 }
 
-Value multiply_add(Value a, Value b, Value c) {
-  if (is_float(a.scalar())) return kernel::call("fma", {a, b, c});
-  return bitcast(as_unsigned(a) * as_unsigned(b) + as_unsigned(c), a.scalar());
-}
-
 Value sort_key(const Number& number) {
   if (number.dtype == DType::kPred) return convert(number.value, DType::kU8);
   if (is_unsigned(number.dtype)) return number.value;

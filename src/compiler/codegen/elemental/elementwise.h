@@ -13,9 +13,6 @@ Number elementwise(const hlo::Instruction& instruction, const Numbers& operands)
 // For an op that has no attributes, and gives its operands' type.
 Number elementwise(hlo::Opcode opcode, const Numbers& operands);
 
-// a * b + c in one type, rounded once where the type allows.
-kernel::Value multiply_add(kernel::Value a, kernel::Value b, kernel::Value c);
-
 // An unsigned integer that orders real numbers as a total-order comparison does.
 kernel::Value sort_key(const Number& number);
 

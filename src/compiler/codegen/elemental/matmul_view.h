@@ -24,6 +24,8 @@ class MatmulView {
   DType scalar() const { return scalar_; }
 
   void set_batch(const Index& batch) { batch_ = batch; }
+  Indices space_index(const std::array<Index, 2>& positions) const;
+  Indices operand_index(int operand, const Index& position, const Index& step) const;
   // Positions and steps past the end give unspecified values.
   Number element(int operand, const Index& position, const Index& step) const;
   Value wide_element(int operand, const Index& position, const Index& step) const;
@@ -36,8 +38,6 @@ class MatmulView {
 
  private:
   Dims dims_with(fusion::Contraction::Role role) const;
-  Indices space_index(const std::array<Index, 2>& positions) const;
-  Indices operand_index(int operand, const Index& position, const Index& step) const;
 
   const FusionContext& context_;
   fusion::Contraction contraction_;

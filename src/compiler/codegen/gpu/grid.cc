@@ -37,8 +37,9 @@ void when_below(Builder& builder, const Index& index, int64_t count,
 }
 
 void for_each_in_group(Builder& builder, int64_t count, const Builder::LoopBody& body) {
-  builder.loop(ceil_div(count, kGroupSize), [&](const Index& round) {
-    when_below(builder, round * kGroupSize + work_item(builder), count, body);
+  const int64_t size = builder.function().attributes.group_size;
+  builder.loop(ceil_div(count, size), [&](const Index& round) {
+    when_below(builder, round * size + work_item(builder), count, body);
   });
 }
 
@@ -65,13 +66,6 @@ void for_each_element(const FusionContext& context, const Box& box,
   for_each_item(context, count / lanes, [&](const Index& item) {
     body(index_in(box, item * lanes + context.builder.lane(lanes)));
   });
-}
-
-std::vector<Array> local_arrays(Builder& builder, const Numbers& models, int64_t count) {
-  std::vector<Array> arrays;
-  for (const Number& model : models)
-    arrays.push_back(Array::allocate(builder, model.dtype, count, kernel::Space::kLocal));
-  return arrays;
 }
 
 }  // namespace jaxe::codegen::gpu

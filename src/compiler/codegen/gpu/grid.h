@@ -27,7 +27,4 @@ Indices index_in(const Box& box, const Index& number);
 void for_each_element(const FusionContext& context, const Box& box,
                       const std::function<void(const Indices&)>& body);
 
-// Work-items exchange numbers through these, one array for each.
-std::vector<Array> local_arrays(Builder& builder, const Numbers& models, int64_t count);
-
 }  // namespace jaxe::codegen::gpu

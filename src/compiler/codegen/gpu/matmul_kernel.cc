@@ -1,208 +1,292 @@
-// Dots and convolutions. A work-group owns a block of the result, and brings the elements for it
-// through local memory a few steps of K at a time, so each global load serves a whole side
-// of the block.
-#include <algorithm>
-#include <bit>
-
+// Dots and convolutions, on tiles. A work-group keeps one tile of the sums in its registers, and
+// goes through K in steps. An operand comes either in 2D blocks, which were prefetched some steps
+// before, or through two buffers in local memory, with the next step on its way from global memory.
+// Ops fused before the matmul run on that way. The sums leave through local memory too, so that the
+// epilogue is one short loop over whole vectors.
+#include "base/error.h"
 #include "compiler/codegen/elemental/elementwise.h"
-#include "compiler/codegen/elemental/matmul_view.h"
 #include "compiler/codegen/gpu/grid.h"
 #include "compiler/codegen/gpu/kernels.h"
-#include "compiler/codegen/gpu/xmx.h"
+#include "compiler/codegen/gpu/matmul_operands.h"
 #include "compiler/kernel/arithmetic.h"
 #include "compiler/kernel/index_values.h"
+#include "compiler/tile/mma.h"
+#include "compiler/tile/reduce.h"
+#include "compiler/tile/staged.h"
 
 namespace jaxe::codegen::gpu {
 namespace {
 
-using kernel::Buffer;
-using kernel::Space;
-using kernel::Variable;
+using kernel::below;
+using tile::Staged;
+using tile::StagedLayout;
+using tile::Tile;
+using tile::TileVariable;
 
-// K steps in local memory at once, or pairs of them for the matrix units.
-constexpr int64_t kStagedSteps = 16;
+// The row and column of a tile, when tiles are numbered down bands of rows.
+Indices tile_in_bands(Builder& builder, const Index& number, int64_t rows, int64_t columns,
+                      int64_t band) {
+  const auto in_bands_of = [&](int64_t height, const Index& within) {
+    return Indices{within / (height * columns) * height + within % height,
+                   within / height % columns};
+  };
+  band = std::min(band, rows);
+  const int64_t whole = rows / band * band;
+  if (whole == rows || columns == 1) return in_bands_of(columns == 1 ? 1 : band, number);
+  const Indices early = in_bands_of(band, number);
+  const Indices late = in_bands_of(rows - whole, number - whole * columns);
+  const Value is_early = within(builder, number, below(whole * columns)).holds;
+  return {select(is_early, early[0], late[0] + whole, below(rows)),
+          select(is_early, early[1], late[1], below(columns))};
+}
 
 class MatmulEmitter {
  public:
-  explicit MatmulEmitter(const FusionContext& context)
-      : context_(context), builder_(context.builder), view_(context) {
-    // Neighbouring work-items take neighbouring columns, which should be neighbours in the result.
-    columns_ = innermost_dim(view_.own_dims(1)) > innermost_dim(view_.own_dims(0)) ? 1 : 0;
-    rows_ = 1 - columns_;
-    uses_xmx_ = suits_xmx(context) && std::min(view_.extent(0), view_.extent(1)) >= kGroupSide;
-    for (const int operand : {0, 1}) {
-      const int64_t fitting = static_cast<int64_t>(std::bit_ceil<uint64_t>(view_.extent(operand)));
-      sides_[operand] =
-          uses_xmx_ ? kMatmulBlockSide : std::clamp(fitting, kGroupSide, kMatmulBlockSide);
-    }
-  }
+  MatmulEmitter(const FusionContext& context, MatmulOperands& operands, const MatmulConfig& config)
+      : context_(context),
+        builder_(context.builder),
+        operands_(operands),
+        problem_(operands.problem()),
+        config_(config),
+        whole_steps_(config.whole_steps(problem_)),
+        results_{problem_.batches, problem_.extents[0], problem_.extents[1]} {}
 
   void emit() {
-    const Dims blocks{view_.batches(), ceil_div(view_.extent(rows_), sides_[rows_]),
-                      ceil_div(view_.extent(columns_), sides_[columns_])};
-    context_.parallel_for(product(blocks), [&](const Index& number) {
-      const Indices block = delinearize(number, blocks);
-      view_.set_batch(block[0]);
-      corner_[rows_] = block[1] * sides_[rows_];
-      corner_[columns_] = block[2] * sides_[columns_];
-      uses_xmx_ ? multiply_on_xmx() : multiply_in_registers();
-    });
+    std::vector<std::function<void()>> launches;
+    if (operands_.realigns()) launches.emplace_back([&] { operands_.emit_realignment(); });
+    launches.emplace_back([&] { multiply_tiles(); });
+    if (config_.k_splits > 1) {
+      partial_sums_ = context_.scratch.allocate(builder_, config_.mma.accumulator,
+                                                config_.k_splits * product(results_));
+      launches.emplace_back([&] { add_partial_sums(); });
+    }
+    context_.launch.count = static_cast<int>(launches.size());
+    launches[context_.launch.number]();
   }
 
  private:
-  // Steps past the end of K must add nothing.
-  Value or_zero(const Index& step, Value value) const {
-    return select(within(builder_, step, kernel::below(view_.k_size())).holds, value,
-                  like(value, 0));
-  }
+  // One operand's way into the registers.
+  struct Feed {
+    std::optional<tile::Surface> surface;
+    std::optional<Staged> staged;
+  };
 
-  // Visits a side of the block by kStagedSteps, with neighbouring work-items along whichever is
-  // contiguous in memory.
-  void stage(int operand,
-             const std::function<void(const Index& position, const Index& step)>& body) const {
-    const std::optional<int64_t> along = view_.spacing(operand, true, 2);
-    const std::optional<int64_t> across = view_.spacing(operand, false, 2);
-    const bool follows_k = along && across ? std::abs(*along) < std::abs(*across) : operand == 0;
-    const int64_t side = sides_[operand];
-    for_each_in_group(builder_, side * kStagedSteps, [&](const Index& item) {
-      follows_k ? body(item / kStagedSteps, item % kStagedSteps) : body(item % side, item / side);
+  void multiply_tiles() {
+    const tile::MmaTiling& tiling = config_.tiling;
+    prepare_work_group(builder_, config_.mma, tiling);
+    if (config_.features.has(Feature::kLargeRegisters))
+      builder_.use(Features::of({Feature::kLargeRegisters}));
+    const int64_t rows = ceil_div(problem_.extents[0], tiling.size(0));
+    const int64_t columns = ceil_div(problem_.extents[1], tiling.size(1));
+    const Dims groups{problem_.batches, config_.k_splits, rows * columns};
+    context_.parallel_for(product(groups), [&](const Index& number) {
+      const Indices group = delinearize(number, groups);
+      operands_.set_batch(batch_ = group[0]);
+      split_ = group[1];
+      const Indices tile = tile_in_bands(builder_, group[2], rows, columns, config_.band);
+      corner_ = {tile[0] * tiling.size(0), tile[1] * tiling.size(1)};
+      const TileVariable sums(
+          Tile::filled(mma_acc(config_.mma, tiling), zero(builder_, config_.mma.accumulator)));
+      builder_.scope([&] { accumulate(sums); });
+      builder_.scope([&] { drain(sums.get()); });
     });
   }
 
-  void emit_epilogue(const Index& row, const Index& column,
-                     const std::function<Value()>& sum) const {
-    when_below(builder_, corner_[rows_] + row, view_.extent(rows_), [&](const Index& real_row) {
-      when_below(builder_, corner_[columns_] + column, view_.extent(columns_),
-                 [&](const Index& real_column) {
-                   std::array<Index, 2> positions;
-                   positions[rows_] = real_row;
-                   positions[columns_] = real_column;
-                   view_.emit_epilogue(positions, sum(), {});
-                 });
+  // The step that can pass the end of K comes first, so that the loop itself tests nothing.
+  Index last_step() const { return split_ + config_.k_splits * whole_steps_; }
+  Index whole_step(const Index& number) const { return split_ * whole_steps_ + number; }
+
+  Indices origin(int operand, const Index& k) const {
+    Indices index(2, k);
+    index[operand] = corner_[operand];
+    return index;
+  }
+
+  Tile fetch(int operand, const Index& step) const {
+    const tile::Layout layout = config_.fetch_layout(problem_, operand);
+    const int width = problem_.operands[operand].inner == operand ? layout.elements() : 1;
+    const Indices first = origin(operand, step * config_.k_step);
+    return load(builder_, layout, [&](const Indices& within_step) {
+      // Lines past the edge repeat the last, and give sums that nothing stores.
+      const Index own = first[operand] + within_step[operand];
+      const Index k =
+          first[k_dim(operand)] + min(builder_, within_step[k_dim(operand)], config_.k_step - 1);
+      Indices index(2, k);
+      index[operand] =
+          min(builder_, own / width, ceil_div(problem_.extents[operand], width) - 1) * width +
+          own % width;
+      const DType dtype = config_.dtype(operand);
+      return select(within(builder_, k, below(problem_.k)).holds,
+                    convert(operands_.element(operand, index), dtype), zero(builder_, dtype));
     });
   }
 
-  // A work-item has a few rows by a few columns, each a sixteenth of the block apart.
-  void multiply_in_registers() const {
-    std::array<Buffer, 2> staged;
-    std::array<int64_t, 2> pitch{};
+  void prefetch(const std::array<Feed, 2>& feeds, const Index& whole_number) const {
     for (const int operand : {0, 1}) {
-      pitch[operand] = sides_[operand] + 1;
-      staged[operand] =
-          builder_.allocate(view_.scalar(), kStagedSteps * pitch[operand], Space::kLocal);
+      if (!feeds[operand].surface) continue;
+      tile::prefetch(builder_, *feeds[operand].surface,
+                     origin(operand, whole_step(whole_number) * config_.k_step),
+                     config_.step_dims(operand));
     }
-    const int64_t own_rows = sides_[rows_] / kGroupSide;
-    const int64_t own_columns = sides_[columns_] / kGroupSide;
-    const Index first_row = work_item(builder_) / kGroupSide;
-    const Index first_column = work_item(builder_) % kGroupSide;
-    std::vector<Variable> sums;
-    for (int64_t i = 0; i < own_rows * own_columns; ++i)
-      sums.emplace_back(builder_.constant_from_bits(view_.scalar(), 0), 1);
+  }
 
-    builder_.loop(ceil_div(view_.k_size(), kStagedSteps), [&](const Index& round) {
+  Feed open_feed(int operand) const {
+    if (config_.reads_blocks[operand]) return {operands_.surface(operand)};
+    const DType dtype = config_.dtype(operand);
+    const StagedLayout layout(config_.mma_layout(operand, config_.k_step),
+                              problem_.operands[operand].inner, byte_width(dtype));
+    const Staged staged(builder_, dtype, layout, config_.features, whole_steps_ > 0 ? 2 : 1);
+    staged.store(fetch(operand, last_step()));
+    return {.staged = staged};
+  }
+
+  void multiply_step(const std::array<Feed, 2>& feeds, const Index& trip,
+                     const TileVariable& sums) const {
+    const Index step = select(within(builder_, trip, {0, 0}).holds, last_step(),
+                              whole_step(trip - 1), below(config_.k_splits * (whole_steps_ + 1)));
+    Tile total = sums.get();
+    for (int64_t k = 0; k < config_.k_step; k += config_.k_slice) {
+      const auto slice = [&](int operand) {
+        const Feed& feed = feeds[operand];
+        const tile::Layout layout = config_.mma_layout(operand, config_.k_slice);
+        if (feed.surface)
+          return load(builder_, layout, *feed.surface, origin(operand, step * config_.k_step + k));
+        Indices within_step(2);
+        within_step[k_dim(operand)] = k;
+        return feed.staged->buffer(trip % 2).load(layout, within_step);
+      };
+      const Tile a = slice(0);
+      const Tile b = slice(1);
+      if (k == 0 && whole_steps_ >= config_.prefetch_steps)
+        prefetch(feeds, trip + config_.prefetch_steps - 1);
+      total = dot(config_.mma, a, b, std::move(total));
+    }
+    sums.set(total);
+  }
+
+  void accumulate(const TileVariable& sums) const {
+    const std::array feeds{open_feed(0), open_feed(1)};
+    const bool is_staged = feeds[0].staged || feeds[1].staged;
+    for (int64_t number = 0; number < std::min<int64_t>(config_.prefetch_steps - 1, whole_steps_);
+         ++number)
+      prefetch(feeds, number);
+    if (is_staged) builder_.barrier();
+    builder_.loop(whole_steps_ + 1, [&](const Index& trip) {
+      // Nothing waits for these loads until the step has been multiplied.
+      std::array<std::optional<Tile>, 2> next;
       for (const int operand : {0, 1}) {
-        stage(operand, [&](const Index& position, const Index& step) {
-          const Index k = round * kStagedSteps + step;
-          store(staged[operand], step * pitch[operand] + position,
-                or_zero(k, view_.wide_element(operand, corner_[operand] + position, k)));
-        });
+        if (feeds[operand].staged && whole_steps_ > 0)
+          next[operand] = fetch(operand, whole_step(min(builder_, trip, whole_steps_ - 1)));
       }
+      const auto multiply = [&] { multiply_step(feeds, trip, sums); };
+      // Sub-groups that stay in step find in the cache what the others have asked for.
+      config_.features.has(Feature::kSplitBarrier)
+          ? builder_.split_barrier(kernel::Fence::kNone, multiply)
+          : multiply();
+      for (const int operand : {0, 1}) {
+        if (next[operand]) feeds[operand].staged->buffer(1 - trip % 2).store(*next[operand]);
+      }
+      if (is_staged) builder_.barrier();
+    });
+  }
+
+  // In each round, every sub-group gives the rows of one instruction.
+  void drain(const Tile& sums) const {
+    const Mma& mma = config_.mma;
+    const int64_t rows_each = config_.tiling.each[0];
+    tile::MmaTiling one_round = config_.tiling;
+    one_round.each[0] = mma.m;
+    const tile::Layout layout = mma_acc(mma, one_round);
+    const Staged staged(builder_, mma.accumulator,
+                        StagedLayout(layout, 1, byte_width(mma.accumulator)), config_.features);
+    const int width = operands_.epilogue_width();
+    const Dims vectors{layout.dims[0], layout.dims[1] / width};
+    builder_.loop(rows_each / mma.m, [&](const Index& round) {
+      Tile chosen{layout, Numbers(sums.fragments.begin(),
+                                  sums.fragments.begin() + layout.count(tile::Level::kFragment))};
+      const int64_t across = std::ssize(chosen.fragments);
+      for (int64_t i = across; i < std::ssize(sums.fragments); ++i) {
+        Number& fragment = chosen.fragments[i % across];
+        fragment = select(within(builder_, round, {i / across, i / across}).holds,
+                          sums.fragments[i], fragment);
+      }
+      staged.store(chosen);
       builder_.barrier();
-      builder_.loop(kStagedSteps, [&](const Index& step) {
-        std::vector<Value> across;
-        for (int64_t j = 0; j < own_columns; ++j)
-          across.push_back(load(builder_, staged[columns_],
-                                step * pitch[columns_] + first_column + j * kGroupSide));
-        for (int64_t i = 0; i < own_rows; ++i) {
-          const Value down =
-              load(builder_, staged[rows_], step * pitch[rows_] + first_row + i * kGroupSide);
-          for (int64_t j = 0; j < own_columns; ++j) {
-            const Variable& sum = sums[i * own_columns + j];
-            sum.set(multiply_add(down, across[j], sum.get()));
-          }
-        }
+      for_each_in_group(builder_, product(vectors), [&](const Index& number) {
+        const Indices at = delinearize(number, vectors);
+        const Index lane = builder_.lane(width);
+        when_below(builder_, corner_[0] + at[0] / mma.m * rows_each + round * mma.m + at[0] % mma.m,
+                   problem_.extents[0], [&](const Index& row) {
+                     when_below(builder_, corner_[1] / width + at[1], problem_.extents[1] / width,
+                                [&](const Index& vector) {
+                                  store_sums(row, vector * width + lane,
+                                             staged.at({at[0], at[1] * width + lane}));
+                                });
+                   });
       });
       builder_.barrier();
     });
-
-    // A loop that selects its sum keeps the rest of the fusion from being generated for each.
-    builder_.loop(std::ssize(sums), [&](const Index& own) {
-      emit_epilogue(first_row + own / own_columns * kGroupSide,
-                    first_column + own % own_columns * kGroupSide, [&] {
-                      Value chosen = sums[0].get();
-                      for (int64_t i = 1; i < std::ssize(sums); ++i)
-                        chosen = select(within(builder_, own, {i, i}).holds, sums[i].get(), chosen);
-                      return chosen;
-                    });
-    });
   }
 
-  // A sub-group has 16 rows, by as many columns as it has work-items.
-  void multiply_on_xmx() const {
-    constexpr int64_t kPitch = kStagedSteps + 1;
-    constexpr int64_t kSide = kMatmulBlockSide;
-    const int sub_group = context_.target.sub_group_sizes.front();
-    const std::array<Buffer, 2> staged{
-        builder_.allocate(DType::kU32, kSide * kPitch, Space::kLocal),
-        builder_.allocate(DType::kU32, kSide * kPitch, Space::kLocal)};
-    const Index column = work_item(builder_) % kSide;
-    const Index first_row = work_item(builder_) / kSide * (2 * kUnitRows);
-    const Index member = work_item(builder_) % sub_group;
-    const Index lane = builder_.lane(kUnitRows);
-    const Value nothing = builder_.real(DType::kF32, 0);
-    const std::array<Variable, 2> sums{Variable(nothing, kUnitRows), Variable(nothing, kUnitRows)};
+  void store_sums(const Index& row, const Index& column, const Number& sums) const {
+    if (config_.k_splits == 1) return operands_.emit_epilogue(row, column, sums);
+    partial_sums_.store(
+        split_ * product(results_) + linearize(Indices{batch_, row, column}, results_), sums);
+  }
 
-    builder_.loop(ceil_div(view_.k_size(), 2 * kStagedSteps), [&](const Index& round) {
-      for (const int operand : {0, 1}) {
-        stage(operand, [&](const Index& position, const Index& pair) {
-          const auto half = [&](int which) {
-            const Index k = (round * kStagedSteps + pair) * 2 + which;
-            return or_zero(k, convert(view_.element(operand, corner_[operand] + position, k).value,
-                                      DType::kU32));
-          };
-          store(staged[operand], position * kPitch + pair, half(0) | half(1) << 16);
+  // Several work-items share the splits of one result, where there are many.
+  void add_partial_sums() const {
+    constexpr int64_t kMinSplitsForEach = 8;
+    const int64_t sharers =
+        std::clamp<int64_t>(config_.k_splits / kMinSplitsForEach, 1, kGroupSide);
+    const int64_t in_group = kGroupSize / sharers;
+    const Index sharer = work_item(builder_) / in_group;
+    const tile::Combiner add = [](const Numbers& a, const Numbers& b) {
+      return Numbers{elementwise(hlo::Opcode::kAdd, {a[0], b[0]})};
+    };
+    context_.parallel_for(ceil_div(product(results_), in_group), [&](const Index& group) {
+      const Index number = group * in_group + work_item(builder_) % in_group;
+      const kernel::NumberVariables own({zero(builder_, partial_sums_.dtype)}, 1);
+      builder_.loop(config_.k_splits / sharers, [&](const Index& turn) {
+        own.set(
+            add(own.get(), {partial_sums_.read(
+                               builder_, (turn * sharers + sharer) * product(results_) + number)}));
+      });
+      const Number total = tile::all_reduce(own.get(), in_group, sharers, 0, add)[0];
+      when_below(builder_, sharer, 1, [&](const Index&) {
+        when_below(builder_, number, product(results_), [&](const Index& real) {
+          const Indices result = delinearize(real, results_);
+          operands_.set_batch(result[0]);
+          operands_.emit_epilogue(result[1], result[2], total);
         });
-      }
-      builder_.barrier();
-      for (int64_t pair = 0; pair < kStagedSteps; pair += kUnitK / 2) {
-        const Value right =
-            as_signed(load(builder_, staged[columns_], column * kPitch + pair + lane));
-        for (const int i : {0, 1}) {
-          const Index row = first_row + i * kUnitRows + lane;
-          Value left =
-              load(builder_, staged[rows_], row * kPitch + pair + member / (sub_group / 8));
-          if (sub_group == 16)
-            left = convert(left >> as_unsigned(evaluate(builder_, member % 2 * 16)), DType::kU16);
-          sums[i].set(mma(context_, as_signed(left), right, sums[i].get()));
-        }
-      }
-      builder_.barrier();
-    });
-
-    builder_.loop(2 * kUnitRows, [&](const Index& own) {
-      emit_epilogue(first_row + own, column, [&] {
-        Value chosen = nothing;
-        for (int i = 0; i < 2 * kUnitRows; ++i) {
-          chosen = select(within(builder_, own, {i, i}).holds,
-                          take_lanes(sums[i / kUnitRows].get(), i % kUnitRows), chosen);
-        }
-        return chosen;
       });
     });
   }
 
   const FusionContext& context_;
   Builder& builder_;
-  MatmulView view_;
-  int rows_ = 0;  // operand numbers
-  int columns_ = 1;
-  bool uses_xmx_ = false;
-  std::array<int64_t, 2> sides_{};  // of a block, for each operand
-  std::array<Index, 2> corner_;     // of the block being emitted
+  MatmulOperands& operands_;
+  const MatmulProblem& problem_;
+  const MatmulConfig& config_;
+  const int64_t whole_steps_;
+  const Dims results_;
+  Array partial_sums_;
+
+  // Of the work-group being emitted.
+  Index batch_;
+  Index split_;
+  std::array<Index, 2> corner_;
 };
 
 }  // namespace
 
-void emit_matmul(const FusionContext& context) { MatmulEmitter(context).emit(); }
+void emit_matmul(const FusionContext& context) {
+  MatmulOperands operands(context);
+  const std::vector<MatmulConfig> configs = candidates(operands.problem(), context.target);
+  const auto& choose = context.options.choose_matmul;
+  const size_t chosen = choose ? choose(configs) : 0;
+  if (chosen >= configs.size()) internal("no config suits the matmul");
+  MatmulEmitter(context, operands, configs[chosen]).emit();
+}
 
 }  // namespace jaxe::codegen::gpu

@@ -6,8 +6,7 @@
 #include "compiler/codegen/elemental/reduction.h"
 #include "compiler/codegen/gpu/grid.h"
 #include "compiler/codegen/gpu/kernels.h"
-#include "compiler/kernel/arithmetic.h"
-#include "compiler/kernel/index_values.h"
+#include "compiler/tile/reduce.h"
 
 namespace jaxe::codegen::gpu {
 namespace {
@@ -55,42 +54,6 @@ int usual_sub_group(const Target& target) {
   return std::find(sizes.begin(), sizes.end(), 16) != sizes.end() ? 16 : sizes.front();
 }
 
-Value shuffle_xor(Value value, int64_t distance) {
-  Builder& builder = value.builder();
-  const DType scalar = value.scalar();
-  const bool is_narrow = scalar == DType::kPred || bit_width(scalar) < 32;
-  const Value wide = is_narrow ? convert(value, DType::kU32) : as_unsigned(value);
-  const Value moved = builder.group_call("intel_sub_group_shuffle_xor", wide.type(),
-                                         {wide, builder.integer(DType::kU32, distance)});
-  return is_narrow ? convert(moved, scalar) : bitcast(moved, scalar);
-}
-
-// Every member ends with the output's total.
-Numbers merge_work_items(const FusionContext& context, const Reduction& reduction,
-                         const WorkItemsPerOutput& per_output, Numbers totals) {
-  Builder& builder = context.builder;
-  const int sub_group = usual_sub_group(context.target);
-  int64_t distance = per_output.spacing;
-  const int64_t end = per_output.spacing * per_output.size;
-  for (; distance < std::min<int64_t>(sub_group, end); distance *= 2) {
-    builder.require_sub_group(sub_group);
-    totals = reduction.merge(
-        totals, map_parts(totals, [&](Value part) { return shuffle_xor(part, distance); }));
-  }
-  if (distance >= end) return totals;
-  const std::vector<Array> shared = local_arrays(builder, totals, kGroupSize);
-  const Index item = work_item(builder);
-  for (; distance < end; distance *= 2) {
-    store_all(shared, item, totals);
-    builder.barrier();
-    const Index partner =
-        builder.index_of(evaluate(builder, item) ^ distance, kernel::below(kGroupSize));
-    totals = reduction.merge(totals, load_all(builder, shared, partner));
-    builder.barrier();
-  }
-  return totals;
-}
-
 void emit(const FusionContext& context, const Reduction& reduction, const ReductionConfig& config) {
   Builder& builder = context.builder;
   const WorkItemsPerOutput& per_output = config.per_output;
@@ -118,7 +81,9 @@ void emit(const FusionContext& context, const Reduction& reduction, const Reduct
     const Numbers merged =
         per_output.size == 1
             ? total.get()
-            : reduction.merge_lanes(merge_work_items(context, reduction, per_output, total.get()));
+            : reduction.merge_lanes(tile::all_reduce(
+                  total.get(), per_output.spacing, per_output.size, usual_sub_group(context.target),
+                  [&](const Numbers& a, const Numbers& b) { return reduction.merge(a, b); }));
     when_below(builder, member, 1, [&](const Index&) {
       when_below(builder, number, results, [&](const Index& result) {
         context.emit_epilogue({index_in(context.box, result)}, {reduction.result(merged)}, {});

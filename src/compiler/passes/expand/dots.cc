@@ -64,6 +64,8 @@ Value dot_with_algorithm(const Instruction& original, Value lhs, Value rhs,
   const DType result = original.shape.dtype;
   if (algorithm == 0 || is_complex(result))
     return build(lhs, Opcode::kDot, {lhs, rhs}, attributes, original.shape);
+  constexpr int64_t kTf32 = 9;
+  attributes.precision.operands = Dims(2, algorithm == kTf32 ? hlo::Precision::kHigh : 0);
   const Arithmetic arithmetic = arithmetic_of(algorithm);
   const Values operands = {convert(lhs, arithmetic.operands), convert(rhs, arithmetic.operands)};
   return convert(build(lhs, Opcode::kDot, operands, attributes, Shape::array(arithmetic.sum)),

@@ -37,7 +37,8 @@ Features find_features(const Context& context, const Ocloc& ocloc, const Target&
   const std::string extensions = ocloc.extensions(context.properties.device_id);
   const std::optional<uint32_t> flags = dot_product_flags(context);
   Features features = features_in(extensions);
-  // An ocloc that is too old to answer has the built-ins of XMX, and lacks the others.
+  // An ocloc that is too old to answer has these built-ins, which kernels declare, and no others.
+  if (extensions.empty()) features.add(Feature::kLocalBlockIo);
   if (extensions.empty() && (flags || is_known_for_xmx(target))) features.add(Feature::kXmx);
   if (flags && !(*flags & DotProductProperties::kDpas))
     features = features.without(Features::of({Feature::kXmx, Feature::kXmxTf32}));

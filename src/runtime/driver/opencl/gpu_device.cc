@@ -26,9 +26,10 @@ constexpr int64_t kPortableGroupSize = 256;
 constexpr int64_t kUsualWorkItemsPerUnit = 2048;
 
 Features find_features(const Context& context, const DeviceInfo& info) {
-  // Only Intel's compiler for GPUs has been seen to take these built-ins with our options.
-  if (!context.is_intel_gpu || info.target.sub_group_sizes.empty()) return {};
   Features features = features_in(context.text(kDeviceExtensions));
+  // The others are Intel's, and for its GPUs' sub-groups.
+  if (!context.is_intel_gpu || info.target.sub_group_sizes.empty())
+    return features.has(Feature::kIntegerDot) ? Features::of({Feature::kIntegerDot}) : Features();
   // OpenCL has no query for the registers.
   if (is_known_for_large_registers(info.target)) features.add(Feature::kLargeRegisters);
   // Debian 12's driver lists split barriers, and cannot link a kernel that has one.

@@ -6,10 +6,10 @@
 
 #include "base/error.h"
 #include "compiler/codegen/fusion_kernel.h"
-#include "compiler/codegen/gpu/grid.h"
 #include "compiler/codegen/work.h"
 #include "compiler/fusion/fusion.h"
 #include "compiler/hlo/builder.h"
+#include "compiler/kernel/printer.h"
 
 namespace jaxe::codegen {
 namespace {
@@ -29,7 +29,7 @@ int64_t evaluate(const Function& function, int id, int64_t work_item) {
     case Op::kConstant:
       return node.immediate;
     case Op::kId:
-      return work_item;
+      return node.callee == "get_sub_group_id" ? 0 : work_item;
     case Op::kRead:
     case Op::kTaskFor:
       return 0;
@@ -113,7 +113,7 @@ Compiled compile(const Case& example, const Target& target) {
 
 Shape f32(const Dims& dims) { return Shape::array(DType::kF32, dims); }
 
-Case product_of(DType dtype, int64_t left_summed, int64_t right_summed) {
+Case matmul_of(DType dtype, int64_t left_summed, int64_t right_summed) {
   const Shape matrix = Shape::array(dtype, {2048, 2048});
   return {concat("dot_", name_of(dtype), left_summed, right_summed),
           {matrix, matrix},
@@ -159,10 +159,29 @@ std::vector<Case> large_cases() {
       {"softmax", {f32({4096, 1000})}, softmax},
       {"row_scans", {matrix}, [](Inputs x) { return cumulative_sum(x[0], 1); }},
       {"column_scans", {f32({100, 100000})}, [](Inputs x) { return cumulative_sum(x[0], 0); }},
-      product_of(DType::kF32, 1, 0),
-      product_of(DType::kF32, 0, 1),
-      product_of(DType::kBF16, 1, 0),
   };
+}
+
+std::vector<Case> large_matmuls() {
+  return {matmul_of(DType::kF32, 1, 0), matmul_of(DType::kF32, 0, 1), matmul_of(DType::kBF16, 1, 0),
+          matmul_of(DType::kBF16, 0, 1), matmul_of(DType::kS8, 1, 1)};
+}
+
+std::vector<Case> all_cases() {
+  std::vector<Case> cases = large_cases();
+  std::ranges::move(large_matmuls(), std::back_inserter(cases));
+  return cases;
+}
+
+int64_t work_items_of(const Function& launch) {
+  return launch.max_tasks * launch.attributes.group_size;
+}
+
+// Twice the registers leave half of the threads, and XMX on dg2 takes half of each one's lanes.
+int64_t work_items_to_fill(const Function& launch, const Target& target) {
+  const int width = launch.attributes.sub_group_size;
+  return target.resident_work_items * (width != 0 ? width : kWorkItemsPerThread) /
+         kWorkItemsPerThread / (launch.attributes.features.has(Feature::kLargeRegisters) ? 2 : 1);
 }
 
 class GpuSchedule : public testing::TestWithParam<std::string> {
@@ -174,8 +193,7 @@ TEST_P(GpuSchedule, NeighbouringWorkItemsTouchNeighbouringElements) {
   for (const Case& example : large_cases()) {
     const Function main = compile(example, target_).launches.at(0);
     for (const Access& access : global_accesses(main)) {
-      // A work-item of the matrix units takes its two steps of the depth with two loads.
-      const int64_t width = access.node->type.scalar == DType::kU16 ? 2 : access.node->type.lanes;
+      const int64_t width = access.node->type.lanes;
       for (int64_t item = 1; item < 8; ++item) {
         const int position = access.node->operands[0];
         const int64_t stride = evaluate(main, position, item) - evaluate(main, position, item - 1);
@@ -185,28 +203,60 @@ TEST_P(GpuSchedule, NeighbouringWorkItemsTouchNeighbouringElements) {
   }
 }
 
-TEST_P(GpuSchedule, LargeProblemsFillTheDeviceWithinItsLimits) {
-  for (const Case& example : large_cases()) {
-    const std::vector<Function> launches = compile(example, target_).launches;
-    EXPECT_GE(launches.at(0).max_tasks * gpu::kGroupSize, target_.resident_work_items)
-        << example.name;
-    for (const Function& launch : launches)
-      EXPECT_LE(launch.attributes.local_bytes, target_.local_memory_bytes) << example.name;
+TEST_P(GpuSchedule, MatmulsTouchMemoryInAlignedVectorsAndLongRuns) {
+  for (const Case& example : large_matmuls()) {
+    const Function main = compile(example, target_).launches.at(0);
+    for (const Access& access : global_accesses(main)) {
+      const int64_t bytes = access.node->type.bytes();
+      const auto address = [&](int64_t item) {
+        return evaluate(main, access.node->operands[0], item) *
+               byte_width(main.buffers[access.node->immediate].scalar);
+      };
+      EXPECT_EQ(access.node->alignment, bytes) << example.name;
+      for (int64_t item = 1; item < std::min<int64_t>(8, 32 / bytes); ++item)
+        EXPECT_EQ(address(item) - address(item - 1), bytes) << example.name;
+    }
   }
 }
 
-TEST_P(GpuSchedule, AMatmulUsesEachGlobalLoadAtLeast32Times) {
+TEST_P(GpuSchedule, LargeProblemsFillTheDeviceWithinItsLimits) {
+  for (const Case& example : all_cases()) {
+    const std::vector<Function> launches = compile(example, target_).launches;
+    EXPECT_GE(work_items_of(launches.at(0)), work_items_to_fill(launches[0], target_))
+        << example.name;
+    for (const Function& launch : launches) {
+      EXPECT_LE(launch.attributes.local_bytes, target_.local_memory_bytes) << example.name;
+      EXPECT_LE(launch.attributes.group_size, target_.max_work_group_size) << example.name;
+    }
+  }
+}
+
+TEST_P(GpuSchedule, KernelsOfOrdinarySizeHaveNo64BitIndex) {
+  for (const Case& example : all_cases()) {
+    for (const Function& launch : compile(example, target_).launches) {
+      const std::string text = kernel::print_function(launch).text;
+      EXPECT_EQ(text.find("long"), std::string::npos) << example.name;
+      EXPECT_EQ(text.find("/ tasks"), std::string::npos) << example.name;
+    }
+  }
+}
+
+TEST_P(GpuSchedule, AMatmulUsesEachGlobalLoadAtLeast32TimesAndWhatTheGpuOffers) {
   for (const DType dtype : {DType::kF32, DType::kBF16}) {
-    const Function launch = compile(product_of(dtype, 1, 0), target_).launches.at(0);
-    int64_t loads = 0;
+    const Function launch = compile(matmul_of(dtype, 1, 0), target_).launches.at(0);
+    int64_t bytes = 0;
     for (const Access& access : global_accesses(launch)) {
       if (access.node->op != Op::kStore)
-        loads += access.repeats * gpu::kGroupSize * access.node->type.lanes;
+        bytes += access.repeats * launch.attributes.group_size * access.node->type.bytes();
     }
-    const int64_t uses = 2 * int64_t{2048} * 2048 * 2048;
-    EXPECT_GE(uses / loads, 32);
-    EXPECT_EQ(launch.attributes.features.has(Feature::kXmx),
+    EXPECT_LE(32 * bytes / byte_width(dtype), 2 * int64_t{2048} * 2048 * 2048);
+    const Features used = launch.attributes.features;
+    EXPECT_EQ(used.has(Feature::kXmx),
               dtype == DType::kBF16 && target_.features.has(Feature::kXmx));
+    EXPECT_EQ(used.has(Feature::kBlock2d), target_.features.has(Feature::kBlock2d));
+    EXPECT_EQ(bytes == 0, used.has(Feature::kBlock2d));
+    // The dot of hlo/builder.h asks for the highest precision.
+    EXPECT_FALSE(used.has(Feature::kXmxTf32));
   }
 }
 
@@ -214,12 +264,13 @@ TEST_P(GpuSchedule, AMatmulWithASmallResultFillsTheDeviceToo) {
   const Case deep{"deep", {f32({1 << 20, 64}), f32({1 << 20, 32})}, [](const hlo::Values& x) {
                     return dot(x[0], x[1], {{0}, {0}, {}, {}});
                   }};
-  EXPECT_GE(compile(deep, target_).launches.at(0).max_tasks * gpu::kGroupSize,
-            target_.resident_work_items);
+  const std::vector<Function> launches = compile(deep, target_).launches;
+  ASSERT_EQ(launches.size(), 2U);
+  EXPECT_GE(work_items_of(launches[0]), work_items_to_fill(launches[0], target_));
 }
 
 TEST_P(GpuSchedule, LaunchesAndBytesStayNearTheCpuSchedules) {
-  for (const Case& example : large_cases()) {
+  for (const Case& example : all_cases()) {
     const Compiled gpu = compile(example, target_);
     const Compiled cpu = compile(example, {.compute_units = 8});
     EXPECT_LE(gpu.launches.size(), cpu.launches.size() + 1) << example.name;

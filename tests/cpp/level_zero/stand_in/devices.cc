@@ -44,8 +44,8 @@ std::vector<std::string> list_in(const std::string& text) {
   return items;
 }
 
-bool has_xmx(ze_device_handle_t device) {
-  return device->kind != "integrated" && !variable("STAND_IN_XMX").empty();
+bool is_dg2(ze_device_handle_t device) {
+  return device->kind != "integrated" && !variable("STAND_IN_DG2").empty();
 }
 
 Devices make_devices() {
@@ -157,7 +157,7 @@ ze_result_t zeDeviceGetProperties(ze_device_handle_t device, ze_device_propertie
       .stype = ZE_STRUCTURE_TYPE_DEVICE_PROPERTIES,
       .type = ZE_DEVICE_TYPE_GPU,
       .vendorId = 0x8086,
-      .deviceId = has_xmx(device) ? 0x56a0U : 0x7d55U,
+      .deviceId = is_dg2(device) ? 0x56a0U : 0x7d55U,
       .flags = device->kind == "integrated" ? uint32_t{ZE_DEVICE_PROPERTY_FLAG_INTEGRATED} : 0U,
       .maxMemAllocSize = jaxe::driver::kLargestSmallAllocation,
       .numThreadsPerEU = 8,
@@ -187,7 +187,7 @@ ze_result_t zeDeviceGetModuleProperties(ze_device_handle_t device,
   for (void* next = properties->pNext; next; next = static_cast<Extension*>(next)->next)
     answer_extension(*static_cast<Extension*>(next));
   return answer(properties, {.stype = ZE_STRUCTURE_TYPE_DEVICE_MODULE_PROPERTIES,
-                             .flags = has_xmx(device) ? 0U : uint32_t{ZE_DEVICE_MODULE_FLAG_FP64},
+                             .flags = is_dg2(device) ? 0U : uint32_t{ZE_DEVICE_MODULE_FLAG_FP64},
                              .maxArgumentsSize = 2048});
 }
 
@@ -220,6 +220,6 @@ ze_result_t zeContextCreate(ze_driver_handle_t, const ze_context_desc_t* descrip
   const auto cpu = jaxe::driver::opencl::cpu_platform()->open_device(
       {.shareable_memory = true, .parallel_builds = false});
   *context =
-      new _ze_context_handle_t{jaxe::driver::emulate_device_memory(cpu, jaxe::emulated_gpu("mtl"))};
+      new _ze_context_handle_t{jaxe::driver::emulate_device_memory(cpu, jaxe::emulated_gpu("dg2"))};
   return ZE_RESULT_SUCCESS;
 }

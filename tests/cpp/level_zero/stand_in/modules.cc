@@ -13,14 +13,16 @@ struct _ze_module_build_log_handle_t {
 
 namespace {
 
-// Builtins that leave the accumulator as it is.
-std::string wrong_xmx() {
-  std::string text;
-  for (const char* types : {"bf16_bf16", "f16_f16"}) {
-    text += jaxe::concat("__attribute__((overloadable)) float8 intel_sub_group_", types,
-                         "_matrix_mad_k16(int8 a, int8 b, float8 sum) { return sum; }\n");
-  }
-  return text;
+// Goes before a source, and takes the place of the emulated built-in.
+std::string faulty_builtin() {
+  const std::string name = variable("STAND_IN_FAULTY_BUILTIN");
+  if (name.empty()) return "";
+  const bool is_missing = variable("STAND_IN_FAULT") == "missing";
+  return jaxe::concat(
+      "#undef ", name, "\n#define ", name, is_missing ? " no_such_builtin" : " wrong", "\n",
+      "static __attribute__((overloadable)) float8 wrong(int8 a, int8 b, float8 sum) { return sum; "
+      "}\n",
+      "static __attribute__((overloadable)) uint8 wrong(const __local uint* p) { return *p; }\n");
 }
 
 ze_result_t answer_bytes(const std::string& bytes, size_t* size, void* answer) {
@@ -49,7 +51,7 @@ ze_result_t zeModuleCreate(ze_context_handle_t context, ze_device_handle_t devic
       return ZE_RESULT_SUCCESS;
     }
     ++state().counts["builds"];
-    if (variable("STAND_IN_XMX") == "wrong") code += wrong_xmx();
+    code.insert(0, faulty_builtin());
     const jaxe::driver::KernelSource source{"", code};
     *module =
         new _ze_module_handle_t{builder.build({&source, 1}),

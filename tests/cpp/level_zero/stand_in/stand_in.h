@@ -4,7 +4,9 @@
 //
 //   STAND_IN_GPUS            a list of card, integrated and tiled; one card by default
 //   STAND_IN_MINOR_VERSION   of the API; 3 by default
-//   STAND_IN_XMX    missing or wrong: cards claim matrix units that are so
+//   STAND_IN_DG2             cards are of that family, and not of mtl
+//   STAND_IN_FAULTY_BUILTIN  XMX for floats or a local block read of 8 words, by name
+//   STAND_IN_FAULT           of that built-in: missing, or else wrong
 //   STAND_IN_DOT_FLAGS       1 for DP4A plus 2 for DPAS; by default the query is unknown
 //   STAND_IN_REGISTERS       a list of register file sizes; by default the query is unknown
 //   STAND_IN_LOST_AFTER      the number of launches after which the devices are lost
