@@ -7,7 +7,7 @@ make bench              measure speed, compile time and memory beside XLA
 make ecosystem          run Flax, Diffrax, NumPyro and MJX beside XLA:CPU
 make conformance        run JAX's primitive harnesses against XLA:CPU
 make models             run the demo's training and GPT-2 (a download) against XLA:CPU
-make inner-loop         bound the GPU products' speed from their machine code (fetches Intel's driver)
+make inner-loop         bound the GPU matmuls' speed from their machine code (fetches Intel's driver)
 make fuzz               run random programs against XLA:CPU
 make fuzz-parsers       run libFuzzer on the readers of modules, executables, cache entries and handles
 make sanitize           run the C++ runtime tests under the address, undefined and thread sanitizers

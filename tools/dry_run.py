@@ -3,7 +3,7 @@
 Usage: python -m tools.dry_run [NAME ...] [--gpus tgllp dg2 pvc mtl bmg]
 The last two need INTEL_DRIVER set to a folder from tools/get-intel-driver.
 Exits 1 on an error from the driver, a register spill, a feature that fails its check at first use,
-or a product that misses the matrix units.
+or a matmul that misses XMX.
 """
 
 import argparse

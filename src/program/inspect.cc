@@ -72,7 +72,13 @@ class Verifier {
   void check(const KernelThunk& thunk) const {
     require(thunk.kernel >= 0 && thunk.kernel < std::ssize(program_.kernels),
             "a kernel does not exist");
-    for (const Slice& argument : thunk.arguments) check(argument);
+    const bool is_for_gpu = program_.kernels[thunk.kernel].attributes.group_size > 1;
+    for (const Slice& argument : thunk.arguments) {
+      check(argument);
+      require(!is_for_gpu || argument.offset % kAlignment == 0 ||
+                  argument.size == sizeof(DeviceIds::partition),
+              "a GPU's kernel is given an array that is not aligned");
+    }
   }
 
   void check(const CopyThunk& thunk) const {

@@ -1,1 +1,1 @@
-"""Bounds on the speed of the GPU products, from the machine code of their hot loops."""
+"""Bounds on the speed of the GPU matmuls, from the machine code of their hot loops."""

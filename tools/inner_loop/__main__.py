@@ -1,4 +1,4 @@
-"""Bound the speed of jaxe's GPU products from the machine code of their hot loops. Needs no GPU.
+"""Bound the speed of jaxe's GPU matmuls from the machine code of their hot loops. Needs no GPU.
 
 A low bound proves a kernel slow, and a high one proves nothing. Exits 1 if a kernel spills or does
 not build, or if a case that has a floor is below it or cannot be counted.

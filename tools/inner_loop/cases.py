@@ -1,4 +1,4 @@
-"""The products and convolutions that are counted, each with the least bound that passes."""
+"""The matmuls and convolutions that are counted, each with the least bound that passes."""
 
 import math
 from collections.abc import Callable

@@ -8,6 +8,7 @@ from typing import ClassVar
 
 TYPE_BYTES = {"b": 1, "ub": 1, "w": 2, "uw": 2, "hf": 2, "bf": 2, "q": 8, "uq": 8, "df": 8}
 BRANCHES = {"goto", "jmpi", "while", "break"}
+FLAG = re.compile(r"(f\d\.\d)<")
 INSTRUCTION = re.compile(
     r"(?:\((?:W&?)?(?P<predicate>~?f\d\.\d)?[\w.]*\))?\s*(?P<name>[a-z]\S*)\s*"
     r"(?:\((?P<lanes>\d+)\|M\d+\))?\s*(?:\((?P<test>\w\w)\)(?P<flag>f\d\.\d))?(?P<operands>[^{]*)"
@@ -74,6 +75,9 @@ class Constants:
     def read(self, operand: str) -> int | None:
         if found := re.fullmatch(r"(-?\d+|0x\w+):(?:u?[bwdq]|h?f)", operand):
             return int(found[1], 0)
+        if flag := FLAG.match(operand):
+            value = self.flags.get(flag[1])
+            return None if value is None else -value
         place = self.place(operand)
         if not place or any(byte not in self.bytes for byte in place):
             return None
@@ -90,6 +94,10 @@ class Constants:
             compares = is_known and instruction.opcode == "cmp"
             outcome = getattr(operator, instruction.test)(*sources) if compares else None
             self.flags[instruction.flag] = outcome
+        # A kernel with many conditions parks its flags in registers, the loop's own among them.
+        if flag := FLAG.match(instruction.operands[0]):
+            is_copy = is_known and instruction.opcode == "mov"
+            self.flags[flag[1]] = bool(sources[0]) if is_copy else None
         operation = self.OPERATIONS.get(instruction.opcode) if is_known else None
         place = self.place(instruction.operands[0])
         for offset in range(len(place) * instruction.lanes):

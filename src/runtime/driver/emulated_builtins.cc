@@ -38,8 +38,10 @@ constexpr Rule kRules[] = {
     {"COORDINATE", "a 2D block that does not start at a multiple of 4 bytes"},
 };
 
+// Inlined, the built-ins would make a kernel take several times as long to build.
 constexpr std::string_view kCommon = R"(
-#define OVERLOADED static __attribute__((overloadable))
+#define APART static __attribute__((noinline))
+#define OVERLOADED APART __attribute__((overloadable))
 #define REQUIRE(rule, condition) if (!(condition)) *(volatile __global int*)REPORT = RULE_##rule
 #define IS_UNIFORM(x) ((long)(x) == intel_sub_group_shuffle((long)(x), 0))
 static void require_sub_group(int size) {
@@ -88,7 +90,7 @@ static uint element_2d(SURFACE, int bytes, int x, int y) {
   return bytes == 1 ? *p : bytes == 2 ? *(const __global ushort*)p : *(const __global uint*)p;
 }
 #define ELEMENT(BYTES, x, y) element_2d(base, width, height, pitch, at, BYTES, x, y)
-#define READ_2D(name, BYTES, T, WORDS, IN_WORD, x, y) static void name(SURFACE, __private T* words) { \
+#define READ_2D(name, BYTES, T, WORDS, IN_WORD, x, y) APART void name(SURFACE, __private T* words) { \
   check_surface(base, width, height, pitch, at, BYTES); \
   const int lane = get_sub_group_local_id(); \
   _Pragma("unroll 1") for (int i = 0; i < WORDS; ++i) { \
@@ -96,7 +98,7 @@ static uint element_2d(SURFACE, int bytes, int x, int y) {
     for (int part = 0; part < IN_WORD; ++part) word |= ELEMENT(BYTES, x, y) << 8 * BYTES * part; \
     words[i] = word; \
   } }
-#define PREFETCH_2D(name, BYTES) static void name(SURFACE) { check_surface(base, width, height, pitch, at, BYTES); }
+#define PREFETCH_2D(name, BYTES) APART void name(SURFACE) { check_surface(base, width, height, pitch, at, BYTES); }
 )";
 
 std::string guarded(std::string_view name, std::string_view text) {
@@ -261,7 +263,8 @@ class EmulatingBuilder final : public Builder {
   }
 
   std::string binary_format() const override {
-    return concat(builder_.binary_format(), "\nas ", target_.name, ' ', kVersion);
+    return concat(builder_.binary_format(), "\nemulating ", target_.features.bits, ' ',
+                  join(target_.sub_group_sizes, " "), ' ', kVersion);
   }
 
   std::shared_ptr<const Module> build(std::span<const KernelSource> sources) override {

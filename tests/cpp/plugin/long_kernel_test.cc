@@ -3,9 +3,7 @@
 #include "compiler/compiler.h"
 #include "compiler/hlo/builder.h"
 #include "compiler/hlo/proto/proto.h"
-#include "runtime/core/executable.h"
-#include "runtime/core/transfer.h"
-#include "runtime/core/transpose_plan.h"
+#include "run.h"
 
 namespace jaxe {
 namespace {
@@ -20,24 +18,17 @@ TEST(LongKernel, IsSeveralLaunchesThatEachDoTheirShare) {
   const auto devices = runtime::open_devices({.target = "generic"});
   Target tiny = devices[0]->info().target;
   tiny.resident_work_items = 4;
-  const auto program = std::make_shared<program::Program>(
-      compiler::compile(hlo::export_module(module), {.target = tiny}).program);
-  EXPECT_GT(program->thunks.size(), 2U);
-  EXPECT_EQ(program->kernels.size(), 1U);
+  const program::Program program =
+      compiler::compile(hlo::export_module(module), {.target = tiny}).program;
+  EXPECT_GT(program.thunks.size(), 2U);
+  EXPECT_EQ(program.kernels.size(), 1U);
 
   std::vector<float> values;
   for (int64_t row = 0; row < kRows; ++row)
     values.insert(values.end(), shape.dims[1], static_cast<float>(row % 97));
-  runtime::Buffer input(shape,
-                        runtime::copy_from_host(devices[0]->default_memory(), shape, values.data(),
-                                                runtime::byte_strides(shape)));
-  runtime::Buffer* const arguments[] = {&input};
-  const runtime::Buffer product(program->results[0].shape,
-                                std::make_shared<runtime::Executable>(*devices[0], program)
-                                    ->execute(arguments, {})
-                                    .outputs[0]);
-  std::vector<float> got(kRows * kRows);
-  ASSERT_FALSE(copy_to_host(product, got.data(), runtime::byte_strides(product.shape()))->wait());
+  const std::string literal = run(
+      *devices[0], program, {{reinterpret_cast<const char*>(values.data()), 4 * values.size()}});
+  const std::span got(reinterpret_cast<const float*>(literal.data()), kRows * kRows);
   for (int64_t i = 0; i < std::ssize(got); ++i)
     ASSERT_EQ(got[i], shape.dims[1] * (i / kRows % 97) * (i % kRows % 97)) << i;
 }

@@ -62,6 +62,14 @@ def test_a_busy_float_unit_is_at_the_peak_of_its_type(arithmetic, operand):
     assert bound_of(scalar, arithmetic=arithmetic, macs=MACS // 128).allowed["float"] == 1
 
 
+def test_a_flag_is_followed_through_a_register():
+    parked = """(W) mov (1|M0) r1.16<1>:uw f1.0<0;1,0>:uw
+        cmp (16|M0) (lt)f1.0 null<1>:d r17.0<1;1,0>:ud 0x1C:uw
+        (W) mov (1|M0) f1.0<1>:uw r1.16<0;1,0>:uw
+        (W&~f1.0)"""
+    assert hot_loop(kernel(LISTING.replace("(W&~f1.0)", parked)), PVC)[0] == 8
+
+
 def test_wasted_products_and_bytes_lower_the_bound():
     assert bound_of(kernel(), macs=MACS // 4).share == 0.25
     found = bound_of(kernel(), moved=2 * 8 * 24 * PVC.memory_bytes)

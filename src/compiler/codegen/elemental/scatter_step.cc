@@ -8,7 +8,8 @@ Destination scatter_destination(const FusionContext& context, const Indices& ind
   Value is_inside = context.builder.boolean(true);
   Indices target = fusion::update_destination(
       context.hero(), index, [&](const hlo::Instruction& source, const Indices& at, int64_t limit) {
-        const Value start = convert(context.values.start_at(source, at), DType::kS64);
+        Value start = context.values.start_at(source, at);
+        if (!context.builder.is_gpu() || limit > INT32_MAX) start = convert(start, DType::kS64);
         is_inside = is_inside & (as_unsigned(start) <= limit);
         return context.values.start_reader()(source, at, limit);
       });

@@ -22,7 +22,6 @@ constexpr double kLaunchClocks = 5000;
 // Of a work-item, in words, less those for the compiler's own values.
 constexpr int64_t kUsualRegisters = 128 - 20;
 constexpr int64_t kLargeRegisters = 256 - 20;
-constexpr int64_t kMaxSumsInWorkItem = 128;
 constexpr int64_t kMaxSubGroups = 32;
 constexpr int64_t kMaxKSplits = 4096;
 constexpr int64_t kCacheLineBytes = 64;
@@ -82,9 +81,14 @@ int64_t registers_needed(const MatmulProblem& problem, const MatmulConfig& confi
   const int64_t copies = mma.kind == Mma::Kind::kBroadcast && byte_width(mma.a) > 4 ? 2 : 1;
   const int64_t holders_of_a = mma.kind == Mma::Kind::kPlain ? 1 : mma.n;
   const DType sum = byte_width(mma.accumulator) < 4 ? DType::kS32 : mma.accumulator;
-  int64_t total = words(rows * columns / mma.n, sum) +
-                  copies * words(rows * config.k_slice / holders_of_a, mma.a) +
-                  words(columns * config.k_slice / mma.n, mma.b);
+  int64_t operands = copies * words(rows * config.k_slice / holders_of_a, mma.a) +
+                     words(columns * config.k_slice / mma.n, mma.b);
+  // While XMX multiplies one slice from local memory, a compiler loads the next.
+  const bool is_staged = !config.reads_blocks[0] && !config.reads_blocks[1];
+  if (mma.kind == Mma::Kind::kXmx && is_staged && config.k_step > config.k_slice) operands *= 2;
+  // Values that all lanes share take twice as many registers where those are half as wide.
+  const int64_t shared = mma.kind == Mma::Kind::kXmx && mma.n == 8 ? 12 : 0;
+  int64_t total = words(rows * columns / mma.n, sum) + operands + shared;
   for (const int operand : {0, 1}) {
     if (config.reads_blocks[operand]) continue;
     const Fetch fetch = fetch_of(problem, config, operand);
@@ -118,6 +122,7 @@ double estimated_clocks(const MatmulProblem& problem, const MatmulConfig& config
   const Mma& mma = config.mma;
   const tile::MmaTiling& tiling = config.tiling;
   const double sub_groups = tiling.sub_group_count();
+  const double width = target.sub_group_sizes.empty() ? mma.n : target.sub_group_sizes.front();
   const double engines = kVectorLanes / mma.n;
   const double sums = tiling.size(0) * tiling.size(1);
   const double results = problem.batches * problem.extents[0] * problem.extents[1];
@@ -130,9 +135,9 @@ double estimated_clocks(const MatmulProblem& problem, const MatmulConfig& config
   double all_bytes = results * byte_width(problem.accumulator);
   for (const int operand : {0, 1}) {
     const MatmulProblem::Operand& source = problem.operands[operand];
-    const double copies = operand == 0 && mma.kind == Mma::Kind::kPlain ? 4 : 1;
+    const double copies = operand == 0 && mma.kind == Mma::Kind::kPlain ? mma.n : 1;
     local += sub_groups * copies * tiling.each[operand] * config.k_step *
-             byte_width(config.dtype(operand)) / (kLocalBytesPerLane * mma.n);
+             byte_width(config.dtype(operand)) / (kLocalBytesPerLane * width);
     std::array<int64_t, 2> box{};
     box[operand] = std::min(tiling.size(operand), problem.extents[operand]);
     box[k_dim(operand)] = config.k_step;
@@ -218,12 +223,15 @@ bool complete(MatmulConfig& config, const MatmulProblem& problem, const Target& 
 }
 
 std::vector<tile::MmaTiling> tilings_for(const Mma& mma, const MatmulProblem& problem) {
-  const int64_t max_rows = mma.kind == Mma::Kind::kPlain ? 8 : 32;
+  // Multiply-adds are slow enough that 64 sums in a work-item hide the loads, and with more a
+  // compiler's order of them may spill.
+  const int64_t max_rows = mma.kind == Mma::Kind::kXmx         ? 32
+                           : mma.kind == Mma::Kind::kBroadcast ? 16
+                                                               : 8;
   const int64_t max_across = mma.kind == Mma::Kind::kPlain ? 8 : 4;
   std::vector<tile::MmaTiling> tilings;
   for (int64_t rows = mma.m; rows <= max_rows; rows *= 2) {
-    for (int64_t across = 1; across <= max_across && rows * across <= kMaxSumsInWorkItem;
-         across *= 2) {
+    for (int64_t across = 1; across <= max_across; across *= 2) {
       for (int64_t down = 1; down <= kMaxSubGroups; down *= 2) {
         for (int64_t along = 1; down * along <= kMaxSubGroups; along *= 2) {
           const tile::MmaTiling tiling{{down, along}, {rows, across * mma.n}};

@@ -39,10 +39,11 @@ void apply_if_inside(const FusionContext& context, const Indices& index) {
 void scatter_runs(const FusionContext& context, const Windows& windows) {
   Builder& builder = context.builder;
   const kernel::Range all = kernel::below(windows.count());
+  const DType key_type = kernel::index_type({-1, context.outputs[0].buffer.count});
   const auto key_of = [&](const Index& window) {
     const Destination destination = scatter_destination(context, windows.index_at(window, 0));
     return select(~destination.is_inside, -1,
-                  convert(evaluate(builder, destination.position), DType::kS64));
+                  convert(evaluate(builder, destination.position), key_type));
   };
   for_each_item(context, windows.count() * windows.size(), [&](const Index& item) {
     const Index first = item / windows.size();
