@@ -97,20 +97,10 @@ def _uses_dpas(dtype: Any, options: dict[str, Any], spelling: str) -> bool:
     return any("dpas." in line and f":{spelling} " in line for line in code.splitlines())
 
 
-def trigger_first_use_checks(gpu: str) -> None:
-    """They compare results that nothing wrote, which are equal only while memory is unused."""
-    place = jax.sharding.SingleDeviceSharding(jax.devices("oneapi")[0])
-    for kind in checkable(XMX_TYPES[gpu]):
-        dtype, options, _ = PRODUCTS[kind]
-        square = jax.ShapeDtypeStruct((512, 512), dtype, sharding=place)
-        jax.jit(partial(jnp.dot, **options)).lower(square, square).compile()
-
-
 def run_here(gpu: str, names: list[str]) -> bool:
     complaints = Complaints()
     logging.getLogger("jaxe").addHandler(complaints)
     logging.getLogger("jaxe").setLevel(logging.INFO)
-    trigger_first_use_checks(gpu)
     passed = True
     for name in names:
         try:

@@ -17,8 +17,8 @@ struct CodegenOptions {
   bool fuses = true;
   bool checks_bounds = false;
 
-  // Picks among a GPU matmul's candidates, in place of the first.
-  std::function<size_t(const std::vector<gpu::MatmulConfig>&)> choose_matmul;
+  // Is given a GPU matmul's candidates, of which the first is then emitted.
+  std::function<void(std::vector<gpu::MatmulConfig>&)> edit_matmul_configs;
 };
 
 }  // namespace jaxe::codegen

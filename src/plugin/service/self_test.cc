@@ -52,13 +52,14 @@ struct Verdicts {
   Features faulty;
 };
 
-// Builders are never destroyed.
-template <typename Use>
-auto with_verdicts(runtime::Device& device, Use use) {
+// Adds to what is known of the device's builder, and returns all of it. Builders are never
+// destroyed.
+Verdicts verdicts_of(runtime::Device& device, const Verdicts& added = {}) {
   static auto* const mutex = new std::mutex;
   static auto* const by_builder = new std::map<const driver::Builder*, Verdicts>;
   const std::lock_guard lock(*mutex);
-  return use((*by_builder)[&device.driver().builder()]);
+  Verdicts& known = (*by_builder)[&device.driver().builder()];
+  return known = {known.checked | added.checked, known.faulty | added.faulty};
 }
 
 Features features_of(const program::Program& program) {
@@ -117,8 +118,10 @@ std::string multiply(runtime::Device& device, const Probe& probe, Features featu
   const Shape shape = Shape::array(probe.dtype, {kSide, kSide});
   compiler::Options options{.target = device.info().target};
   options.target.features = features;
-  options.codegen.choose_matmul = [&](const std::vector<MatmulConfig>& configs) -> size_t {
-    return std::ranges::find(configs, features, &MatmulConfig::features) - configs.begin();
+  options.codegen.edit_matmul_configs = [&](std::vector<MatmulConfig>& configs) {
+    // So small a matmul would not ask for more registers.
+    if (features.has(kLargeRegisters)) configs.front().features.add(kLargeRegisters);
+    std::erase_if(configs, [&](const MatmulConfig& config) { return config.features != features; });
   };
   const auto program = std::make_shared<program::Program>(
       compiler::compile(matmul_module(probe, shape), options).program);
@@ -148,9 +151,10 @@ std::string find_fault(Feature feature, runtime::Device& device) {
     }
     if (!trusted_target(device).features.has(probe.with)) continue;
     try {
-      // The feature is to blame only for what the plain kernel does not do too.
-      const std::string sums = multiply(device, probe, probe.with | Features::of({feature}));
-      if (sums != expected_sums(probe) && sums != multiply(device, probe, {}))
+      // Where the plain kernel is wrong too, as when nothing executes, the feature is not to blame.
+      const std::string expected = expected_sums(probe);
+      if (multiply(device, probe, probe.with | Features::of({feature})) != expected &&
+          multiply(device, probe, {}) == expected)
         return concat("it gives wrong ", name_of(probe.dtype), " matmuls");
     } catch (const Error& error) {
       // Running out of memory, say, tells us nothing about it.
@@ -163,18 +167,15 @@ std::string find_fault(Feature feature, runtime::Device& device) {
 
 // No lock is held meanwhile: the check waits for the device, whose callbacks may be compiling.
 void check(Feature feature, runtime::Device& device) {
-  if (with_verdicts(device, [&](const Verdicts& known) { return known.checked.has(feature); }))
-    return;
+  if (verdicts_of(device).checked.has(feature)) return;
   const std::string fault = find_fault(feature, device);
   if (!fault.empty()) {
     log_line(LogLevel::kWarning,
              concat("jaxe does not use ", kFeatures[static_cast<size_t>(feature)].name, " on ",
                     device.info().name, ": ", fault));
   }
-  with_verdicts(device, [&](Verdicts& known) {
-    known.checked.add(feature);
-    if (!fault.empty()) known.faulty.add(feature);
-  });
+  const Features checked = Features::of({feature});
+  verdicts_of(device, {checked, fault.empty() ? Features() : checked});
 }
 
 }  // namespace
@@ -191,8 +192,7 @@ Features faulty_features_in(const program::Program& program, runtime::Device& de
 
 Target trusted_target(runtime::Device& device) {
   Target target = device.info().target;
-  target.features = target.features.without(
-      with_verdicts(device, [](const Verdicts& known) { return known.faulty; }));
+  target.features = target.features.without(verdicts_of(device).faulty);
   return target;
 }
 

@@ -86,8 +86,8 @@ TEST_P(MatmulConfigs, GiveExactSumsAndStayInsideTheirBuffers) {
 
   const auto devices = runtime::open_devices({.target = example.gpu});
   compiler::Options options{devices[0]->info().target, {.checks_bounds = true}};
-  options.codegen.choose_matmul = [&](const std::vector<MatmulConfig>& configs) -> size_t {
-    return std::ranges::max_element(configs, {}, example.score) - configs.begin();
+  options.codegen.edit_matmul_configs = [&](std::vector<MatmulConfig>& configs) {
+    configs.front() = *std::ranges::max_element(configs, {}, example.score);
   };
   EXPECT_TRUE(run(*devices[0], compiler::compile(hlo::export_module(module), options).program,
                   literals) == expected);

@@ -282,11 +282,10 @@ class MatmulEmitter {
 
 void emit_matmul(const FusionContext& context) {
   MatmulOperands operands(context);
-  const std::vector<MatmulConfig> configs = candidates(operands.problem(), context.target);
-  const auto& choose = context.options.choose_matmul;
-  const size_t chosen = choose ? choose(configs) : 0;
-  if (chosen >= configs.size()) internal("no config suits the matmul");
-  MatmulEmitter(context, operands, configs[chosen]).emit();
+  std::vector<MatmulConfig> configs = candidates(operands.problem(), context.target);
+  if (context.options.edit_matmul_configs) context.options.edit_matmul_configs(configs);
+  if (configs.empty()) internal("no config suits the matmul");
+  MatmulEmitter(context, operands, configs.front()).emit();
 }
 
 }  // namespace jaxe::codegen::gpu
