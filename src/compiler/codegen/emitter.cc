@@ -50,6 +50,26 @@ int64_t launch_count(const kernel::Function& function, int64_t tasks, const Targ
   return static_cast<int64_t>(std::min(wanted + 1, static_cast<double>(most)));
 }
 
+// Returns the numbers of the parameters that are left.
+std::vector<size_t> drop_unused_parameters(kernel::Function& function) {
+  std::vector<bool> is_used(function.buffers.size());
+  for (const kernel::Node& node : function.nodes) {
+    if (is_access(node.op)) is_used[node.immediate] = true;
+  }
+  std::vector<size_t> kept;
+  size_t number = 0;
+  for (kernel::Buffer& buffer : function.buffers) {
+    if (buffer.space != kernel::Space::kGlobal) continue;
+    // A private buffer that nothing allocates leaves no trace.
+    if (is_used[buffer.id])
+      kept.push_back(number);
+    else
+      buffer.space = kernel::Space::kPrivate;
+    ++number;
+  }
+  return kept;
+}
+
 uint64_t hash_structure(const hlo::Computation& computation) {
   uint64_t hash = 0;
   for (const Instruction* instruction : computation.post_order()) {
@@ -96,6 +116,7 @@ bool have_same_structure(const hlo::Computation& a, const hlo::Computation& b) {
 struct Emitter::State {
   struct Launch {
     program::KernelThunk thunk;  // with no arguments yet
+    std::vector<size_t> taken;   // of the fusion's arguments; empty for all
     std::string share;           // a last argument, if the launch has only some of the tasks
   };
 
@@ -131,7 +152,7 @@ struct Emitter::State {
   }
 
   void add_launches(const kernel::Function& function, const Work& work,
-                    std::vector<Launch>& launches) {
+                    const std::vector<size_t>& taken, std::vector<Launch>& launches) {
     const int64_t tasks = task_count(function, target);
     const int64_t count = launch_count(function, tasks, target);
     const int32_t whole = module.add(function);
@@ -141,6 +162,7 @@ struct Emitter::State {
       const int32_t share[] = {static_cast<int32_t>(first), static_cast<int32_t>(tasks)};
       launches.push_back(
           {{callee, {}, tasks * (i + 1) / count - first, work.flops / count, work.bytes / count},
+           taken,
            {reinterpret_cast<const char*>(share), count == 1 ? 0 : sizeof share}});
     }
   }
@@ -160,14 +182,18 @@ struct Emitter::State {
         options.shares_kernels_between_sizes && !options.checks_bounds
             ? generate_dynamic_shape_kernel(fusion, target)
             : std::nullopt;
-    const FusionKernel kernel = dynamic ? *dynamic : generate_kernel(fusion, target, options);
+    FusionKernel kernel = dynamic ? *dynamic : generate_kernel(fusion, target, options);
     Generated generated{
         &computation, {}, kernel.scratch_sizes, kernel.constants, dynamic.has_value()};
     const Work work = work_of(fusion);
     const auto longest = std::ranges::max_element(kernel.launches, {}, &kernel::Function::cycles);
-    for (const kernel::Function& function : kernel.launches)
-      add_launches(function, {&function == &*longest ? work.flops : 0, work.bytes},
+    for (kernel::Function& function : kernel.launches) {
+      // Each of several launches needs only some of the arrays.
+      const std::vector<size_t> taken =
+          kernel.launches.size() > 1 ? drop_unused_parameters(function) : std::vector<size_t>();
+      add_launches(function, {&function == &*longest ? work.flops : 0, work.bytes}, taken,
                    generated.launches);
+    }
     return *(known = &by_structure.emplace(hash, generated)->second);
   }
 
@@ -223,9 +249,10 @@ void Emitter::append_launches(const Instruction& fusion, const FusionMemory& mem
       fusion.metadata.op_name.empty() ? fusion.name : fusion.metadata.op_name;
   const program::Slice fault{memory.scratch.slot, memory.scratch.offset, 1};
   if (state_->options.checks_bounds) thunks.push_back({state_->clear_byte(fault), label});
-  for (const auto& [thunk, share] : generated.launches) {
+  for (const auto& [thunk, taken, share] : generated.launches) {
     program::KernelThunk launch = thunk;
-    launch.arguments = arguments;
+    if (taken.empty()) launch.arguments = arguments;
+    for (const size_t number : taken) launch.arguments.push_back(arguments[number]);
     if (!share.empty()) launch.arguments.push_back(memory.constant(share));
     thunks.push_back({std::move(launch), label});
   }

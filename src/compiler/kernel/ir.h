@@ -83,6 +83,11 @@ enum class Op : uint8_t {
   kScope,
 };
 
+inline bool is_access(Op op) {
+  return op == Op::kRead || op == Op::kLoad || op == Op::kStore || op == Op::kAddress ||
+         op == Op::kPrefetch;
+}
+
 struct Node {
   Op op = Op::kConstant;
   Type type;

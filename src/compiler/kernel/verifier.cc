@@ -7,11 +7,6 @@
 namespace jaxe::kernel {
 namespace {
 
-bool is_access(Op op) {
-  return op == Op::kRead || op == Op::kLoad || op == Op::kStore || op == Op::kAddress ||
-         op == Op::kPrefetch;
-}
-
 class Verifier {
  public:
   explicit Verifier(const Function& function)

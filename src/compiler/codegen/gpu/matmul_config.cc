@@ -22,6 +22,7 @@ constexpr double kLaunchClocks = 5000;
 // Of a work-item, in words, less those for the compiler's own values.
 constexpr int64_t kUsualRegisters = 128 - 20;
 constexpr int64_t kLargeRegisters = 256 - 20;
+constexpr int64_t kRegistersOfOtherVendors = 168;
 constexpr int64_t kMaxSubGroups = 32;
 constexpr int64_t kMaxKSplits = 4096;
 constexpr int64_t kCacheLineBytes = 64;
@@ -83,9 +84,8 @@ int64_t registers_needed(const MatmulProblem& problem, const MatmulConfig& confi
   const DType sum = byte_width(mma.accumulator) < 4 ? DType::kS32 : mma.accumulator;
   int64_t operands = copies * words(rows * config.k_slice / holders_of_a, mma.a) +
                      words(columns * config.k_slice / mma.n, mma.b);
-  // While XMX multiplies one slice from local memory, a compiler loads the next.
-  const bool is_staged = !config.reads_blocks[0] && !config.reads_blocks[1];
-  if (mma.kind == Mma::Kind::kXmx && is_staged && config.k_step > config.k_slice) operands *= 2;
+  // While a sub-group multiplies one slice, its compiler loads the next.
+  if (mma.kind != Mma::Kind::kPlain && config.k_step > config.k_slice) operands *= 2;
   // Values that all lanes share take twice as many registers where those are half as wide.
   const int64_t shared = mma.kind == Mma::Kind::kXmx && mma.n == 8 ? 12 : 0;
   int64_t total = words(rows * columns / mma.n, sum) + operands + shared;
@@ -213,11 +213,18 @@ bool complete(MatmulConfig& config, const MatmulProblem& problem, const Target& 
           Feature::kSplitBarrier) |
       offered(has_sub_groups && registers > kUsualRegisters, Feature::kLargeRegisters);
   int64_t step_bytes = 0;
-  for (const int operand : {0, 1})
+  for (const int operand : {0, 1}) {
+    const MatmulProblem::Operand& source = problem.operands[operand];
     step_bytes += config.tiling.size(operand) * config.k_step * byte_width(config.dtype(operand));
-  return step_bytes <= kMaxStepBytes &&
-         registers <=
-             (config.features.has(Feature::kLargeRegisters) ? kLargeRegisters : kUsualRegisters) &&
+    // A step takes at least half of a cache line, as far as 16 elements do.
+    const int64_t shortest =
+        std::min<int64_t>({kCacheLineBytes / 2 / byte_width(source.dtype), 16, problem.k});
+    if (source.inner == k_dim(operand) && config.k_step < shortest) return false;
+  }
+  const int64_t budget = config.features.has(Feature::kLargeRegisters) ? kLargeRegisters
+                         : target.sub_group_sizes.empty()              ? kRegistersOfOtherVendors
+                                                                       : kUsualRegisters;
+  return step_bytes <= kMaxStepBytes && registers <= budget &&
          config.group_size() <= target.max_work_group_size &&
          local_bytes_needed(config) <= target.local_memory_bytes;
 }
