@@ -3,7 +3,6 @@
 #include <algorithm>
 #include <array>
 #include <numeric>
-#include <ranges>
 
 #include "base/error.h"
 
@@ -181,8 +180,9 @@ Value concatenate(Value a, Value b) {
     std::vector<int> picks = first.picks;
     picks.insert(picks.end(), second.picks.begin(), second.picks.end());
     const Value whole(&a.builder(), first.operands[0]);
-    if (std::ranges::equal(picks, std::views::iota(0, whole.lanes())))
-      return reinterpret(whole, a.scalar());
+    std::vector<int> all_lanes(static_cast<size_t>(whole.lanes()));
+    std::iota(all_lanes.begin(), all_lanes.end(), 0);
+    if (picks == all_lanes) return reinterpret(whole, a.scalar());
   }
   std::vector<int> picks(2 * static_cast<size_t>(a.lanes()));
   std::iota(picks.begin(), picks.end(), 0);
