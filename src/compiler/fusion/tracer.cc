@@ -14,7 +14,8 @@ using hlo::Opcode;
 constexpr double kLanes = 16;
 // How often a matmul is taken to evaluate an operand: once for each tile that packs it.
 constexpr double kOperandEvaluations = 3;
-// On a GPU, once for this many rows or columns of the other.
+// On a GPU, once for this many rows or columns of the other, if that is more. A computed operand is
+// never free there: it cannot be read in 2D blocks, and it keeps its own operands in memory.
 constexpr double kGpuTileSide = 128;
 
 double count_of(const Dims& dims) { return static_cast<double>(product(dims)); }
@@ -124,8 +125,11 @@ void Tracer::trace(const Instruction& instruction, const Access& access, const V
         if (kind == Kind::kMatmul && is_gpu_) {
           const auto other = side == 0 ? Contraction::Role::kRight : Contraction::Role::kLeft;
           factor /= std::min<double>(kGpuTileSide, contraction.extent(other, contraction.space()));
-        } else if (kind == Kind::kMatmul && instruction.opcode == Opcode::kDot) {
-          factor = kOperandEvaluations * count_of(operands[side]->shape.dims) / access.evaluations;
+        }
+        if (kind == Kind::kMatmul && instruction.opcode == Opcode::kDot) {
+          const double packed =
+              kOperandEvaluations * count_of(operands[side]->shape.dims) / access.evaluations;
+          factor = is_gpu_ ? std::max(factor, packed) : packed;
         }
         need(*operands[side], contraction.operand_index(side, space_index, reduced_index), factor);
       }
