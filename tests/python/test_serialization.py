@@ -98,7 +98,8 @@ def saved(compiled, tmp_path):
 def test_another_process_runs_it_without_building_kernels(saved, tmp_path):
     script = LOAD + '    np.testing.assert_array_equal(load()(x, True)["chosen"], expected)'
     run_script(script, SAVED=saved, JAXE_CACHE_DIR=tmp_path / "kernels")
-    assert not (tmp_path / "kernels").exists()
+    # Only the verdict on direct calls, which opening the device stores.
+    assert {path.name.partition("-")[0] for path in tmp_path.glob("kernels/*")} <= {"drivers"}
 
 
 def test_another_kind_of_device_refuses_it(saved):
