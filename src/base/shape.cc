@@ -31,6 +31,12 @@ Dims pick(std::span<const int64_t> values, std::span<const int64_t> positions) {
   return result;
 }
 
+Dims inverse_permutation(std::span<const int64_t> order) {
+  Dims inverse(order.size());
+  for (int64_t i = 0; i < std::ssize(order); ++i) inverse[order[i]] = i;
+  return inverse;
+}
+
 Dims other_dims(int64_t rank, std::span<const int64_t> taken) {
   Dims result;
   for (int64_t dim = 0; dim < rank; ++dim) {

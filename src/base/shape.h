@@ -19,6 +19,7 @@ Dims row_major_strides(std::span<const int64_t> dims);
 Dims iota_dims(int64_t count);
 // The entries of `values` at `positions`.
 Dims pick(std::span<const int64_t> values, std::span<const int64_t> positions);
+Dims inverse_permutation(std::span<const int64_t> order);
 // The numbers below `rank` that are not in `taken`, ascending.
 Dims other_dims(int64_t rank, std::span<const int64_t> taken);
 Dims joined(Dims first, std::span<const int64_t> second);

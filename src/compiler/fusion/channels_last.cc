@@ -74,12 +74,10 @@ Value put_channels_last(const Instruction& convolution) {
   // In the filters' gradient the channels are the batch, and its rows go in the result's order.
   const Dims order = Side{dims.output_batch, dims.output_feature, dims.output_spatial}.move_last(
       dims.output_batch);
-  Dims back(order.size());
-  for (int64_t dim = 0; dim < std::ssize(order); ++dim) back[order[dim]] = dim;
   return transpose(
       build(operands[0], convolution.opcode, operands, attributes,
             Shape::array(convolution.shape.dtype, pick(convolution.shape.dims, order))),
-      back);
+      inverse_permutation(order));
 }
 
 }  // namespace jaxe::fusion

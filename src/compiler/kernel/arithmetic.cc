@@ -5,6 +5,7 @@
 #include <numeric>
 
 #include "base/error.h"
+#include "base/shape.h"
 
 namespace jaxe::kernel {
 namespace {
@@ -180,9 +181,7 @@ Value concatenate(Value a, Value b) {
     std::vector<int> picks = first.picks;
     picks.insert(picks.end(), second.picks.begin(), second.picks.end());
     const Value whole(&a.builder(), first.operands[0]);
-    std::vector<int> all_lanes(static_cast<size_t>(whole.lanes()));
-    std::iota(all_lanes.begin(), all_lanes.end(), 0);
-    if (picks == all_lanes) return reinterpret(whole, a.scalar());
+    if (std::ranges::equal(picks, iota_dims(whole.lanes()))) return reinterpret(whole, a.scalar());
   }
   std::vector<int> picks(2 * static_cast<size_t>(a.lanes()));
   std::iota(picks.begin(), picks.end(), 0);

@@ -1,7 +1,6 @@
 #include "compiler/tile/tile.h"
 
 #include <algorithm>
-#include <numeric>
 
 #include "base/error.h"
 #include "compiler/kernel/arithmetic.h"
@@ -31,9 +30,8 @@ Value gather_part(std::span<const Element> elements, Value Number::*part) {
     picks.push_back(element.lane + (is_first ? 0 : first.lanes()));
   }
   if (is_run) return take_lanes(first, elements[0].lane, count);
-  std::vector<int> lanes_of_both(2 * static_cast<size_t>(first.lanes()));
-  std::iota(lanes_of_both.begin(), lanes_of_both.end(), 0);
-  if (picks == lanes_of_both) return concatenate(first, last);
+  if (std::ranges::equal(picks, iota_dims(int64_t{2} * first.lanes())))
+    return concatenate(first, last);
   if (first.lanes() > 1) return shuffle(first, last, std::move(picks));
   std::vector<Value> lanes;
   for (const Element& element : elements) lanes.push_back(element.vector.*part);

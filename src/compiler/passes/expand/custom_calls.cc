@@ -76,9 +76,7 @@ Value into_layout(Value value, const Shape& laid_out) {
 Value out_of_layout(Value bytes, const Shape& laid_out) {
   if (laid_out.minor_to_major.empty()) return bytes;
   const Dims order = major_to_minor(laid_out);
-  Dims inverse(order.size());
-  for (size_t i = 0; i < order.size(); ++i) inverse[order[i]] = static_cast<int64_t>(i);
-  return transpose(reshape(bytes, pick(laid_out.dims, order)), inverse);
+  return transpose(reshape(bytes, pick(laid_out.dims, order)), inverse_permutation(order));
 }
 
 // Moves the elements to where the handler expects them, and then lets the call claim row-major
