@@ -46,12 +46,23 @@ def _borrow_type(name: str, registration: Any) -> None:
         _register_type(name, registration)
 
 
+@_library.Preparer
+def _prepare_target(name: bytes, outcome: int) -> None:
+    target, message = name.decode(errors="replace"), None
+    try:
+        foreign.prepare_target(target)
+    except Exception as error:
+        message = f"cannot set up the FFI target {target}: {error!r}".encode(errors="replace")
+    _library.finish_preparing(outcome, message)
+
+
 def install() -> None:
     with contextlib.suppress(OSError):
         header = Path(jax.ffi.include_dir(), "xla/ffi/api/c_api.h").read_text()
         if version := re.search(r"#define XLA_FFI_API_MINOR (\d+)", header):
             _library.accept_ffi_version(int(version[1]))
     _callbacks.register()
+    _library.set_preparer(_prepare_target)
     foreign.watch_cpu_registrations(_borrow_target, _borrow_type)
     foreign.take_ffi_registrations(_register_target, _register_type)
 

@@ -30,6 +30,7 @@ ActivityVisitor = CFUNCTYPE(
 Report = CFUNCTYPE(None, c_char_p, c_bool, c_char_p)
 FrontEnd: _CallbackType = CFUNCTYPE(None, c_void_p, c_size_t, c_void_p, c_size_t, c_void_p)
 Log: _CallbackType = CFUNCTYPE(None, c_int, c_char_p)
+Preparer: _CallbackType = CFUNCTYPE(None, c_char_p, c_void_p)
 Trampoline = CFUNCTYPE(None, py_object, c_char_p, POINTER(c_void_p), c_void_p)
 Finish: _CallbackType = CFUNCTYPE(None, c_int64)
 
@@ -78,6 +79,8 @@ measure_bandwidth = _fallible("measure_bandwidth", c_void_p, c_int64, POINTER(c_
 
 accept_ffi_version = _function("accept_ffi_version", None, c_int)
 register_target = _fallible("register_target", c_char_p, c_char_p, POINTER(c_void_p))
+set_preparer = _function("set_preparer", None, Preparer)
+finish_preparing = _function("finish_preparing", None, c_void_p, c_char_p, holds_lock=True)
 find_handler = _function("find_handler", c_void_p, c_char_p, c_bool)
 register_type = _fallible("register_type", c_char_p, c_void_p, c_void_p)
 find_type = _function("find_type", c_int64, c_char_p)

@@ -1,12 +1,14 @@
 """Executables as bytes: for users, and in JAX's persistent cache."""
 
 import pickle
+import re
 
 import jax
 import jax.numpy as jnp
 import numpy as np
 import pytest
-from jax import lax
+from jax import export, lax
+from jax.experimental import sparse
 from jax.experimental.serialize_executable import deserialize_and_load, serialize
 
 from tests.python.processes import run_script
@@ -156,3 +158,88 @@ def test_our_own_cache_spares_a_new_process_the_compiler(tmp_path):
     for entry in tmp_path.glob("cache/programs-*/*.bin"):
         entry.write_bytes(entry.read_bytes()[:-1])
     assert conversions() == 1
+
+
+def factorisations(a):
+    """Too large for generated code, so that each is a call of LAPACK."""
+    positive = a @ a.T + jnp.eye(len(a))
+    return (
+        jnp.linalg.cholesky(positive),
+        jnp.linalg.solve(positive, a),
+        *jnp.linalg.qr(positive),
+        jnp.linalg.eigvalsh(positive),
+        jnp.linalg.svdvals(a),
+        jnp.linalg.eigvals(positive),
+    )
+
+
+def sparse_product(a):
+    return sparse.BCSR.fromdense(a, nse=a.size) @ a
+
+
+def stored_as_executable(fn, x):
+    return "deserialize_and_load(*stored, execution_devices=jax.devices()[:1])", serialize(
+        jax.jit(fn).lower(x).compile()
+    )
+
+
+def stored_by_export(fn, x, platform="oneapi"):
+    unchecked = [export.DisabledSafetyCheck.custom_call("cpu_csr_sparse_dense_ffi")]
+    exported = export.export(jax.jit(fn), platforms=[platform], disabled_checks=unchecked)(x)
+    return "jax.export.deserialize(stored).call", exported.serialize()
+
+
+def script_that_runs(store, fn, folder, before=""):
+    """For a new process, which has lowered nothing."""
+    x = X[:20, :20] + np.eye(20, dtype=np.float32)
+    loading, stored = store(fn, x)
+    path = folder / "stored.pickle"
+    expected = [np.asarray(each) for each in jax.tree.leaves(jax.jit(fn)(x))]
+    path.write_bytes(pickle.dumps((stored, x, expected)))
+    return f"""
+        import pathlib, pickle, sys
+        from jax.experimental.serialize_executable import deserialize_and_load
+        stored, x, expected = pickle.loads(pathlib.Path("{path}").read_bytes())
+        jax.devices()
+        assert not {{"scipy.linalg", "jax.experimental.sparse"}} & set(sys.modules)
+        {before}
+        for got, want in zip(jax.tree.leaves({loading}(x)), expected, strict=True):
+            np.testing.assert_allclose(got, want, rtol=1e-5, atol=1e-5)
+    """
+
+
+def stored_by_export_for_the_cpu(fn, x):
+    return stored_by_export(fn, x, "cpu")
+
+
+def stored_as_executable_of_an_export_for_the_cpu(fn, x):
+    return stored_as_executable(export.deserialize(stored_by_export(fn, x, "cpu")[1]).call, x)
+
+
+@pytest.mark.parametrize(
+    ("store", "fn"),
+    [
+        (stored_as_executable, factorisations),
+        (stored_by_export_for_the_cpu, factorisations),
+        (stored_by_export_for_the_cpu, sparse_product),
+        (stored_as_executable_of_an_export_for_the_cpu, sparse_product),
+    ],
+)
+def test_a_stored_program_needs_nothing_that_lowering_sets_up(store, fn, tmp_path):
+    run_script(script_that_runs(store, fn, tmp_path))
+
+
+@pytest.mark.parametrize("cache", ["JAX_COMPILATION_CACHE_DIR", "JAXE_CACHE_DIR"])
+def test_an_export_with_lapack_runs_when_compiled_and_when_cached(cache, tmp_path):
+    script = script_that_runs(stored_by_export, factorisations, tmp_path)
+    for _ in range(2):
+        run_script(script, JAX_PERSISTENT_CACHE_MIN_COMPILE_TIME_SECS=0, **{cache: tmp_path / "c"})
+        assert any((tmp_path / "c").iterdir())
+
+
+def test_a_failure_to_set_up_a_target_is_an_error(tmp_path):
+    broken = 'sys.modules["jax.experimental.sparse"] = None'
+    store = stored_as_executable_of_an_export_for_the_cpu
+    result = run_script(script_that_runs(store, sparse_product, tmp_path, broken), succeeds=False)
+    assert result.returncode == 1
+    assert re.search(r"cannot set up the FFI target cpu_csr\w+: ModuleNotFound", result.stderr)

@@ -1,6 +1,7 @@
 """Where JAX meets other code: FFI registrations and DLPack."""
 
 import functools
+import importlib
 import logging
 from collections.abc import Callable
 from typing import Any
@@ -10,7 +11,7 @@ from jax._src import (
     buffer_callback,
     dlpack,
 )
-from jax._src.lib import xla_client
+from jax._src.lib import cpu_sparse, lapack, xla_client
 
 from jaxe._jax import PLATFORM
 from jaxe._jax.patching import copy_function, intercept
@@ -67,6 +68,26 @@ def watch_cpu_registrations(on_target: Callable[..., None], on_type: Callable[..
         on_type(name, registration)
     for name, handler, api_version, _ in xla_client._custom_callback.get(host, []):
         on_target(name, handler, api_version)
+
+
+@functools.cache
+def _set_up_by_target() -> dict[str, Callable[[], object]]:
+    """Both import much of SciPy, which would slow every start."""
+    set_ups: dict[Any, Callable[[], object]] = {
+        lapack: lapack._lapack.initialize,  # without it, the handlers call null pointers
+        cpu_sparse: functools.partial(importlib.import_module, "jax.experimental.sparse"),
+    }
+    return {
+        name: set_up
+        for library, set_up in set_ups.items()
+        for name, *_ in library.registrations()["cpu"]
+    }
+
+
+def prepare_target(name: str) -> None:
+    """Does for one of jaxlib's FFI targets what JAX does only on the way to lowering a call."""
+    if set_up := _set_up_by_target().get(name):
+        set_up()
 
 
 def intercept_dlpack(

@@ -16,6 +16,22 @@ JAXE_BINDING const char* jaxe_private_register_target(const char* name, const ch
   return message_of([&] { ffi::register_target(name, platform, *bundle); });
 }
 
+// `prepare` reports how it went to jaxe_private_finish_preparing.
+JAXE_BINDING void jaxe_private_set_preparer(void (*prepare)(const char*, runtime::Outcome*)) {
+  ffi::set_preparer([prepare](const std::string& name) {
+    runtime::Outcome failure =
+        Error(ErrorCode::kCancelled, concat("setting up ", name, " was interrupted"));
+    call_python([&] { prepare(name.c_str(), &failure); });
+    if (failure) throw Error(*failure);
+  });
+}
+
+// `message` is null for success.
+JAXE_BINDING void jaxe_private_finish_preparing(runtime::Outcome* failure, const char* message) {
+  failure->reset();
+  if (message) failure->emplace(ErrorCode::kFailedPrecondition, message);
+}
+
 // Null if there is no such target.
 JAXE_BINDING ffi::Handler jaxe_private_find_handler(const char* name, bool instantiate) {
   const ffi::Bundle bundle = ffi::find_target(name).value_or(ffi::Registered()).bundle;

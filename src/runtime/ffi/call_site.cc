@@ -17,6 +17,7 @@ void announce_cpu_target(const std::string& target, bool is_staged) {
 
 CallSite::CallSite(Device& on, const program::CustomCallThunk& call)
     : device(on), thunk(call), attributes(call.attributes) {
+  prepare_target(thunk.target);
   const std::optional<Registered> target = find_target(thunk.target);
   if (!target) {
     fail(ErrorCode::kNotFound, "No FFI handler registered for ", thunk.target,

@@ -14,7 +14,7 @@ struct State {
 };
 
 struct CallSite {
-  // Finds the target and runs its instantiate stage. Errors name the call's origin.
+  // Prepares and finds the target, and runs its instantiate stage. Errors name the call's origin.
   CallSite(Device& on, const program::CustomCallThunk& call);
 
   Device& device;

@@ -19,6 +19,7 @@ struct Registry {
   std::map<std::string, Bundle> for_device = builtin_targets();
   std::map<std::string, Bundle> for_cpu;
   std::vector<Type> types;
+  Preparer preparer = [](const std::string&) {};
   int newest_minor = kMinorVersion;
 };
 
@@ -65,6 +66,18 @@ std::optional<Registered> find_target(const std::string& name) {
     }
   }
   return {};
+}
+
+void set_preparer(Preparer preparer) {
+  const std::lock_guard lock(registry().mutex);
+  registry().preparer = std::move(preparer);
+}
+
+void prepare_target(const std::string& name) {
+  std::unique_lock lock(registry().mutex);
+  const Preparer preparer = registry().preparer;
+  lock.unlock();  // it may register targets
+  preparer(name);
 }
 
 int64_t register_type(std::string_view name, int64_t id, Deleter deleter) {

@@ -1,6 +1,7 @@
 // The process's FFI targets and types, by name.
 #pragma once
 
+#include <functional>
 #include <optional>
 #include <string>
 #include <string_view>
@@ -19,6 +20,12 @@ struct Registered {
 void register_target(std::string_view name, std::string_view platform, const Bundle& bundle);
 // One for "oneapi" is preferred.
 std::optional<Registered> find_target(const std::string& name);
+
+// JAX registers or initialises some targets only as it lowers a call of them, which a stored
+// program skips. The preparer makes up for that, and raises an error if it cannot.
+using Preparer = std::function<void(const std::string& name)>;
+void set_preparer(Preparer preparer);
+void prepare_target(const std::string& name);
 
 // An id of 0 asks for one, which is returned.
 int64_t register_type(std::string_view name, int64_t id, Deleter deleter);
