@@ -19,6 +19,7 @@ from benchmarks.speed import worst_error
 
 TOLERANCES = {
     "flax_training": 1e-4,
+    "keras_recurrent": 1e-4,
     "diffrax_stiff_ode": 1e-6,
     "numpyro_nuts": 1e-6,
     "mjx_rollout": 1e-4,

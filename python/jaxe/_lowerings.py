@@ -7,7 +7,7 @@ from typing import Any
 import jax.numpy as jnp
 from jax import Array, lax
 
-from jaxe._jax import rules
+from jaxe._jax import cuda, rules
 
 
 def _asks_for_jacobi(_: Any, *, algorithm: Any, subset_by_index: Any, **__: Any) -> bool:
@@ -65,7 +65,26 @@ def _logistic(x: Array) -> Array:
     return 1 / (1 + lax.exp(-x))
 
 
+def _has_wide_operand(*operands: Any, **_: Any) -> bool:
+    return any(x.dtype.itemsize > 1 for x in operands)
+
+
+def _scaled_matmul(
+    a: Array, b: Array, a_scales: Array, b_scales: Array, *, preferred_element_type: Any
+) -> list[Array]:
+    """`lax.scaled_dot` scales in bfloat16, which is exact for floats of up to 8 bits only."""
+
+    def scaled(x: Array, scales: Array) -> Array:
+        block = x.shape[2] // scales.shape[2]
+        return x.astype(jnp.float32) * jnp.repeat(scales.astype(jnp.float32), block, axis=2)
+
+    product = jnp.einsum("bmk,bnk->bmn", scaled(a, a_scales), scaled(b, b_scales))
+    return [product.astype(preferred_element_type)]
+
+
 def install() -> None:
+    cuda.lower_scaled_matmul()
+    rules.lower_as_function_if(_has_wide_operand, cuda.scaled_matmul_p, _scaled_matmul)
     rules.lower_eigh_by_jacobi_if(_asks_for_jacobi)
     for primitive, function in {
         lax.asin_p: _asin,

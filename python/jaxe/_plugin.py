@@ -11,8 +11,8 @@ import site
 import sys
 from pathlib import Path
 
-from jaxe import _dlpack, _ffi, _front_end, _library, _lowerings, _partitioner, _sycl
-from jaxe._jax import backend, rules
+from jaxe import _dlpack, _ffi, _front_end, _keras, _library, _lowerings, _lstm, _partitioner, _sycl
+from jaxe._jax import backend, cuda, rules
 
 logger = logging.getLogger("jaxe")
 
@@ -75,6 +75,13 @@ def _in_forked_child() -> None:
     ctypes.pythonapi.Py_IncRef(ctypes.py_object(backend.live_clients()))
 
 
+def _stand_in_for_cuda() -> None:
+    """Newer versions of JAX call our platform "gpu", which libraries take to mean CUDA."""
+    cuda.replace_lstm(_lstm.lstm)
+    cuda.explain_missing_cudnn()
+    _keras.install()
+
+
 def initialize() -> None:
     if has_intel_plugin():
         logger.warning(
@@ -98,6 +105,7 @@ def initialize() -> None:
     rules.fall_back_on_code_for_the_cpu()
     rules.install_lowering_rules()
     _lowerings.install()
+    _stand_in_for_cuda()
     _partitioner.install()
     _ffi.install()
     _dlpack.install()
