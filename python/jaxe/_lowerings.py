@@ -73,10 +73,11 @@ def _scaled_matmul(
     a: Array, b: Array, a_scales: Array, b_scales: Array, *, preferred_element_type: Any
 ) -> list[Array]:
     """`lax.scaled_dot` scales in bfloat16, which is exact for floats of up to 8 bits only."""
+    dtype = jnp.float64 if preferred_element_type == jnp.float64 else jnp.float32
 
     def scaled(x: Array, scales: Array) -> Array:
         block = x.shape[2] // scales.shape[2]
-        return x.astype(jnp.float32) * jnp.repeat(scales.astype(jnp.float32), block, axis=2)
+        return x.astype(dtype) * jnp.repeat(scales.astype(dtype), block, axis=2)
 
     product = jnp.einsum("bmk,bnk->bmn", scaled(a, a_scales), scaled(b, b_scales))
     return [product.astype(preferred_element_type)]

@@ -72,7 +72,7 @@ def watch_cpu_registrations(on_target: Callable[..., None], on_type: Callable[..
 
 @functools.cache
 def _set_up_by_target() -> dict[str, Callable[[], object]]:
-    """Both import much of SciPy, which would slow every start."""
+    """These import large modules, such as scipy.linalg, which would slow every start."""
     set_ups: dict[Any, Callable[[], object]] = {
         lapack: lapack._lapack.initialize,  # without it, the handlers call null pointers
         cpu_sparse: functools.partial(importlib.import_module, "jax.experimental.sparse"),

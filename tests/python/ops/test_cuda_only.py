@@ -8,7 +8,7 @@ import numpy as np
 import pytest
 from jax.experimental import rnn
 
-from tests.python.ops.checks import assert_matches, normal, run, whole
+from tests.python.ops.checks import REORDERED, assert_matches, normal, run, whole
 from tools.compare import Tolerance
 
 BATCH, STEPS, INPUT, HIDDEN = 4, 6, 3, 5
@@ -87,10 +87,14 @@ def test_lstm_names_what_is_wrong():
         rnn.lstm(x, h, c, weights, LENGTHS, INPUT, HIDDEN, 2, dropout=0.1, bidirectional=False)
 
 
-@pytest.mark.sample
 @pytest.mark.parametrize(
     ("dtype", "scale_dtype"),
-    [("float8_e4m3fn", "float8_e8m0fnu"), ("float4_e2m1fn", "float8_e4m3fn"), ("float32",) * 2],
+    [
+        pytest.param("float8_e4m3fn", "float8_e8m0fnu", marks=pytest.mark.sample),
+        ("float4_e2m1fn", "float8_e4m3fn"),
+        pytest.param("float32", "float32", marks=pytest.mark.sample),
+        ("float64", "float64"),
+    ],
 )
 def test_scaled_matmul(dtype, scale_dtype):
     a, b = normal(2, 3, 64, dtype=dtype), normal(2, 5, 64, dtype=dtype)
@@ -99,8 +103,9 @@ def test_scaled_matmul(dtype, scale_dtype):
         x.astype(np.float64) * s.astype(np.float64).repeat(16, axis=2)
         for x, s in zip((a, b), scales, strict=True)
     )
-    want = (left @ right.mT).astype(np.float32)
-    assert_matches(run(jax.nn.scaled_matmul, a, b, *scales), want, Tolerance(8, 8))
+    result_dtype = np.float64 if dtype == "float64" else np.float32
+    got = run(partial(jax.nn.scaled_matmul, preferred_element_type=result_dtype), a, b, *scales)
+    assert_matches(got, (left @ right.mT).astype(result_dtype), REORDERED)
 
 
 @pytest.mark.sample
