@@ -16,7 +16,8 @@ from jaxe import _library, _plugin, _sycl
 from jaxe._jax import PLATFORM
 
 _PACKAGES = ("jaxe", "jax", "jaxlib", "intel-opencl-rt")
-_VARIABLES = ("JAXE_", "JAX_PLATFORMS", "ONEAPI_DEVICE_SELECTOR", "ZE_", "NEO")
+# Not all that start with NEO: NEO4J_PASSWORD is none of the driver's.
+_VARIABLES = ("JAXE_", "JAX_PLATFORMS", "ONEAPI_DEVICE_SELECTOR", "ZE_", "NEO_", "NEORead")
 _INTEL = "0x8086"
 _DISPLAY_CLASS = "0x03"
 _SMALL_BAR_BYTES = 256 << 20
@@ -37,6 +38,17 @@ def _version(package: str) -> str:
         return f"{package} {importlib.metadata.version(package)}"
     except importlib.metadata.PackageNotFoundError:
         return f"{package} not installed"
+
+
+def system() -> list[str]:
+    return [
+        f"{platform.platform()}, Python {platform.python_version()}",
+        ", ".join(_version(package) for package in _PACKAGES),
+    ]
+
+
+def settings() -> dict[str, str]:
+    return {name: os.environ[name] for name in sorted(os.environ) if name.startswith(_VARIABLES)}
 
 
 def _survey() -> list[Finding]:
@@ -88,6 +100,8 @@ def advice(findings: list[Finding], root: Path = Path("/")) -> Iterator[str]:
             yield f"You may not use {node}. Run `sudo usermod -aG render $USER` and log in again."
     if gpus and not nodes:
         yield "There is no /dev/dri/renderD*. Give a container the GPU with `--device /dev/dri`."
+    if (root / "dev/nvidiactl").exists() and not gpus and "JAXE_OPENCL_DRIVER" not in os.environ:
+        yield "JAXE_OPENCL_DRIVER=libnvidia-opencl.so.1 selects the NVIDIA card."
 
     problem = next((f.text for f in findings if f.driver == "Level Zero" and not f.is_device), "")
     if "libocloc" in problem:
@@ -101,6 +115,11 @@ def advice(findings: list[Finding], root: Path = Path("/")) -> Iterator[str]:
             "Level Zero has no driver for the GPU: install libze-intel-gpu1 and intel-opencl-icd, "
             "in a release that is newer than the GPU."
         )
+
+
+def drivers_and_advice() -> tuple[list[Finding], list[str]]:
+    findings = _survey()
+    return findings, list(advice(findings))
 
 
 def _loop(x: Any, xp: Any) -> Any:
@@ -206,14 +225,12 @@ def _self_test() -> bool:
 def examine() -> bool:
     """Prints the report, and says whether the self-test passed."""
     print("System")
-    _say(f"{platform.platform()}, Python {platform.python_version()}")
-    _say(", ".join(_version(package) for package in _PACKAGES))
-    for name, value in sorted(os.environ.items()):
-        if name.startswith(_VARIABLES):
-            _say(f"{name}={value}")
+    _say("\n".join(system()))
+    for name, value in settings().items():
+        _say(f"{name}={value}")
     print("Drivers", flush=True)
     try:
-        findings = _survey()
+        findings, hints = drivers_and_advice()
     except RuntimeError as error:
         _say(f"FAILED: {error}")
         return False
@@ -223,6 +240,6 @@ def examine() -> bool:
             if finding.driver == driver:
                 _say(finding.text.replace("\n", "\n  "), 2)
     print("Advice")
-    _say("\n".join(advice(findings)) or "None.")
+    _say("\n".join(hints) or "None.")
     print("Self-test", flush=True)
     return _self_test()

@@ -8,6 +8,7 @@ from collections.abc import Callable
 from typing import Any, NamedTuple
 
 import jax
+import numpy as np
 
 from jaxe import _library
 
@@ -45,6 +46,12 @@ class _Activity(NamedTuple):
     bytes: int
 
 
+def _measured(measure: Callable[..., None], *arguments: int) -> float:
+    rate = ctypes.c_double()
+    measure(*arguments, ctypes.byref(rate))
+    return rate.value
+
+
 class _Roofline:
     """The devices' limits, each measured when it is first needed."""
 
@@ -57,14 +64,12 @@ class _Roofline:
         bandwidth = self._rate(
             _library.measure_bandwidth, activity.device, min(footprint, _LARGEST_FOOTPRINT)
         )
-        peak_flops = self._rate(_library.measure_peak_flops, activity.device)
-        return activity.calls * max(activity.bytes / bandwidth, activity.flops / peak_flops)
+        flops = self._rate(_library.measure_peak_flops, activity.device)
+        return activity.calls * max(activity.bytes / bandwidth, activity.flops / flops)
 
     def _rate(self, measure: Callable[..., None], *arguments: int) -> float:
         if arguments not in self._rates:
-            rate = ctypes.c_double()
-            measure(*arguments, ctypes.byref(rate))
-            self._rates[arguments] = rate.value
+            self._rates[arguments] = _measured(measure, *arguments)
         return self._rates[arguments]
 
 
@@ -78,6 +83,21 @@ def _record(run: Callable[[], Any]) -> list[_Activity]:
         visit = _library.ActivityVisitor(lambda *fields: activities.append(_Activity(*fields)))
         _library.stop_recording(profiler, visit)
     return activities
+
+
+def _address_of(device: Any) -> int:
+    """The runtime's own object for a device, which only a recording gives out."""
+    return _record(lambda: jax.device_put(np.zeros(1, np.float32), device))[0].device
+
+
+def peak_flops(device: Any) -> float:
+    """Operations per second of a kernel that has only float32 multiply-adds."""
+    return _measured(_library.measure_peak_flops, _address_of(device))
+
+
+def peak_bandwidth(device: Any) -> float:
+    """Bytes per second of a kernel that only reads or copies much memory."""
+    return _measured(_library.measure_bandwidth, _address_of(device), _LARGEST_FOOTPRINT)
 
 
 def _record_best(run: Callable[[], Any], arguments: list[jax.Array]) -> list[_Activity]:
@@ -118,15 +138,15 @@ def _summarise(activities: list[_Activity]) -> list[KernelProfile]:
     return sorted(kernels, key=lambda kernel: -kernel.seconds)
 
 
-def _quantity(value: float, units: tuple[str, ...]) -> str:
+def quantity(value: float, units: tuple[str, ...]) -> str:
     scale = 0
     while value >= 999.5 and scale < len(units) - 1:
         value, scale = value / 1000, scale + 1
     return f"{value:.3g} {units[scale]}".rstrip()
 
 
-def _duration(seconds: float) -> str:
-    return _quantity(seconds * 1e9, ("ns", "us", "ms", "s"))
+def duration(seconds: float) -> str:
+    return quantity(seconds * 1e9, ("ns", "us", "ms", "s"))
 
 
 def _table(kernels: list[KernelProfile]) -> str:
@@ -137,11 +157,11 @@ def _table(kernels: list[KernelProfile]) -> str:
         is_generated = len(kernel.name) == _GENERATED_NAME_LENGTH and kernel.name.isalnum()
         rows.append(
             (
-                _duration(kernel.seconds),
+                duration(kernel.seconds),
                 f"{kernel.seconds / (total or 1):.1%}",
                 str(kernel.calls),
-                _quantity(kernel.bytes, ("B", "kB", "MB", "GB", "TB")),
-                _quantity(kernel.flops, ("", "k", "M", "G", "T")),
+                quantity(kernel.bytes, ("B", "kB", "MB", "GB", "TB")),
+                quantity(kernel.flops, ("", "k", "M", "G", "T")),
                 f"{kernel.roofline:.0%}",
                 kernel.name[:_SHORT_NAME_LENGTH] if is_generated else kernel.name,
                 kernel.source.rpartition("/")[2],
@@ -157,8 +177,8 @@ def _table(kernels: list[KernelProfile]) -> str:
         for row in rows
     ]
     if rest := kernels[_ROWS_SHOWN:]:
-        lines.append(f"{len(rest)} more rows take {_duration(sum(k.seconds for k in rest))}")
-    lines.append(f"{_duration(total)} in {sum(kernel.calls for kernel in kernels)} calls")
+        lines.append(f"{len(rest)} more rows take {duration(sum(k.seconds for k in rest))}")
+    lines.append(f"{duration(total)} in {sum(kernel.calls for kernel in kernels)} calls")
     return "\n".join(lines)
 
 

@@ -56,6 +56,21 @@ def test_names_the_missing_package(machine):
     assert "no Intel GPU" in advice(machine / "elsewhere", "Level Zero finds no GPU")
 
 
+def test_says_how_to_use_an_nvidia_card(tmp_path, monkeypatch):
+    monkeypatch.delenv("JAXE_OPENCL_DRIVER", raising=False)
+    assert "NVIDIA" not in advice(tmp_path)
+    (tmp_path / "dev").mkdir()
+    (tmp_path / "dev/nvidiactl").touch()
+    assert "JAXE_OPENCL_DRIVER=libnvidia-opencl.so.1" in advice(tmp_path)
+
+
+def test_shows_the_drivers_settings_and_no_other_programs(monkeypatch):
+    ours, theirs = {"NEOReadDebugKeys", "NEO_CACHE_PERSISTENT"}, {"NEO4J_PASSWORD", "NEON_API_KEY"}
+    for name in ours | theirs:
+        monkeypatch.setenv(name, "1")
+    assert set(_doctor.settings()) & (ours | theirs) == ours
+
+
 def test_finds_faults_of_the_system(machine, monkeypatch):
     card = next(machine.glob("sys/bus/pci/devices/*"))
     (card / "driver").rmdir()

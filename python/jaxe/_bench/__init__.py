@@ -1,0 +1,1 @@
+"""`python -m jaxe bench`: checks a device's values, times it, and reports both."""
