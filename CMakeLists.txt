@@ -116,6 +116,7 @@ if(JAXE_TESTS)
   add_executable(hlo_tool tests/cpp/hlo_tool/main.cc)
   target_link_libraries(hlo_tool PRIVATE jaxe_compiler)
   add_subdirectory(tests/cpp/level_zero)
+  add_subdirectory(tests/cpp/oclgrind)
 endif()
 
 # Without libFuzzer it is only compiled, so that it keeps up with what it reads.

@@ -8,6 +8,8 @@ make ecosystem          run Flax, Diffrax, NumPyro and MJX beside XLA:CPU
 make conformance        run JAX's primitive harnesses against XLA:CPU
 make models             run the demo's training and GPT-2 (a download) against XLA:CPU
 make inner-loop         bound the GPU matmuls' speed from their machine code (fetches Intel's driver)
+make dry-run            build and launch the workloads with Intel's real GPU drivers (fetches one)
+make races              look for data races in the GPU kernels, with Oclgrind
 make fuzz               run random programs against XLA:CPU
 make fuzz-parsers       run libFuzzer on the readers of modules, executables, cache entries and handles
 make sanitize           run the C++ runtime tests under the address, undefined and thread sanitizers
@@ -26,6 +28,8 @@ SYCL_VENV := build/sycl-venv
 SYCL_BUILD := build/sycl
 DRIVER := build/intel-driver
 JOBS ?= $(shell nproc)
+# For processes that can take gigabytes each.
+FEW_JOBS := $(if $(filter 1,$(JOBS)),1,2)
 SOURCES := CMakeLists.txt pyproject.toml $(shell find $(wildcard src include python) -name __pycache__ -prune -o -print)
 
 RUN := $(VENV)/bin/python
@@ -37,7 +41,7 @@ export JAX_PLATFORMS := oneapi,cpu
 export CMAKE_BUILD_PARALLEL_LEVEL := $(JOBS)
 
 .PHONY: help demo test bench ecosystem conformance models inner-loop fuzz fuzz-parsers sanitize soak
-.PHONY: lint sycl clean cpp-tests
+.PHONY: dry-run races lint sycl clean cpp-tests
 .NOTPARALLEL:
 .SILENT:
 
@@ -68,6 +72,13 @@ models: $(VENV)/.jaxe $(VENV)/.examples
 
 inner-loop: $(VENV)/.jaxe $(DRIVER)/ocloc
 	$(RUN) -m tools.inner_loop --ocloc $(DRIVER)/ocloc $(ARGS)
+
+dry-run: $(VENV)/.jaxe $(VENV)/.examples $(DRIVER)/ocloc
+	$(SETUP) packages intel-opencl-icd libze1
+	$(RUN) -m tools.dry_run --driver installed --driver $(DRIVER) --jobs $(FEW_JOBS) $(ARGS)
+
+races: cpp-tests
+	$(RUN) -m tools.races --jobs $(FEW_JOBS) $(ARGS)
 
 fuzz-parsers: $(VENV)/.jaxe $(VENV)/.development
 	$(SETUP) packages clang libclang-rt-dev
@@ -125,7 +136,8 @@ $(VENV)/.jaxe: $(VENV)/.created $(SOURCES)
 
 # The tests link the libraries that the wheel's build left behind.
 cpp-tests: $(VENV)/.jaxe
-	$(SETUP) packages libgtest-dev libgmock-dev libze-dev intel-opencl-icd pocl-opencl-icd
+	$(SETUP) packages libgtest-dev libgmock-dev libze-dev intel-opencl-icd pocl-opencl-icd \
+	  oclgrind liboclgrind-dev opencl-c-headers
 	$(SETUP) step "Building the C++ tests" \
 	  sh -c 'cmake -S . -B $(BUILD) -DJAXE_TESTS=ON && cmake --build $(BUILD)'
 

@@ -1,0 +1,1 @@
+"""Looks for data races in the GPU kernels, with Oclgrind."""
