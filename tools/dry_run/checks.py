@@ -14,7 +14,7 @@ import numpy as np
 
 from benchmarks.workloads import WORKLOADS
 from jaxe import _doctor, memory
-from tools.dry_run.gpus import LARGE_REGISTERS, XMX, XMX_TF32, Gpu
+from tools.dry_run.gpus import EMULATED_FLOAT64, LARGE_REGISTERS, XMX, XMX_TF32, Gpu
 from tools.models.programs import PROGRAMS
 
 BUILDERS: dict[str, Callable[[], tuple[Any, ...]]] = {**WORKLOADS, **PROGRAMS}
@@ -43,6 +43,10 @@ def has_current_driver() -> bool:
     return bool(os.environ.get("INTEL_DRIVER"))
 
 
+def api() -> str:
+    return os.environ["ONEAPI_DEVICE_SELECTOR"].partition(":")[0]
+
+
 def build_and_launch(fn: Callable[..., Any], args: tuple[Any, ...]) -> str:
     placed = jax.device_put(args, jax.devices("oneapi")[0])
     traced = jax.jit(fn).trace(*placed)
@@ -67,22 +71,26 @@ def machine_code(fn: Callable[..., Any], *args: Any) -> str:
     raise RuntimeError("Intel's compiler wrote no listing of the program's kernels")
 
 
+def found_features() -> list[str]:
+    report = next(each.text for each in _doctor._survey() if each.text.startswith(f"{api()}:0 "))
+    return report.partition("features: ")[2].partition("\n")[0].split(", ")
+
+
 def check_device(gpu: Gpu) -> str:
     device = jax.devices("oneapi")[0]
-    api = memory.devices()[device.id].api
-    if not os.environ["ONEAPI_DEVICE_SELECTOR"].startswith(api):
-        raise RuntimeError(f"the device is reached through {api}")
+    if (used := memory.devices()[device.id].api) != api():
+        raise RuntimeError(f"the device is reached through {used}")
     if device.architecture != gpu.family:
         raise RuntimeError(f"the family is {device.architecture}, and should be {gpu.family}")
-    report = next(each.text for each in _doctor._survey() if each.text.startswith(f"{api}:0 "))
-    listed = report.partition("features: ")[2].partition("\n")[0]
-    wrong = (set(listed.split(", ")) - {"", "none"}) ^ gpu.features
-    # An older driver lacks some of the GPU's features, but none of these.
-    if not has_current_driver():
-        wrong -= gpu.features - {XMX, LARGE_REGISTERS}
+    found = found_features()
+    listed = ", ".join(found)
+    # An older driver lacks some of the GPU's features, but neither of these two.
+    required = gpu.features if has_current_driver() else gpu.features & {XMX, LARGE_REGISTERS}
+    # check_float64 knows where emulation is due.
+    wrong = (set(found) - gpu.features) | (required - {EMULATED_FLOAT64, *found})
     if wrong:
         raise RuntimeError(f"the features are wrong about {', '.join(sorted(wrong))}: {listed}")
-    return f"{gpu.family}, with {listed or 'no features'}"
+    return f"{gpu.family}, with {listed}"
 
 
 def check_xmx(gpu: Gpu) -> str:
@@ -113,12 +121,18 @@ def check_division(_: Gpu) -> str:
     return "the quotient is refined"
 
 
-def check_float64(_: Gpu) -> str:
+def check_float64(gpu: Gpu) -> str:
     def program(x: jax.Array) -> jax.Array:
         return (jnp.exp(x) / jnp.sqrt(x) @ x).sum(axis=0)
 
-    with jax.enable_x64():
-        return build_and_launch(program, (np.ones((64, 64), np.float64),))
+    try:
+        with jax.enable_x64():
+            return build_and_launch(program, (np.ones((64, 64), np.float64),))
+    except jax.errors.JaxRuntimeError as error:
+        # Only through Level Zero does jaxe emulate it.
+        if api() == "opencl" and EMULATED_FLOAT64 in gpu.features and "needs float64" in str(error):
+            return "refused by name, as OpenCL has no emulation"
+        raise
 
 
 CHECKS: dict[str, Callable[[Gpu], str]] = {

@@ -12,6 +12,7 @@ from jax import lax
 Case = tuple[Any, ...]
 
 RANDOM = np.random.default_rng(0)
+LONG_LIST = 4200  # so many updates of a scatter are applied in pieces
 # The type of the operands, and the options of a product.
 PRODUCT_TYPES: dict[str, tuple[Any, dict[str, Any]]] = {
     "f32": (jnp.float32, {}),
@@ -54,6 +55,14 @@ def shift_in_place(x: jax.Array) -> jax.Array:
 
 def relax(x: jax.Array) -> jax.Array:
     return lax.while_loop(lambda x: x.max() > 0.5, lambda x: (jnp.roll(x, 1) + x[::-1]) / 3, x)
+
+
+def skewed_scatter(method: str, *window: int) -> Case:
+    def scatter(x: jax.Array, indices: jax.Array, updates: jax.Array) -> jax.Array:
+        return getattr(x.at[indices], method)(updates)
+
+    updates = exact(np.float32, LONG_LIST, *window)
+    return scatter, exact(np.float32, 40, *window), skewed(40, LONG_LIST), updates
 
 
 def matmul(kind: str, formula: str, **sizes: int) -> Case:
@@ -159,15 +168,11 @@ CASES: dict[str, Case] = {
     "fft": (jnp.fft.fft, real(3, 512)),
     "cholesky": (lambda x: jnp.linalg.cholesky(x @ x.mT + 8 * jnp.eye(8)), real(5, 8, 8)),
     "solve": (lambda x: jnp.linalg.solve(x + 9 * jnp.eye(6), x), real(4, 6, 6)),
-    "histogram": (partial(jnp.bincount, length=2), whole(2, 9000)),
-    "histogram_skewed": (partial(jnp.bincount, length=300), skewed(300, 9000)),
-    "scatter_skewed_rows": (
-        lambda x, i, u: x.at[i].add(u),
-        real(40, 4),
-        skewed(40, 3000),
-        exact(np.float32, 3000, 4),
-    ),
-    "scatter_skewed_max": (lambda x, i, u: x.at[i].max(u), real(9), skewed(9, 5000), real(5000)),
+    "histogram": (partial(jnp.bincount, length=2), whole(2, LONG_LIST)),
+    "histogram_skewed": (partial(jnp.bincount, length=300), skewed(300, LONG_LIST)),
+    "scatter_skewed_rows": skewed_scatter("add", 3),
+    "scatter_skewed_max": skewed_scatter("max"),
+    "scatter_skewed_set": skewed_scatter("set"),
     "segment_sum_sorted": (
         partial(jax.ops.segment_sum, num_segments=30, indices_are_sorted=True),
         exact(np.float32, 20_000),
