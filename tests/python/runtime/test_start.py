@@ -1,3 +1,5 @@
+import subprocess
+
 import jax
 import jax.experimental.topologies
 import pytest
@@ -73,3 +75,29 @@ def test_exit_handlers_may_use_jax_and_an_endless_program_does_not_hold_up_exit(
         """
     )
     assert result.stdout == "-3\n"
+
+
+@pytest.fixture
+def old_tbb(tmp_path):
+    """Under the name that the CPU runtime needs, without the functions."""
+    (tmp_path / "tbb.c").write_text('const char* TBB_runtime_version(void) { return "old"; }')
+    library = tmp_path / "libtbb.so.12"
+    command = ["cc", "-shared", "-fPIC", f"-Wl,-soname,{library.name}", "tbb.c", "-o", library]
+    subprocess.run(command, cwd=tmp_path, check=True)
+    return str(library)
+
+
+def test_the_cpu_device_works_beside_an_older_tbb(old_tbb):
+    run_script(
+        f"""
+        import ctypes
+        ctypes.CDLL({old_tbb!r})
+        assert jnp.ones((300, 300)).sum() == 90_000 and "Oneapi" in repr(jax.devices())
+        """
+    )
+
+
+def test_an_older_tbb_that_cannot_be_avoided_is_named(old_tbb):
+    result = run_script("jax.devices()", LD_PRELOAD=old_tbb, succeeds=False)
+    assert f"has loaded {old_tbb}, which is too old" in result.stderr
+    assert "pip install" not in result.stderr

@@ -10,6 +10,7 @@
 
 #include "base/error.h"
 #include "runtime/driver/library.h"
+#include "runtime/driver/opencl/own_tbb.h"
 
 namespace jaxe::driver::opencl {
 namespace {
@@ -76,8 +77,10 @@ std::shared_ptr<CpuPlatform> cpu_platform() {
   std::vector<std::string> failures;
   for (const std::string& library : candidates()) {
     try {
+      load_with_own_tbb(library);
       return search().found = open_cpu_platform(library);
     } catch (const Error& error) {
+      if (error.code() == ErrorCode::kFailedPrecondition) throw;
       failures.emplace_back(error.what());
     }
   }
