@@ -119,7 +119,13 @@ void Execution::bind_slots() {
 
 void Execution::begin_custom_calls() {
   static std::atomic<int64_t> run_count;
-  const ffi::Run run{++run_count, queue_, &user_data_->context()};
+  const auto partitions = static_cast<int32_t>(program_.partitions);
+  const int position = executable_->position_;
+  const ffi::Run run{++run_count,
+                     queue_,
+                     &user_data_->context(),
+                     {position / partitions, position % partitions,
+                      static_cast<int32_t>(program_.replicas), partitions}};
   for (const ffi::CallSite& site : executable_->call_sites_) {
     std::vector<ffi::Address> addresses;
     for (const auto* buffers : {&site.thunk.operands, &site.thunk.results}) {

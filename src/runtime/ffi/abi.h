@@ -9,7 +9,7 @@
 
 namespace jaxe::runtime::ffi {
 
-constexpr int kMinorVersion = 5;
+constexpr int kMinorVersion = 6;
 
 class Invocation;
 struct Future;

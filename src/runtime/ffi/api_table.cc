@@ -179,6 +179,7 @@ struct Table {
         static const AttributeList no_custom_options;
         args.rest = &no_custom_options;
       }),
+      entry([](CallArgs<LogicalDevice>& args) { args.rest = args.call->logical_device(); }),
   };
 };
 

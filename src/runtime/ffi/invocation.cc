@@ -110,6 +110,12 @@ driver::Queue& Invocation::queue() const {
   return *run_.queue;
 }
 
+const LogicalDevice& Invocation::logical_device() const {
+  if (!run_.queue)
+    fail(ErrorCode::kFailedPrecondition, "the instantiate stage has no device assignment");
+  return run_.device;
+}
+
 void* Invocation::platform_stream() {
   sycl_queue_ = sycl::wrap(site_.device, queue());
   return sycl_queue_.get();

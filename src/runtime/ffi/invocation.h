@@ -18,11 +18,20 @@ struct Future {
   const EventPtr event = std::make_shared<Event>();
 };
 
+// A device's place among those of its program.
+struct LogicalDevice {
+  int32_t replica = 0;
+  int32_t partition = 0;
+  int32_t replicas = 1;
+  int32_t partitions = 1;
+};
+
 // What the invocations of one execution share.
 struct Run {
   int64_t id = 0;
   driver::Queue* queue = nullptr;
   ExecutionContext* context = nullptr;
+  LogicalDevice device;
 };
 
 struct Address {
@@ -46,6 +55,7 @@ class Invocation {
   const CallSite& site() const { return site_; }
   int64_t run_id() const { return run_.id; }
   driver::Queue& queue() const;
+  const LogicalDevice& logical_device() const;
   // A sycl::queue*, whose work is awaited when the handler has returned.
   void* platform_stream();
   void* user_data(int64_t type_id);

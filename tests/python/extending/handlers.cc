@@ -222,3 +222,21 @@ XLA_FFI_DEFINE_HANDLER_SYMBOL(
     wants_stream,
     [](void* /*stream*/, ffi::Result<Integers> /*unused*/) { return ffi::Error::Success(); },
     ffi::Ffi::Bind().Ctx<ffi::PlatformStream<void*>>().Ret<Integers>());
+
+// By position in the table, since the headers before FFI 0.6 do not have this entry.
+extern "C" XLA_FFI_Error* logical_device(XLA_FFI_CallFrame* frame) {
+  struct Args {
+    size_t size;
+    void* extension;
+    void* context;
+    int32_t answers[4];
+  } args{sizeof(Args), nullptr, frame->ctx, {}};
+  static const auto handler = ffi::Ffi::Bind().Ret<Integers>().To([](ffi::Result<Integers>) {
+    return ffi::Error::Success();
+  });
+  if (frame->extension_start != nullptr) return handler->Call(frame);
+  const auto* entries = reinterpret_cast<XLA_FFI_Error* (*const*)(Args*)>(&frame->api->XLA_FFI_Error_Create);
+  if (XLA_FFI_Error* error = entries[20](&args)) return error;
+  std::memcpy(static_cast<XLA_FFI_Buffer*>(frame->rets.rets[0])->data, args.answers, sizeof args.answers);
+  return nullptr;
+}

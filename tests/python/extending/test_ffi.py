@@ -8,7 +8,7 @@ import numpy as np
 import pytest
 
 from jaxe import _sycl
-from tests.python.processes import EMULATED_MEMORY
+from tests.python.processes import EMULATED_MEMORY, run_script
 
 INTEGER = jax.ShapeDtypeStruct((), jnp.int32)
 DTYPES = ["bool", "int8", "uint16", "int32", "uint64", "float16", "bfloat16", "float32", "float64"]
@@ -88,6 +88,21 @@ def test_scratch_ordinal_queue_and_run_id(handlers):
     first, second = call().tolist(), call().tolist()
     assert first[:4] == [0, jax.devices()[0].id, 1, 0]
     assert first[4] != second[4]
+
+
+def test_a_handler_learns_its_replica_and_partition(handlers):
+    run_script(
+        f"""
+        import ctypes
+        handler = jax.ffi.pycapsule(ctypes.CDLL({handlers.library._name!r}).logical_device)
+        jax.ffi.register_ffi_target("where", handler, platform="oneapi")
+        call = jax.ffi.ffi_call("where", jax.ShapeDtypeStruct((1, 4), "int32"))
+        with jax.set_mesh(jax.make_mesh((2,), ("x",))):
+            got = jax.jit(jax.shard_map(call, in_specs=(), out_specs=jax.P("x"), check_vma=False))()
+        assert got.tolist() == [[0, 0, 1, 2], [0, 1, 1, 2]]
+        """,
+        JAXE_CPU_DEVICES=2,
+    )
 
 
 def test_a_future_is_awaited_and_carries_an_error(handlers):
