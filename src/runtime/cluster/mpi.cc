@@ -7,6 +7,7 @@
 #include <vector>
 
 #include "base/error.h"
+#include "base/log.h"
 
 namespace jaxe::cluster {
 namespace {
@@ -128,6 +129,12 @@ void Mpi::start() {
   if (level < kThreadSerialized) {
     fail(ErrorCode::kFailedPrecondition,
          "MPI serves one thread only: start it with MPI_THREAD_MULTIPLE");
+  }
+  if (level < kThreadMultiple && is_initialized) {
+    log_line(LogLevel::kWarning,
+             "MPI was started with MPI_THREAD_SERIALIZED, and jaxe calls it from its own threads: "
+             "make no MPI call "
+             "while a program with collectives runs, or start it with MPI_THREAD_MULTIPLE");
   }
   is_started_ = true;
 }

@@ -37,3 +37,18 @@ def test_one_host_needs_no_launcher_and_notices_a_death():
     with ThreadPoolExecutor(2) as threads:
         survivor, killed = threads.map(run, range(2))
     assert (survivor.stdout, killed.returncode) == ("noticed\n", -9)
+
+
+def test_mpi_that_serves_one_thread_at_a_time_works_with_a_warning():
+    script = """
+import ctypes, sys, jax, jaxe
+from jax.experimental.multihost_utils import process_allgather
+mpi = ctypes.CDLL(sys.prefix + "/lib/libmpi.so.12")
+mpi.MPI_Init_thread(None, None, 2, ctypes.byref(ctypes.c_int()))
+jax.distributed.initialize()
+assert process_allgather(jax.process_index()).tolist() == [0, 1]
+jax.distributed.shutdown()
+mpi.MPI_Finalize()
+"""
+    result = run_python("-c", script, launcher=MPIEXEC, JAXE_IPC="false", **SETTINGS)
+    assert result.stderr.count("MPI was started with MPI_THREAD_SERIALIZED") == 2
