@@ -5,7 +5,6 @@
 
 #include "compiler/fusion/channels_last.h"
 #include "compiler/fusion/kinds.h"
-#include "compiler/fusion/sort_scatters.h"
 #include "compiler/hlo/builder.h"
 #include "compiler/hlo/combiners.h"
 
@@ -228,13 +227,11 @@ constexpr Rule kRules[] = {
     {is_long_top_k, sort_and_slice, When::kRequired},
     {has_many_pieces, concatenate_in_groups, When::kPreferred},
     {is_top_k, sort_and_slice, When::kOnGpus},
-    {is_worth_sorting, sort_windows, When::kOnGpus},
 };
 
 }  // namespace
 
 void make_canonical(hlo::Computation& computation, const Target& target) {
-  if (is_gpu(target)) drop_weak_sorted_flags(computation);
   for (bool changed = true; std::exchange(changed, false);) {
     for (Instruction* instruction : computation.post_order()) {
       const Rule* rule = std::find_if(std::begin(kRules), std::end(kRules), [&](const Rule& each) {

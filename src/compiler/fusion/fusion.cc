@@ -3,6 +3,7 @@
 #include "compiler/fusion/block_fusion.h"
 #include "compiler/fusion/block_planner.h"
 #include "compiler/fusion/canonical_forms.h"
+#include "compiler/fusion/gpu_scatters.h"
 #include "compiler/fusion/planner.h"
 #include "compiler/fusion/split_reductions.h"
 #include "compiler/fusion/split_scans.h"
@@ -14,6 +15,9 @@ void fuse(hlo::Module& module, const Target& target, bool fuses) {
   const int64_t max_operands = max_arguments(target) / 2;
   for (hlo::Computation* computation : module.control_flow_computations()) {
     make_canonical(*computation, target);
+    if (is_gpu(target)) prepare_scatters_for_gpu(*computation);
+  }
+  for (hlo::Computation* computation : module.control_flow_computations()) {
     split_scans(*computation, target);
     split_reductions(*computation, target);
     computation->remove_dead();
