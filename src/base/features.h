@@ -16,6 +16,7 @@ enum class Feature : uint8_t {
   kXmx,  // at the narrowest sub-group size
   kXmxTf32,
   kBlock2d,
+  kEmulatedFp64,  // by the compiler, on a GPU that has none
 };
 
 struct FeatureInfo {
@@ -33,6 +34,7 @@ constexpr FeatureInfo kFeatures[] = {
     {Feature::kXmx, "XMX", "cl_intel_subgroup_matrix_multiply_accumulate"},
     {Feature::kXmxTf32, "XMX for tf32", "cl_intel_subgroup_matrix_multiply_accumulate_tf32"},
     {Feature::kBlock2d, "2D block reads", "cl_intel_subgroup_2d_block_io"},
+    {Feature::kEmulatedFp64, "emulated float64", ""},
 };
 
 struct Features {

@@ -22,13 +22,17 @@ constexpr Features kXeLp = Features::of({kLocalBlockIo, kSplitBarrier, kIntegerD
 constexpr Features kXeLpg = kXeLp | Features::of({kLargeRegisters});
 constexpr Features kXeHpg = kXeLpg | Features::of({kXmx});
 constexpr Features kXeHpc = kXeHpg | Features::of({kXmxTf32, kBlock2d});
+constexpr Features kEmulates = Features::of({kEmulatedFp64});
 
 constexpr Gpu kGpus[] = {
-    {"tgllp", 6, 112, false, 8, kXeLp, 512, 64, 2048},   // Iris Xe
-    {"dg2", 32, 128, false, 8, kXeHpg, 1024, 64, 2048},  // Arc A770
-    {"mtl", 8, 128, true, 8, kXeLpg, 1024, 64, 2048},    // Core Ultra 7 155H
-    {"bmg", 20, 64, true, 16, kXeHpc, 1024, 128, 2048},  // Arc B580
-    {"pvc", 64, 64, true, 16, kXeHpc, 1024, 128, 2048},  // a tile of a Max 1550
+    {"tgllp", 6, 112, false, 8, kXeLp | kEmulates, 512, 64, 2048},   // Iris Xe
+    {"dg2", 32, 128, false, 8, kXeHpg | kEmulates, 1024, 64, 2048},  // Arc A770
+    {"mtl", 8, 128, true, 8, kXeLpg, 1024, 64, 2048},                // Core Ultra 7 155H
+    {"arl", 8, 128, true, 8, kXeHpg, 1024, 64, 2048},                // Core Ultra 7 255H
+    {"lnl", 8, 64, true, 16, kXeHpc, 1024, 128, 2048},               // Core Ultra 7 258V
+    {"ptl", 12, 80, true, 16, kXeHpc, 1024, 128, 2048},              // Core Ultra X7 358H
+    {"bmg", 20, 64, true, 16, kXeHpc, 1024, 128, 2048},              // Arc B580
+    {"pvc", 64, 64, true, 16, kXeHpc, 1024, 128, 2048},              // a tile of a Max 1550
     {"generic", 16, 64, false, 0, Features::of({kIntegerDot}), 256, 32, 1024},
 };
 

@@ -39,6 +39,11 @@ struct Target {
 };
 
 inline bool is_gpu(const Target& target) { return target.schedule == Target::Schedule::kGpu; }
+inline bool computes_fp64(const Target& target) {
+  return target.has_fp64 || target.features.has(Feature::kEmulatedFp64);
+}
+// How many times the work of float32 an emulated float64 op is taken to be.
+constexpr double kFp64EmulationCost = 100;
 // Of one kernel. Each is a pointer.
 inline int64_t max_arguments(const Target& target) { return target.max_argument_bytes / 8; }
 

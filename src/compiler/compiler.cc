@@ -6,6 +6,7 @@
 #include "compiler/buffers/schedule.h"
 #include "compiler/dump.h"
 #include "compiler/fusion/fusion.h"
+#include "compiler/hlo/fp64.h"
 #include "compiler/hlo/proto/proto.h"
 #include "compiler/hlo/verifier.h"
 #include "compiler/passes/collectives/collectives.h"
@@ -86,6 +87,7 @@ class Compilation {
     }
     program::Program program = lower(*module_, flows, backend_, grid_);
     backend_.finish(program);
+    program.emulates_fp64_arrays = !options_.target.has_fp64 && find_fp64(*module_, 2) != nullptr;
     dump_.write(program);
     return {std::move(program), std::move(optimized_module)};
   }

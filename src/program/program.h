@@ -181,6 +181,7 @@ struct Program {
   Sequence thunks;
   int64_t replicas = 1;
   int64_t partitions = 1;
+  bool emulates_fp64_arrays = false;  // scalars alone cost no time
 };
 
 }  // namespace jaxe::program

@@ -12,6 +12,7 @@
 #include "compiler/fusion/contraction.h"
 #include "compiler/fusion/kinds.h"
 #include "compiler/fusion/tracer.h"
+#include "compiler/hlo/fp64.h"
 
 namespace jaxe::fusion {
 namespace {
@@ -110,6 +111,7 @@ class Planner {
   Planner(hlo::Computation& computation, const Target& target, int64_t max_operands, bool fuses)
       : computation_(computation),
         is_gpu_(is_gpu(target)),
+        has_fp64_(target.has_fp64),
         max_operands_(max_operands),
         order_(computation.post_order()),
         facts_(computation.id_bound()) {
@@ -156,6 +158,10 @@ class Planner {
     return is_private ? known.cost : std::min(known.cost, load_cost(operand));
   }
 
+  bool is_emulated(const Instruction& instruction) const {
+    return !has_fp64_ && needs_fp64(instruction);
+  }
+
   void learn(const Instruction& instruction) {
     Facts& known = facts(instruction);
     known.kind = kind_of(instruction);
@@ -164,6 +170,9 @@ class Planner {
       const bool is_updated = i < in_place_count(instruction);
       facts(*operands[i]).is_updated |= is_updated;
       facts(*operands[i]).is_stored |= is_updated || known.kind == Kind::kNotFusible;
+      // Every work-item would emulate such a scalar for itself.
+      facts(*operands[i]).is_stored |=
+          is_emulated(*operands[i]) && size_of(*operands[i]) == 1 && !is_emulated(instruction);
     }
     // The passes of an FFT say by a transpose in which order the next one reads best.
     const bool follows_butterfly =
@@ -177,7 +186,8 @@ class Planner {
     }
     const double reduced_elements =
         is_reduction(instruction) ? static_cast<double>(product(reduced_dims_of(instruction))) : 1;
-    known.cost = own_cost(instruction) * reduced_elements;
+    known.cost = own_cost(instruction) * (is_emulated(instruction) ? kFp64EmulationCost : 1) *
+                 reduced_elements;
     for (auto operand = operands.begin(); operand != operands.end(); ++operand) {
       const double share =
           std::min(1.0, size_of(**operand) / size_of(instruction) / reduced_elements);
@@ -357,6 +367,7 @@ class Planner {
 
   hlo::Computation& computation_;
   bool is_gpu_;
+  bool has_fp64_;
   int64_t max_operands_;
   std::vector<Instruction*> order_;
   std::vector<Facts> facts_;

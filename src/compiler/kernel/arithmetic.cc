@@ -6,6 +6,7 @@
 
 #include "base/error.h"
 #include "base/shape.h"
+#include "compiler/kernel/fp64.h"
 
 namespace jaxe::kernel {
 namespace {
@@ -95,6 +96,9 @@ Value convert(Value value, DType scalar) {
   const std::optional<int64_t> bits = value.constant_bits();
   if (bits && is_integer(value.scalar()) && is_integer(scalar))
     return builder.integer(scalar, *bits);
+  if (!builder.has_fp64() && is_float(value.scalar()) && is_float(scalar))
+    return scalar == DType::kF64 ? widen_by_bits(value)
+                                 : narrow_by_bits(value, Rounding::kNearestEven);
   return builder.pure({Op::kConvert, {scalar, value.lanes()}, {value.id()}});
 }
 

@@ -8,6 +8,7 @@
 #include "base/shape.h"
 #include "compiler/kernel/arithmetic.h"
 #include "compiler/kernel/cost.h"
+#include "compiler/kernel/fp64.h"
 #include "compiler/kernel/index_values.h"
 #include "compiler/kernel/verifier.h"
 
@@ -65,8 +66,16 @@ void Variable::set(Value value) const {
 }
 
 Builder::Builder(const Target& target)
-    : open_(1), is_gpu_(jaxe::is_gpu(target)), max_work_items_(target.max_work_items) {
+    : open_(1),
+      is_gpu_(jaxe::is_gpu(target)),
+      has_fp64_(target.has_fp64),
+      max_work_items_(target.max_work_items) {
   if (is_gpu_) set_group_size(kUsualGroupSize);
+}
+
+double Builder::cycles_of(const Node& node) const {
+  const bool is_emulated = !has_fp64_ && is_fp64_arithmetic(function_, node);
+  return estimated_cycles(node) * (is_emulated ? kFp64EmulationCost : 1);
 }
 
 Value Builder::append(Node node, size_t depth) {
@@ -80,7 +89,7 @@ Value Builder::append(Node node, size_t depth) {
   const int id = static_cast<int>(function_.nodes.size());
   Block& block = open_[depth];
   block.nodes.push_back(id);
-  block.cycles += estimated_cycles(node);
+  block.cycles += cycles_of(node);
   places_.push_back({depth, block.serial});
   function_.nodes.push_back(std::move(node));
   return {this, id};
@@ -251,7 +260,7 @@ int64_t Builder::unroll_factor(const Node& loop, int64_t trips) const {
     pending.pop_back();
     const bool is_loop = node.op >= Op::kFor && node.op <= Op::kForever;
     if (is_loop || node.op == Op::kBreak || node.collective != Scope::kWorkItem) return 1;
-    size += std::max<int64_t>(node.type.lanes, static_cast<int64_t>(estimated_cycles(node)));
+    size += std::max<int64_t>(node.type.lanes, static_cast<int64_t>(cycles_of(node)));
     pending.insert(pending.end(), node.body.begin(), node.body.end());
   }
   return std::max<int64_t>(1, std::min({kMaxUnrolledNodes / size, kMaxUnrollFactor, trips}));
@@ -318,6 +327,7 @@ Function Builder::finish() {
     function_.sharing = fits ? Sharing::kOneEach : Sharing::kInTurn;
   }
   verify(function_);
+  if (!has_fp64_) do_without_fp64(function_);
   return std::move(function_);
 }
 

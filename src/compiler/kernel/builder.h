@@ -57,6 +57,7 @@ class Builder {
   Builder& operator=(const Builder&) = delete;
 
   bool is_gpu() const { return is_gpu_; }
+  bool has_fp64() const { return has_fp64_; }
 
   Value pure(Node node);
   Value ordered(Node node);
@@ -141,6 +142,7 @@ class Builder {
   };
 
   Value append(Node node, size_t depth);
+  double cycles_of(const Node& node) const;
   Value outermost(Node node);
   Value id(const char* query, Scope agreeing, bool has_dimension);
   int64_t unroll_factor(const Node& loop, int64_t trips) const;
@@ -158,6 +160,7 @@ class Builder {
   std::unordered_multimap<int, Index> index_by_value_;  // by node id
 
   bool is_gpu_;
+  bool has_fp64_;
   int64_t max_work_items_;
   int64_t local_bytes_ = 0;  // in use
   std::optional<Buffer> fault_;

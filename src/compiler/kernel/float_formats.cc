@@ -3,6 +3,7 @@
 #include <cmath>
 
 #include "compiler/kernel/arithmetic.h"
+#include "compiler/kernel/fp64.h"
 
 namespace jaxe::kernel {
 namespace {
@@ -120,6 +121,7 @@ Value encode_float(Value f32, DType format) {
 }
 
 Value round_to_odd_f32(Value f64) {
+  if (!f64.builder().has_fp64()) return narrow_by_bits(f64, Rounding::kOdd);
   const Value nearest = convert(f64, DType::kF32);
   const Value back = convert(nearest, DType::kF64);
   const Value bits = as_unsigned(nearest);

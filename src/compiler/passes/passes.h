@@ -50,9 +50,6 @@ void skip_overwritten_fills(hlo::Module& module);
 
 void remove_barriers(hlo::Module& module);
 
-// The first instruction that computes with f64 or c128, or null.
-const hlo::Instruction* find_double_precision(const hlo::Module& module);
-
 // Raises an error that names the first op that `target` cannot run.
 void check_supported(const hlo::Module& module, const Target& target);
 

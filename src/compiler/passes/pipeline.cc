@@ -1,3 +1,4 @@
+#include "compiler/hlo/fp64.h"
 #include "compiler/passes/passes.h"
 
 namespace jaxe::passes {
@@ -28,7 +29,7 @@ void prepare_for_fusion(hlo::Module& module, const Target& target, Effort effort
   }
   run("barriers", remove_barriers);
   // A barrier may have stood between a wide constant and the conversion that narrows it.
-  if (!target.has_fp64 && find_double_precision(module) != nullptr) run("simplify", simplify);
+  if (!target.has_fp64 && find_fp64(module) != nullptr) run("simplify", simplify);
   if (call_libraries(module, target, libraries, Moment::kAfterSimplification)) {
     run("libraries", simplify);
   }

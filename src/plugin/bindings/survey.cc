@@ -22,8 +22,10 @@ std::string describe(const driver::Offer& offer) {
       name_of(offer.place.backend), ":", offer.place.number,
       offer.place.tile ? concat(".", *offer.place.tile) : "", " ", info.name, "\n",
       info.is_cpu ? "CPU" : kind, " (", target.name, "), driver ", info.driver_version, ", ",
-      info.memory_bytes >> 20, " MiB, ", target.compute_units, " cores\n",
-      "float64: ", target.has_fp64 ? "yes" : "no",
+      info.memory_bytes >> 20, " MiB, ", target.compute_units, " cores\n", "float64: ",
+      target.has_fp64                               ? "yes"
+      : target.features.has(Feature::kEmulatedFp64) ? "emulated"
+                                                    : "no",
       ", sub-groups: ", target.sub_group_sizes.empty() ? "none" : join(target.sub_group_sizes, " "),
       ", groups up to ", target.max_work_group_size, ", ", target.local_memory_bytes >> 10,
       " KiB of local memory", is_gpu(target) ? "\nfeatures: " + names_of(target.features) : "",

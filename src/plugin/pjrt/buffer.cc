@@ -149,12 +149,18 @@ void create_view(ViewArgs& args) {
   if (reinterpret_cast<intptr_t>(args.data) % alignment != 0) {
     invalid("the data is not aligned to its elements' ", alignment, " bytes.");
   }
-  char* data =
-      memory.space->host_can_access ? args.data : memory.device->runtime->own_address(args.data);
+  runtime::Device& device = *memory.device->runtime;
+  // Also for a second view of a borrowed allocation, which by then looks like the device's own.
+  std::shared_ptr<void> loan = memory.space->host_can_access
+                                   ? nullptr
+                                   : device.driver().borrow(args.data, shape.byte_size());
+  char* data = memory.space->host_can_access || loan ? args.data : device.own_address(args.data);
   if (!data && shape.byte_size() > 0)
     invalid("the data is not in the memory of ", memory.device->text);
   std::shared_ptr<void> owner(
-      args.data, [notify = args.on_delete, argument = args.on_delete_argument](void* viewed) {
+      args.data,
+      [notify = args.on_delete, argument = args.on_delete_argument, loan](void* viewed) mutable {
+        loan.reset();
         if (notify) notify(viewed, argument);
       });
   auto storage =

@@ -9,6 +9,7 @@
 #include "plugin/service/libraries.h"
 #include "runtime/cluster/job.h"
 #include "runtime/driver/library.h"
+#include "runtime/driver/nominal_peaks.h"
 
 namespace jaxe::pjrt {
 namespace {
@@ -218,6 +219,10 @@ Device::Device(const cluster::Member& member, int slice, std::unique_ptr<runtime
                 {"local_id", coordinates[2]},
                 {"slice_index", int64_t{slice}}};
   if (!runtime) return;
+  if (runtime->info().clock_mhz > 0)
+    attributes.emplace_back("clock_mhz", runtime->info().clock_mhz);
+  for (const auto& [name, rate] : driver::nominal_peaks(runtime->info()))
+    attributes.emplace_back(name, rate);
   runtime->set_global_id(id);
   for (const runtime::MemorySpace& space : runtime->memory_spaces()) {
     memories.push_back(&owned_memories.emplace_back(*this, space, memories.size()));

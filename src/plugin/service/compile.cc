@@ -5,6 +5,7 @@
 
 #include "base/gate.h"
 #include "base/hash.h"
+#include "base/log.h"
 #include "base/wire.h"
 #include "compiler/compiler.h"
 #include "plugin/pjrt/transforms.h"
@@ -244,6 +245,11 @@ std::unique_ptr<LoadedExecutable> load(const Client& client, Compiled compiled,
     for (const FeatureInfo& each : kFeatures) {
       if (faulty.has(each.feature))
         invalid("the executable uses ", each.name, ", which jaxe does not use on this device");
+    }
+    if (program.emulates_fp64_arrays) {
+      log_once(LogLevel::kWarning,
+               "this GPU has no float64, so jaxe emulates it, which is slow. "
+               "Use float32 where speed matters");
     }
     loaded->devices.push_back(device);
     loaded->logical_ids.push_back({static_cast<int>(position / program.partitions),

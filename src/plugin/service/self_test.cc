@@ -45,6 +45,7 @@ constexpr Probe kProbes[] = {
     {kBlock2d, DType::kBF16, true, kWithXmx},
     {kBlock2d, DType::kS8, false, kWithXmx},
     {kSplitBarrier, DType::kF32, false, Features::of({kBlock2d})},
+    {kEmulatedFp64, DType::kF64},
 };
 
 struct Verdicts {
@@ -68,18 +69,25 @@ Features features_of(const program::Program& program) {
   return all;
 }
 
-// Small whole numbers, so that the sums are exact in any order.
-int entry(int operand, int64_t row, int64_t column) {
-  return static_cast<int>(hash_combine(hash_combine(operand + 1, row), column) % 15) - 7;
+// Whole numbers, so that the sums are exact in any order. For float64 they are too long for
+// float32.
+double entry(const Probe& probe, int operand, int64_t row, int64_t column) {
+  const int small = static_cast<int>(hash_combine(hash_combine(operand + 1, row), column) % 15) - 7;
+  return probe.dtype == DType::kF64 ? small * 32'771 : small;
 }
 
-DType sum_type(const Probe& probe) { return is_float(probe.dtype) ? DType::kF32 : DType::kS32; }
+DType sum_type(const Probe& probe) {
+  return probe.dtype == DType::kF64 ? probe.dtype
+         : is_float(probe.dtype)    ? DType::kF32
+                                    : DType::kS32;
+}
 
 std::string expected_sums(const Probe& probe) {
   std::string literal;
   for (int64_t i = 0; i < kSide * kSide; ++i) {
-    int sum = 0;
-    for (int64_t k = 0; k < kSide; ++k) sum += entry(0, i / kSide, k) * entry(1, k, i % kSide);
+    double sum = 0;
+    for (int64_t k = 0; k < kSide; ++k)
+      sum += entry(probe, 0, i / kSide, k) * entry(probe, 1, k, i % kSide);
     literal += hlo::scalar_literal(sum_type(probe), sum);
   }
   return literal;
@@ -105,8 +113,8 @@ runtime::StoragePtr operand_on(runtime::Device& device, const Probe& probe, cons
                                int operand) {
   std::string literal;
   for (int64_t i = 0; i < kSide * kSide; ++i) {
-    const int value = probe.is_transposed ? entry(operand, i % kSide, i / kSide)
-                                          : entry(operand, i / kSide, i % kSide);
+    const double value = probe.is_transposed ? entry(probe, operand, i % kSide, i / kSide)
+                                             : entry(probe, operand, i / kSide, i % kSide);
     literal += hlo::scalar_literal(probe.dtype, value);
   }
   return runtime::copy_from_host(device.default_memory(), shape, literal.data(),
@@ -121,7 +129,9 @@ std::string multiply(runtime::Device& device, const Probe& probe, Features featu
   options.codegen.edit_matmul_configs = [&](std::vector<MatmulConfig>& configs) {
     // So small a matmul would not ask for more registers.
     if (features.has(kLargeRegisters)) configs.front().features.add(kLargeRegisters);
-    std::erase_if(configs, [&](const MatmulConfig& config) { return config.features != features; });
+    const Features chosen =
+        features.without(Features::of({kEmulatedFp64}));  // follows from the type
+    std::erase_if(configs, [&](const MatmulConfig& config) { return config.features != chosen; });
   };
   const auto program = std::make_shared<program::Program>(
       compiler::compile(matmul_module(probe, shape), options).program);
@@ -152,9 +162,9 @@ std::string find_fault(Feature feature, runtime::Device& device) {
     if (!trusted_target(device).features.has(probe.with)) continue;
     try {
       // Where the plain kernel is wrong too, as when nothing executes, the feature is not to blame.
-      const std::string expected = expected_sums(probe);
-      if (multiply(device, probe, probe.with | Features::of({feature})) != expected &&
-          multiply(device, probe, {}) == expected)
+      const Probe plain = feature == kEmulatedFp64 ? Probe{feature, DType::kF32} : probe;
+      if (multiply(device, probe, probe.with | Features::of({feature})) != expected_sums(probe) &&
+          multiply(device, plain, {}) == expected_sums(plain))
         return concat("it gives wrong ", name_of(probe.dtype), " matmuls");
     } catch (const Error& error) {
       // Running out of memory, say, tells us nothing about it.

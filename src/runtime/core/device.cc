@@ -45,8 +45,10 @@ Device::Device(int id, std::shared_ptr<driver::Device> driver, std::shared_ptr<K
       stream_({"jaxe-stream", settings.max_in_flight, is_the_host()}),
       upload_stream_({"jaxe-upload", settings.max_in_flight, is_the_host()}),
       download_stream_({"jaxe-download", settings.max_in_flight, is_the_host()}) {
-  const auto device_pool = std::make_shared<MemoryPool>(
-      driver_, driver::MemoryKind::kDevice, settings.memory_limit.value_or(info().memory_bytes));
+  const int64_t free_bytes =
+      std::min(info().memory_bytes, driver_->free_bytes().value_or(INT64_MAX));
+  const auto device_pool = std::make_shared<MemoryPool>(driver_, driver::MemoryKind::kDevice,
+                                                        settings.memory_limit.value_or(free_bytes));
   const auto host_pool = std::make_shared<MemoryPool>(
       driver_, driver::MemoryKind::kHost, sysconf(_SC_PHYS_PAGES) * sysconf(_SC_PAGESIZE));
   for (const auto& pool : {device_pool, host_pool}) {

@@ -60,11 +60,11 @@ std::vector<driver::KernelSource> Executable::kernel_sources() const {
   const bool cpu_schedule = device_.info().target.schedule == Target::Schedule::kCpu;
   std::vector<driver::KernelSource> sources;
   for (const program::Kernel& kernel : program_->kernels) {
-    sources.push_back(
-        {.name = kernel.name,
-         .text = kernel.source,
-         .plain_function = cpu_schedule && kernel.attributes.group_size == 1,
-         .large_registers = kernel.attributes.features.has(Feature::kLargeRegisters)});
+    sources.push_back({.name = kernel.name,
+                       .text = kernel.source,
+                       .plain_function = cpu_schedule && kernel.attributes.group_size == 1,
+                       .large_registers = kernel.attributes.features.has(Feature::kLargeRegisters),
+                       .emulates_fp64 = kernel.attributes.features.has(Feature::kEmulatedFp64)});
   }
   program::for_each_thunk(program_->thunks, [&](const program::Thunk& thunk) {
     const auto* launch = std::get_if<program::KernelThunk>(&thunk.action);

@@ -12,7 +12,7 @@ namespace {
 
 std::string key_of(const driver::KernelSource& source) {
   return digest_of(concat(source.plain_function, source.large_allocations, source.large_registers,
-                          source.name, source.text))
+                          source.emulates_fp64, source.name, source.text))
       .hex();
 }
 
@@ -27,7 +27,7 @@ Kernels KernelCache::get(std::span<const driver::KernelSource> sources) {
     std::vector<driver::KernelSource> sources;
     DiskCache::Batch batch;
   };
-  std::map<std::pair<bool, bool>, Missing> by_options;
+  std::map<std::array<bool, 3>, Missing> by_options;
   std::vector<std::string> keys;
   std::unordered_map<std::string, ModulePtr> modules;
   std::unique_lock building(build_mutex_, std::defer_lock);
@@ -41,7 +41,8 @@ Kernels KernelCache::get(std::span<const driver::KernelSource> sources) {
     }
     if (!module) module = find_on_disk(key);
     if (module) continue;
-    Missing& missing = by_options[{source.large_allocations, source.large_registers}];
+    Missing& missing =
+        by_options[{source.large_allocations, source.large_registers, source.emulates_fp64}];
     missing.sources.push_back(source);
     missing.batch.keys.push_back(key);
   }

@@ -10,6 +10,7 @@
 #include "base/error.h"
 #include "base/shape.h"
 #include "program/program.h"
+#include "runtime/driver/free_memory.h"
 
 namespace jaxe::runtime {
 namespace {
@@ -68,6 +69,7 @@ MemoryPool::MemoryPool(std::shared_ptr<driver::Device> device, driver::MemoryKin
     : device_(std::move(device)), kind_(kind), stats_{.limit = limit} {
   const std::lock_guard lock(live_pools().mutex);
   live_pools().all.insert(this);
+  driver::set_cache_releaser(trim_all);
 }
 
 MemoryPool::~MemoryPool() {
@@ -90,7 +92,7 @@ Block MemoryPool::allocate(int64_t size) {
   const MemoryStats now = stats();
   fail(ErrorCode::kResourceExhausted, "out of ", kind_ == driver::MemoryKind::kHost ? "host " : "",
        "memory: cannot allocate ", size, " bytes, with ", now.in_use, " in use and a limit of ",
-       now.limit);
+       now.limit, size <= now.limit - now.in_use ? ". Other programs may hold the rest" : "");
 }
 
 Block MemoryPool::try_allocate(int64_t size) {
@@ -159,6 +161,9 @@ void MemoryPool::grow(int64_t block_bytes, std::vector<FreeBlock>& free_blocks) 
   const int64_t bytes = count * block_bytes;
   const int64_t peak = std::max(stats_.peak_in_use, stats_.in_use + bytes);
   trim_to(std::min(stats_.limit, peak + std::max(kSpareBytes, peak / 2)) - bytes);
+  // Other processes may have taken more since the limit was set.
+  if (kind_ == driver::MemoryKind::kDevice && bytes > device_->free_bytes().value_or(bytes))
+    trim_to(0);
   void* base = device_->allocate(bytes, kind_);
   if (!base) {
     trim_to(0);
@@ -171,6 +176,14 @@ void MemoryPool::grow(int64_t block_bytes, std::vector<FreeBlock>& free_blocks) 
   }
   stats_.held += bytes;
   stats_.peak_held = std::max(stats_.peak_held, stats_.held);
+}
+
+void MemoryPool::trim_all() {
+  const std::lock_guard pools_lock(live_pools().mutex);
+  for (MemoryPool* pool : live_pools().all) {
+    const std::lock_guard lock(pool->mutex_);
+    pool->trim_to(0);
+  }
 }
 
 void MemoryPool::trim_to(int64_t bytes) {

@@ -115,6 +115,7 @@ class MemoryPool : public std::enable_shared_from_this<MemoryPool> {
   void grow(int64_t block_bytes, std::vector<FreeBlock>& free_blocks);
   // Gives back unused segments, the longest unused first, until no more than `bytes` are held.
   void trim_to(int64_t bytes);
+  static void trim_all();
 
   const std::shared_ptr<driver::Device> device_;
   const driver::MemoryKind kind_;

@@ -36,7 +36,8 @@ std::optional<Allocation> AllocationTable::find(const void* pointer) const {
 Export AllocationTable::export_once(void* base, const std::function<void(Export&)>& complete) {
   const std::lock_guard lock(mutex_);
   Entry& entry = locate(base)->second;
-  if (entry.is_imported) invalid("memory that another process owns cannot be shared further");
+  if (entry.is_imported)
+    invalid("memory that another process or library owns cannot be shared further");
   if (!entry.exported) {
     Export exported{.size = entry.size, .kind = entry.kind};
     complete(exported);

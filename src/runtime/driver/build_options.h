@@ -5,6 +5,10 @@
 
 namespace jaxe::driver {
 
+// Their compiler does so when asked, though the drivers report it only where there is float64.
+// Unasked, it multiplies by a reciprocal, and 82 / 41 is 1.9999999.
+constexpr bool kIntelGpusRoundCorrectly = true;
+
 // Denormals are flushed, as on XLA:CPU.
 inline std::string build_options(std::string_view language, bool can_round_correctly) {
   return concat("-cl-std=", language, " -cl-denorms-are-zero -w",

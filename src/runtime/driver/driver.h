@@ -28,7 +28,7 @@ struct Allocation {
   void* base = nullptr;
   int64_t size = 0;
   MemoryKind kind = MemoryKind::kDevice;
-  bool is_imported = false;  // another process's
+  bool is_imported = false;  // another process's, or another library's
 };
 
 // What another process needs to map an allocation. It must be sent the file, not its number.
@@ -36,7 +36,8 @@ struct Export {
   int descriptor = -1;
   int64_t size = 0;
   MemoryKind kind = MemoryKind::kDevice;
-  std::array<char, 64> token{};  // for the vendor's API
+  std::array<char, 64> token{};       // for the vendor's API
+  bool token_names_exporter = false;  // and is then valid in any process as it is
 };
 
 // GPUs address an allocation with 32 bits, unless the kernel was built for more.
@@ -52,6 +53,7 @@ struct KernelSource {
   // An argument may be inside an allocation above kLargestSmallAllocation.
   bool large_allocations = false;
   bool large_registers = false;
+  bool emulates_fp64 = false;
 };
 
 // Keeps its module alive.
@@ -78,7 +80,7 @@ class Builder {
   virtual ~Builder() = default;
   // Equal for two builders only if they can load each other's binaries.
   virtual std::string binary_format() const = 0;
-  // The sources agree in their large_ flags, which are options of the whole build.
+  // The sources agree in their last three flags, which are options of the whole build.
   virtual std::shared_ptr<const Module> build(std::span<const KernelSource> sources) = 0;
   // Drivers end the process on a damaged binary, so the caller must have checked it.
   virtual std::shared_ptr<const Module> load(std::string_view binary) = 0;
@@ -112,6 +114,9 @@ struct DeviceInfo {
   // The same in every process of the machine, whichever devices each of them sees.
   uint64_t node_id = 0;
   int64_t memory_bytes = 0;
+  // Of an Intel GPU, else 0.
+  int64_t clock_mhz = 0;
+  int64_t vector_engines = 0;
   Target target;
 };
 
@@ -135,6 +140,11 @@ class Device {
   // The same, and can be exported whatever the settings say.
   virtual void* allocate_shareable(int64_t size, MemoryKind kind) { return allocate(size, kind); }
   virtual void release(void* base) = 0;
+  // What all processes have left of a GPU's own memory, where that can be known.
+  virtual std::optional<int64_t> free_bytes() const { return {}; }
+  // Makes these bytes of another library's allocation usable like the device's own, for as long as
+  // the result lives. Null if the device cannot reach them.
+  virtual std::shared_ptr<void> borrow(void* /*data*/, int64_t /*size*/) { return nullptr; }
   // The allocation of this device that `pointer` is inside.
   virtual std::optional<Allocation> find_allocation(const void* pointer) const = 0;
   // What the vendor API calls `pointer`, for work that others put on a native queue.

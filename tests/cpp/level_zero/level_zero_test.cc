@@ -1,11 +1,16 @@
 // Discovery, and what only the Level Zero driver does, on the stand-in. Run each test in a process
 // of its own, as ctest does.
 
+#include <fcntl.h>
 #include <sys/wait.h>
 #include <unistd.h>
 
+#include <csignal>
+
 #include "../runtime/driver/bench.h"
 #include "runtime/driver/discovery.h"
+#include "runtime/driver/intel_gpus.h"
+#include "runtime/driver/nominal_peaks.h"
 #include "stand_in/stand_in.h"
 
 namespace jaxe::driver {
@@ -84,13 +89,14 @@ std::string feature_names() {
   return join(names, ", ");
 }
 
-TEST(Features, AreThoseOfTheFamilyWhereNothingAnswers) {
+TEST(Features, LackXmxOnAnIntegratedGpuWhereNothingAnswers) {
+  set("STAND_IN_GPUS", "integrated");
   EXPECT_EQ(feature_names(), "256 registers, local block reads");
 }
 
-TEST(Features, IncludeXmxOnDg2WhereNothingAnswers) {
+TEST(Features, IncludeXmxOnACardWhereNothingAnswers) {
   set("STAND_IN_DG2", "1");
-  EXPECT_EQ(feature_names(), "256 registers, local block reads, XMX");
+  EXPECT_EQ(feature_names(), "256 registers, local block reads, XMX, emulated float64");
 }
 
 TEST(Features, FollowTheDriverAgainstTheFamily) {
@@ -111,14 +117,14 @@ TEST(Features, LeaveOutWhatTheHardwareLacks) {
   set("STAND_IN_DG2", "1");
   set("STAND_IN_DOT_FLAGS", "0");
   set("STAND_IN_EXTENSIONS", kDotProductExtensions);
-  EXPECT_EQ(feature_names(), "256 registers");
+  EXPECT_EQ(feature_names(), "256 registers, emulated float64");
 }
 
 TEST(Features, LeaveOutWhatTheCompilerLacks) {
   set("STAND_IN_DG2", "1");
   set("STAND_IN_DOT_FLAGS", "3");
   set("STAND_IN_EXTENSIONS", "cl_intel_subgroup_matrix_multiply_accumulate_other");
-  EXPECT_EQ(feature_names(), "256 registers");
+  EXPECT_EQ(feature_names(), "256 registers, emulated float64");
 }
 
 TEST(LevelZero, DescribesAGpuFromTheDriversAnswers) {
@@ -127,6 +133,48 @@ TEST(LevelZero, DescribesAGpuFromTheDriversAnswers) {
   EXPECT_EQ(gpu()->info().target, expected);
   EXPECT_EQ(gpu()->info().memory_bytes, int64_t{6} << 30);
   EXPECT_EQ(gpu()->info().driver_version, "1.3.7");
+}
+
+TEST(LevelZero, NamesFamiliesAndTheirPeaks) {
+  const std::pair<uint32_t, std::string> names[] = {
+      {0x7d55, "mtl"}, {0x7d67, "mtl"}, {0x7d51, "arl"}, {0x64a0, "lnl"},
+      {0xb080, "ptl"}, {0x0bd4, "pvc"}, {0x1234, "gpu"}};
+  for (const auto& [id, name] : names) EXPECT_EQ(intel_family(id), name);
+  set("STAND_IN_DG2", "1");
+  const std::vector<NominalPeak> peaks = nominal_peaks(gpu()->info());
+  // 128 engines of 8 lanes at 2 GHz.
+  EXPECT_EQ(peaks.at(0).ops_per_second, 4'096'000'000'000);
+  EXPECT_STREQ(peaks.at(1).name, "peak_ops_bf16");
+  EXPECT_EQ(peaks.at(1).ops_per_second, 32'768'000'000'000);
+}
+
+TEST(LevelZero, PutsBackTheHandlerThatOclocReplaces) {
+  gpu();  // asks ocloc for its extensions
+  EXPECT_EQ(std::signal(SIGSEGV, SIG_DFL), SIG_DFL);
+}
+
+TEST(LevelZero, GivesAnExtensionTheDriversOwnHandle) {
+  Numbers numbers = counting(2000);
+  gpu()->pin(numbers.data(), 8000);
+  EXPECT_EQ(stand_in_count("pins"), 1);
+}
+
+TEST(LevelZero, ClosesAnExportsDescriptorOnceWhoeverOwnsIt) {
+  for (const char* mode : {"", "put"}) {
+    set("STAND_IN_IPC", mode);
+    void* base = gpu()->allocate(64, MemoryKind::kDevice);
+    const int descriptor = gpu()->export_memory(base).descriptor;
+    gpu()->release(base);
+    EXPECT_EQ(fcntl(descriptor, F_GETFD), -1);
+  }
+}
+
+TEST(LevelZero, AnIntegratedGpuHasOnlyTheFreeRam) {
+  set("STAND_IN_GPUS", "integrated");
+  const int64_t ram = sysconf(_SC_PHYS_PAGES) * sysconf(_SC_PAGESIZE);
+  EXPECT_GT(gpu()->free_bytes().value(), 0);
+  EXPECT_LT(gpu()->free_bytes().value(), ram - ram / 32);
+  EXPECT_EQ(gpu()->allocate(ram - ram / 32, MemoryKind::kShared), nullptr);
 }
 
 TEST(LevelZero, StagesLargeCopiesOnTheCopyEngineWithPooledEvents) {

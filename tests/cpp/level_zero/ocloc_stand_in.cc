@@ -2,6 +2,7 @@
 // It lists the extensions in STAND_IN_EXTENSIONS, and without that variable does not know the
 // query.
 
+#include <csignal>
 #include <cstdint>
 #include <cstdlib>
 #include <cstring>
@@ -12,6 +13,8 @@ extern "C" {
 int oclocInvoke(uint32_t, const char** arguments, uint32_t, const char** sources, const uint64_t*,
                 const char**, uint32_t, const char**, const uint64_t*, const char**,
                 uint32_t* count, char*** outputs, uint64_t** sizes, char*** names) {
+  // Like the real one, it leaves a handler behind.
+  std::signal(SIGSEGV, [](int) { std::abort(); });
   const bool is_query = std::strcmp(arguments[1], "query") == 0;
   const char* answer = is_query ? std::getenv("STAND_IN_EXTENSIONS") : sources[0];
   const char* name = is_query ? arguments[2] : "kernels.spv";

@@ -88,3 +88,41 @@ for side in (128, 256):
     output = script(text, **stand_in(STAND_IN_DG2="1", JAXE_CACHE_DIR="", **faults))
     assert output.count("does not use") == 1
     assert f"does not use {warning}" in output
+
+
+def test_the_memory_limit_is_what_other_programs_have_left():
+    text = """
+import os
+print(jax.devices()[0].memory_stats()["bytes_limit"] >> 20)
+jnp.ones(10 << 20).block_until_ready()
+os.environ["STAND_IN_USABLE_MIB"] = "1"
+kept = jnp.ones(1 << 20).block_until_ready()
+print(jax.devices()[0].memory_stats()["pool_bytes"] >> 20)
+"""
+    assert script(text, **stand_in(STAND_IN_USABLE_MIB="100")).split() == ["100", "4"]
+
+
+def test_a_launch_that_finds_no_memory_gets_the_cached_blocks():
+    text = """
+import pytest
+jnp.ones(10 << 20).block_until_ready()
+kept = jnp.ones(7 << 20)
+assert kept.sum() == 7 << 20
+with pytest.raises(jax.errors.JaxRuntimeError, match="RESOURCE_EXHAUSTED"):
+    (kept + 1).block_until_ready()
+assert kept.sum() == 7 << 20
+"""
+    script(text, **stand_in(STAND_IN_BACKED_MIB="50"))
+
+
+def test_another_library_s_gpu_array_is_viewed():
+    python("-m", "pytest", "-q", "tests/python/gpu/foreign_cases.py", **stand_in(STAND_IN_GPUS="card,card"))
+
+
+def test_only_float64_arithmetic_is_built_with_emulation():
+    text = """
+x = jnp.arange(3, dtype=jnp.float32)
+assert (x * 2.0).tolist() == [0, 2, 4] and count("builds with emulation") == 0
+assert (x.astype(float) / 3).tolist() == [0, 1 / 3, 2 / 3] and count("builds with emulation") > 0
+"""
+    script(text, **stand_in(STAND_IN_DG2="1", JAX_ENABLE_X64="1", JAXE_CACHE_DIR=""))

@@ -10,12 +10,12 @@ from tests.python.gpu.legs import python, run, stand_in
 HERE = Path(__file__).parent
 
 
-@pytest.mark.parametrize("leg", ["cpu", "level_zero"])
+@pytest.mark.parametrize("leg", ["cpu", "level_zero", "level_zero_that_fetches_descriptors"])
 def test_the_cases_pass(leg):
     if leg == "cpu":
         variables = {"JAXE_SHAREABLE_MEMORY": "1", "JAXE_CPU_DEVICES": "2"}
     else:
-        variables = stand_in(STAND_IN_GPUS="card,card")
+        variables = stand_in(STAND_IN_GPUS="card,card", STAND_IN_IPC="fetch" * ("fetch" in leg))
     python("-m", "pytest", "-q", str(HERE / "memory_cases.py"), **variables)
 
 

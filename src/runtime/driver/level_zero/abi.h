@@ -20,6 +20,8 @@ constexpr Result kLinkFailure = 0x70000005;
 constexpr Result kDeviceRequiresReset = 0x70000006;
 constexpr Result kUnsupportedSize = 0x78000009;
 
+constexpr uint32_t kDriverHandle = 0;  // among the loader's kinds of handles
+
 constexpr uint32_t api_version(uint32_t major, uint32_t minor) { return major << 16 | minor; }
 
 template <uint32_t kType>
@@ -59,6 +61,12 @@ struct DeviceProperties {
   char name[256];
 };
 
+// An extension of DeviceProperties, since 2025. It counts what all processes use.
+struct UsableMemory {
+  Header<0x20041> header;
+  uint64_t bytes = 0;
+};
+
 struct ComputeProperties {
   Header<0x4> header;
   uint32_t max_total_group_size;
@@ -71,7 +79,6 @@ struct ComputeProperties {
 
 struct ModuleProperties {
   static constexpr uint32_t kFp64 = 1 << 1;
-  static constexpr uint32_t kRoundedDivideSqrt = 1 << 6;
 
   Header<0x5> header;
   uint32_t spirv_version;
@@ -116,6 +123,15 @@ struct MemoryProperties {
   uint32_t bus_width;
   uint64_t bytes;
   char name[256];
+};
+
+struct AllocationProperties {
+  enum Type : uint32_t { kUnknown, kHost, kDevice, kShared };
+
+  Header<0x17> header;
+  Type type = kUnknown;
+  uint64_t id = 0;
+  uint64_t page_bytes = 0;
 };
 
 struct KernelProperties {
@@ -210,7 +226,18 @@ struct GroupCount {
   uint32_t z = 1;
 };
 
-// Opaque by the specification. On Linux it starts with a file descriptor.
 using IpcHandle = std::array<char, 64>;
+
+// The specification leaves a handle opaque. This is how Intel's drivers for Linux begin one.
+struct [[gnu::packed]] IpcContents {
+  int32_t descriptor;
+  uint32_t unused;
+  uint64_t pool_offset;
+  // Those that fetch the descriptor from the exporter themselves go on like this. The others have
+  // only `is_host`, in the first byte of `exporter`.
+  uint32_t exporter;
+  uint8_t handle_type;
+  uint8_t is_host;
+};
 
 }  // namespace jaxe::driver::level_zero

@@ -26,6 +26,8 @@ Api::Api() {
   loader.bind(allocate_host, "zeMemAllocHost");
   loader.bind(allocate_shared, "zeMemAllocShared");
   loader.bind(free, "zeMemFree");
+  loader.bind(get_allocation_properties, "zeMemGetAllocProperties");
+  loader.bind(get_address_range, "zeMemGetAddressRange");
   loader.bind(get_ipc_handle, "zeMemGetIpcHandle");
   loader.bind(open_ipc_handle, "zeMemOpenIpcHandle");
   loader.bind(close_ipc_handle, "zeMemCloseIpcHandle");
@@ -57,6 +59,7 @@ Api::Api() {
   loader.bind(reset_event, "zeEventHostReset");
   loader.bind(destroy_event, "zeEventDestroy");
   assign(put_ipc_handle, loader.find("zeMemPutIpcHandle"));
+  assign(translate_handle, loader.find("zelLoaderTranslateHandle"));
 }
 
 void check(Result result, std::string_view action) {

@@ -4,6 +4,7 @@
 #include <string_view>
 #include <vector>
 
+#include "runtime/driver/free_memory.h"
 #include "runtime/driver/level_zero/abi.h"
 #include "runtime/driver/library.h"
 
@@ -36,6 +37,9 @@ struct Api {
                             const HostMemoryDescription*, size_t, size_t alignment, Handle device,
                             void**);
   Result (*free)(Handle context, void*);
+  Result (*get_allocation_properties)(Handle context, const void*, AllocationProperties*,
+                                      Handle* device);
+  Result (*get_address_range)(Handle context, const void*, void** base, size_t*);
   Result (*get_ipc_handle)(Handle context, const void*, IpcHandle*);
   Result (*open_ipc_handle)(Handle context, Handle device, IpcHandle, uint32_t flags, void**);
   Result (*close_ipc_handle)(Handle context, const void*);
@@ -73,11 +77,22 @@ struct Api {
   Result (*reset_event)(Handle);
   Result (*destroy_event)(Handle);
 
-  // Since version 1.6; null before.
+  // Null in old loaders.
   Result (*put_ipc_handle)(Handle context, IpcHandle);
+  Result (*translate_handle)(uint32_t kind, Handle, Handle* unwrapped);
 };
 
 void check(Result result, std::string_view action);
+
+// For a call that submits work. Drivers back memory only then, so cached blocks may stand in its
+// way.
+template <typename Call>
+void submit(std::string_view action, Call call) {
+  const Result result = call();
+  if (result != kOutOfDeviceMemory && result != kOutOfHostMemory) return check(result, action);
+  release_cached_memory();
+  check(call(), action);
+}
 
 using Owned = OwnedHandle<Result>;
 

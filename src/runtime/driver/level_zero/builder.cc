@@ -14,11 +14,6 @@ std::string query_bytes(Result (*function)(Handle, size_t*, char*), Handle subje
   return bytes;
 }
 
-bool can_round_correctly(const Context& context) {
-  return query(context.api.get_module_properties, context.device).fp32_flags &
-         ModuleProperties::kRoundedDivideSqrt;
-}
-
 class ZeModule final : public Module, public std::enable_shared_from_this<ZeModule> {
  public:
   ZeModule(const Api& api, Owned handle) : api_(api), handle_(std::move(handle)) {}
@@ -52,19 +47,20 @@ class ZeModule final : public Module, public std::enable_shared_from_this<ZeModu
 ZeBuilder::ZeBuilder(Context& context, const Ocloc& ocloc, const DeviceInfo& info)
     : context_(context),
       ocloc_(ocloc),
-      options_(build_options("CL2.0", can_round_correctly(context))),
+      options_(build_options("CL2.0", kIntelGpusRoundCorrectly)),
       binary_format_(concat("level_zero\n", info.name, "\n", context.properties.device_id, "\n",
                             info.driver_version, "\n", options_)) {}
 
 std::shared_ptr<const Module> ZeBuilder::build(std::span<const KernelSource> sources) {
   std::string text;
   for (const KernelSource& source : sources) text += concat(source.text, "\n");
-  const std::string spirv = ocloc_.to_spirv(text, context_.properties.device_id, options_);
+  const KernelSource flags = sources.empty() ? KernelSource() : sources[0];
+  const std::string spirv =
+      ocloc_.to_spirv(text, context_.properties.device_id, options_, flags.emulates_fp64);
   std::string options = options_;
-  if (!sources.empty()) {
-    if (sources[0].large_allocations) options += " -ze-opt-greater-than-4GB-buffer-required";
-    if (sources[0].large_registers) options += " -ze-opt-large-register-file";
-  }
+  if (flags.large_allocations) options += " -ze-opt-greater-than-4GB-buffer-required";
+  if (flags.large_registers) options += " -ze-opt-large-register-file";
+  if (flags.emulates_fp64) options += " -ze-fp64-gen-emu";
   return create_module(ModuleDescription::kSpirv, spirv, options);
 }
 

@@ -56,11 +56,13 @@ void CommandList::launch(const ZeKernel& kernel, std::span<void* const> argument
     check(api_.set_argument(handle, index, sizeof(void*), &arguments[index]),
           "set a kernel's argument");
   }
-  check(api_.append_launch(next(), handle, &groups, nullptr, 0, nullptr), "launch a kernel");
+  submit("launch a kernel",
+         [&] { return api_.append_launch(next(), handle, &groups, nullptr, 0, nullptr); });
 }
 
 void CommandList::copy(void* destination, const void* source, int64_t size, Handle signal) {
-  check(api_.append_copy(next(), destination, source, size, signal, 0, nullptr), "copy memory");
+  submit("copy memory",
+         [&] { return api_.append_copy(next(), destination, source, size, signal, 0, nullptr); });
 }
 
 void CommandList::barrier(Handle signal) {

@@ -31,7 +31,7 @@ Context::Context(const Api& functions, Handle driver_handle, Handle device_handl
     }
   }
   // With no bus to cross, the compute engine copies faster.
-  if (properties.flags & DeviceProperties::kIntegrated) copy_engine.reset();
+  if (is_integrated()) copy_engine.reset();
 }
 
 Handle Context::handle() {
@@ -74,10 +74,10 @@ void Context::release(void* base) {
   const AllocationTable::Entry entry = table_.remove(base);
   ++release_count_;
   if (is_forked_child()) return;
-  if (entry.exported && version < api_version(1, 6)) {
+  // A driver that can put a handle back closes its descriptor, whatever version it reports.
+  if (entry.exported &&
+      (!api.put_ipc_handle || api.put_ipc_handle(handle(), entry.exported->token) != 0)) {
     close(entry.exported->descriptor);
-  } else if (entry.exported && api.put_ipc_handle) {
-    api.put_ipc_handle(handle(), entry.exported->token);
   }
   if (entry.is_imported) {
     api.close_ipc_handle(handle(), base);
@@ -86,19 +86,66 @@ void Context::release(void* base) {
   }
 }
 
+std::optional<int64_t> Context::usable_bytes() const {
+  constexpr uint64_t kUnanswered = ~uint64_t{0};
+  UsableMemory usable{.bytes = kUnanswered};
+  DeviceProperties asked{};
+  asked.header.next = &usable;
+  if (api.get_device_properties(device, &asked) != 0 || usable.bytes == kUnanswered) return {};
+  return usable.bytes;
+}
+
+// Intel's driver keeps one address space for all contexts, and answers for each of them.
+std::shared_ptr<void> Context::borrow(void* data, int64_t size) {
+  AllocationProperties found;
+  Handle owner = nullptr;
+  void* base = nullptr;
+  size_t whole = 0;
+  if (api.get_allocation_properties(handle(), data, &found, &owner) != 0 ||
+      found.type == AllocationProperties::kUnknown || (owner && owner != device) ||
+      api.get_address_range(handle(), data, &base, &whole) != 0 ||
+      static_cast<char*>(data) + size > static_cast<char*>(base) + whole) {
+    return nullptr;
+  }
+  // Kernels are built for the size of the array, and would address this with too few bits.
+  if (static_cast<int64_t>(whole) > kLargestSmallAllocation && size <= kLargestSmallAllocation) {
+    unimplemented(
+        "the data is a small part of an allocation above 4 GiB: copy it in its own library first");
+  }
+  const MemoryKind kind = found.type == AllocationProperties::kDevice   ? MemoryKind::kDevice
+                          : found.type == AllocationProperties::kShared ? MemoryKind::kShared
+                                                                        : MemoryKind::kHost;
+  const std::lock_guard lock(mutex_);
+  if (!borrowers_.contains(base) && table_.find(base)) return nullptr;
+  if (borrowers_[base]++ == 0) table_.add({{base, static_cast<int64_t>(whole), kind, true}});
+  return {base, [this](void* returned) {
+            const std::lock_guard held(mutex_);
+            if (--borrowers_[returned] > 0) return;
+            borrowers_.erase(returned);
+            table_.remove(returned);
+            ++release_count_;
+          }};
+}
+
 Export Context::export_memory(void* base) {
   return table_.export_once(base, [&](Export& exported) {
     if (exported.kind == MemoryKind::kShared) {
       invalid("Level Zero cannot share migrating memory between processes");
     }
     check(api.get_ipc_handle(handle(), base, &exported.token), "export memory");
-    std::memcpy(&exported.descriptor, exported.token.data(), sizeof exported.descriptor);
+    IpcContents contents{};
+    std::memcpy(&contents, exported.token.data(), sizeof contents);
+    exported.descriptor = contents.descriptor;
+    // The second test is for process 1.
+    exported.token_names_exporter = contents.exporter == static_cast<uint32_t>(getpid()) &&
+                                    (contents.is_host != 0) == (exported.kind == MemoryKind::kHost);
   });
 }
 
 void* Context::import_memory(const Export& exported) {
   IpcHandle ours = exported.token;
-  std::memcpy(ours.data(), &exported.descriptor, sizeof exported.descriptor);
+  if (!exported.token_names_exporter)
+    std::memcpy(ours.data(), &exported.descriptor, sizeof exported.descriptor);
   void* base = nullptr;
   check(api.open_ipc_handle(handle(), device, ours, 0, &base), "map another process's memory");
   return table_.add({{base, exported.size, exported.kind, true}});

@@ -3,6 +3,7 @@
 #pragma once
 
 #include <atomic>
+#include <map>
 #include <mutex>
 #include <optional>
 
@@ -17,10 +18,13 @@ class Context {
 
   // Is made at its first use, so that a device that is only listed costs nothing.
   Handle handle();
+  bool is_integrated() const { return (properties.flags & DeviceProperties::kIntegrated) != 0; }
 
   void* allocate(int64_t size, MemoryKind kind);
   void release(void* base);
   std::optional<Allocation> find(const void* pointer) const { return table_.find(pointer); }
+  std::optional<int64_t> usable_bytes() const;
+  std::shared_ptr<void> borrow(void* data, int64_t size);
   Export export_memory(void* base);
   void* import_memory(const Export& exported);
   // A recorded command names allocations, so it is void once this has changed.
@@ -41,6 +45,7 @@ class Context {
   std::mutex mutex_;
   Handle handle_ = nullptr;
   AllocationTable table_;
+  std::map<void*, int64_t> borrowers_;  // how many, by the base of another library's allocation
   std::atomic<uint64_t> release_count_ = 0;
 };
 

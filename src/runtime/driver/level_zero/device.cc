@@ -1,6 +1,7 @@
 #include "runtime/driver/level_zero/device.h"
 
 #include <algorithm>
+#include <cstdlib>
 #include <cstring>
 
 #include "base/error.h"
@@ -44,8 +45,11 @@ DeviceInfo describe(const Context& context, const Ocloc& ocloc) {
       .vendor = "Intel(R) Corporation",
       .driver_version = concat(version >> 24, ".", version >> 16 & 0xff, ".", version & 0xffff),
       .backend = Backend::kLevelZero,
-      .is_integrated = (device.flags & DeviceProperties::kIntegrated) != 0,
+      .is_integrated = context.is_integrated(),
       .node_id = digest_of({device.uuid, sizeof device.uuid}).low,
+      .clock_mhz = device.clock_rate,
+      .vector_engines =
+          int64_t{device.slices} * device.sub_slices_per_slice * device.eus_per_sub_slice,
       .target = describe_target(context, ocloc)};
   for (const auto& memory :
        query_list<MemoryProperties>(context.api.get_memories, context.device)) {
@@ -67,10 +71,16 @@ class ZeDevice final : public Device {
   std::unique_ptr<Queue> create_queue() override { return make_queue(context_, info_.target); }
   NativeDevice native() override { return {context_.driver, context_.device, context_.handle()}; }
 
-  // Drivers promise more than the device has, and fail in some later command.
   void* allocate(int64_t size, MemoryKind kind) override {
-    if (kind == MemoryKind::kDevice && size > info_.memory_bytes) return nullptr;
-    return context_.allocate(size, kind);
+    return can_hold(info_, kind, size) ? context_.allocate(size, kind) : nullptr;
+  }
+
+  std::optional<int64_t> free_bytes() const override {
+    return info_.is_integrated ? free_ram() : context_.usable_bytes();
+  }
+
+  std::shared_ptr<void> borrow(void* data, int64_t size) override {
+    return context_.borrow(data, size);
   }
 
   void release(void* base) override { context_.release(base); }
@@ -102,7 +112,11 @@ class ZeDevice final : public Device {
     check_not_forked();
     void* address = nullptr;
     if (context_.api.get_extension(context_.driver, name, &address) != 0 || !address) return;
-    reinterpret_cast<Result (*)(Handle, Arguments...)>(address)(context_.driver, arguments...);
+    // The call bypasses the loader, which wraps handles when it has several drivers.
+    Handle driver = context_.driver;
+    const auto translate = context_.api.translate_handle;
+    if (translate && translate(kDriverHandle, context_.driver, &driver) != 0) return;
+    reinterpret_cast<Result (*)(Handle, Arguments...)>(address)(driver, arguments...);
   }
 
   Context context_;
@@ -116,6 +130,9 @@ class ZeDevice final : public Device {
 std::vector<Gpu> find_gpus() {
   static const Api api;
   if (api.init(kGpusOnly) != 0) fail(ErrorCode::kNotFound, "Level Zero finds no GPU");
+  // Before dg2, and in old drivers, a build option is not enough. The compiler reads this once, and
+  // it changes nothing for GPUs with float64.
+  setenv("IGC_EnableDPEmulation", "1", 0);
   static const Ocloc ocloc;
   std::vector<Gpu> gpus;
   for (Handle driver : query_list<Handle>(api.get_drivers)) {

@@ -39,13 +39,16 @@ Features find_features(const Context& context, const Ocloc& ocloc, const Target&
   Features features = features_in(extensions);
   // An ocloc that is too old to answer has these built-ins, which kernels declare, and no others.
   if (extensions.empty()) features.add(Feature::kLocalBlockIo);
-  if (extensions.empty() && (flags || is_known_for_xmx(target))) features.add(Feature::kXmx);
+  // Drivers that do not know the flags know no integrated GPU with XMX, and no later card without.
+  const bool is_xe_hp = is_xe_hp_or_later(context.properties.threads_per_eu);
+  if (extensions.empty() && (flags || (is_xe_hp && !context.is_integrated())))
+    features.add(Feature::kXmx);
   if (flags && !(*flags & DotProductProperties::kDpas))
     features = features.without(Features::of({Feature::kXmx, Feature::kXmxTf32}));
   if (flags && !(*flags & DotProductProperties::kDp4a))
     features = features.without(Features::of({Feature::kIntegerDot}));
-  if (has_large_registers(context).value_or(is_known_for_large_registers(target)))
-    features.add(Feature::kLargeRegisters);
+  if (has_large_registers(context).value_or(is_xe_hp)) features.add(Feature::kLargeRegisters);
+  if (!target.has_fp64) features.add(Feature::kEmulatedFp64);
   return features;
 }
 

@@ -1,11 +1,38 @@
 #include "runtime/driver/level_zero/ocloc.h"
 
+#include <csignal>
 #include <cstdio>
+#include <mutex>
 
 #include "runtime/driver/build_options.h"
 #include "runtime/driver/library.h"
 
 namespace jaxe::driver::level_zero {
+namespace {
+
+// ocloc catches its own faults with handlers that it does not always put back, and that jump to
+// one place for the whole process.
+class Turn {
+ public:
+  Turn() {
+    sigaction(SIGSEGV, nullptr, &on_bad_address_);
+    sigaction(SIGILL, nullptr, &on_bad_instruction_);
+  }
+  Turn(const Turn&) = delete;
+  Turn& operator=(const Turn&) = delete;
+  ~Turn() {
+    sigaction(SIGSEGV, &on_bad_address_, nullptr);
+    sigaction(SIGILL, &on_bad_instruction_, nullptr);
+  }
+
+ private:
+  static inline std::mutex mutex;
+  const std::lock_guard<std::mutex> lock_{mutex};
+  struct sigaction on_bad_address_ {};
+  struct sigaction on_bad_instruction_ {};
+};
+
+}  // namespace
 
 Ocloc::Ocloc() {
   const Library library("libocloc.so");
@@ -25,6 +52,7 @@ Ocloc::Outcome Ocloc::run(std::vector<const char*> arguments, uint32_t pci_id,
   char** outputs = nullptr;
   uint64_t* sizes = nullptr;
   char** names = nullptr;
+  const Turn turn;
   Outcome outcome{invoke_(arguments.size(), arguments.data(), source.empty() ? 0 : 1, &text, &size,
                           &name, 0, nullptr, nullptr, nullptr, &count, &outputs, &sizes, &names)};
   for (uint32_t index = 0; index < count; ++index)
@@ -33,11 +61,12 @@ Ocloc::Outcome Ocloc::run(std::vector<const char*> arguments, uint32_t pci_id,
   return outcome;
 }
 
-std::string Ocloc::to_spirv(const std::string& source, uint32_t pci_id,
-                            const std::string& options) const {
-  const Outcome outcome = run(
-      {"ocloc", "compile", "-q", "-spv_only", "-file", "kernels.cl", "-options", options.c_str()},
-      pci_id, source);
+std::string Ocloc::to_spirv(const std::string& source, uint32_t pci_id, const std::string& options,
+                            bool allows_fp64) const {
+  std::vector<const char*> arguments{"ocloc", "compile",    "-q",       "-spv_only",
+                                     "-file", "kernels.cl", "-options", options.c_str()};
+  if (allows_fp64) arguments.insert(arguments.end(), {"-internal_options", "-cl-ext=+cl_khr_fp64"});
+  const Outcome outcome = run(arguments, pci_id, source);
   std::string spirv;
   std::string log;
   for (const auto& [name, contents] : outcome.files) {

@@ -13,8 +13,9 @@ class Ocloc {
   // Raises an error if the library is missing.
   Ocloc();
 
-  std::string to_spirv(const std::string& source, uint32_t pci_id,
-                       const std::string& options) const;
+  // With `allows_fp64` it takes doubles for a GPU that has none.
+  std::string to_spirv(const std::string& source, uint32_t pci_id, const std::string& options,
+                       bool allows_fp64) const;
   // The OpenCL extensions that it compiles for this GPU, with spaces between them. Empty if it is
   // too old to say.
   std::string extensions(uint32_t pci_id) const;

@@ -43,7 +43,8 @@ void Replayer::replay(const std::function<void(CommandList&)>& record) {
                     context_.device, &description);
   }
   Handle list = run.recording->handle();
-  check(api.execute_lists(queue_.get(), 1, &list, nullptr), "replay a command list");
+  submit("replay a command list",
+         [&] { return api.execute_lists(queue_.get(), 1, &list, nullptr); });
   run.round = round_;
 }
 

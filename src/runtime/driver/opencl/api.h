@@ -24,6 +24,7 @@ enum Query : uint32_t {
   kDeviceType = 0x1000,
   kDeviceVendorId = 0x1001,
   kDeviceMaxComputeUnits = 0x1002,
+  kDeviceClockMhz = 0x100c,
   kDeviceMaxWorkGroupSize = 0x1004,
   kDeviceMaxAllocationSize = 0x1010,
   kDeviceMaxParameterSize = 0x1017,

@@ -119,8 +119,9 @@ class ClModule final : public Module, public std::enable_shared_from_this<ClModu
 // Intel's compilers take 2.0 whatever the device says, and fail on 3.0 for some.
 std::string build_options_for(const Context& context) {
   const bool is_version_3 = !context.has_usm && context.text(kDeviceVersion) >= "OpenCL 3";
+  const bool says_so = context.number(kDeviceSingleFpConfig) & kCorrectlyRoundedDivideSqrt;
   return build_options(is_version_3 ? "CL3.0" : "CL2.0",
-                       context.number(kDeviceSingleFpConfig) & kCorrectlyRoundedDivideSqrt);
+                       context.is_intel_gpu ? kIntelGpusRoundCorrectly : says_so);
 }
 
 }  // namespace

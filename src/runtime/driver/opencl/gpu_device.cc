@@ -4,6 +4,7 @@
 
 #include "base/error.h"
 #include "runtime/driver/allocation_table.h"
+#include "runtime/driver/free_memory.h"
 #include "runtime/driver/gpu_features.h"
 #include "runtime/driver/intel_gpus.h"
 #include "runtime/driver/library.h"
@@ -31,7 +32,8 @@ Features find_features(const Context& context, const DeviceInfo& info) {
   if (!context.is_intel_gpu || info.target.sub_group_sizes.empty())
     return features.has(Feature::kIntegerDot) ? Features::of({Feature::kIntegerDot}) : Features();
   // OpenCL has no query for the registers.
-  if (is_known_for_large_registers(info.target)) features.add(Feature::kLargeRegisters);
+  if (is_xe_hp_or_later(context.number(kDeviceThreadsPerEu)))
+    features.add(Feature::kLargeRegisters);
   // Debian 12's driver lists split barriers, and cannot link a kernel that has one.
   if (info.driver_version.starts_with("22."))
     features = features.without(Features::of({Feature::kSplitBarrier}));
@@ -52,7 +54,8 @@ DeviceInfo describe_gpu(const Context& context, size_t position) {
   if (!context.is_intel_gpu) {
     target.max_work_group_size = std::min(target.max_work_group_size, kPortableGroupSize);
   } else if (const int64_t eus_per_unit = context.number(kDeviceEusPerSubSlice)) {
-    const int64_t eus = target.compute_units;
+    const int64_t eus = info.vector_engines = target.compute_units;
+    info.clock_mhz = context.number(kDeviceClockMhz);
     target.compute_units = static_cast<int>(std::max<int64_t>(1, eus / eus_per_unit));
     target.resident_work_items = eus * context.number(kDeviceThreadsPerEu) * kWorkItemsPerThread;
   }
@@ -81,7 +84,7 @@ class GpuDevice final : public Device {
   void* allocate(int64_t size, MemoryKind kind) override {
     check_not_forked();
     if (kind != MemoryKind::kDevice && !reaches_host_) return host_only_.allocate(size, kind);
-    if (kind == MemoryKind::kDevice && size > info_.memory_bytes) return nullptr;
+    if (!can_hold(info_, kind, size)) return nullptr;
     void* base = context_.has_usm ? allocate_usm(size, kind) : allocate_svm(size, kind);
     return base ? table_.add({{base, size, kind}}) : nullptr;
   }
@@ -95,6 +98,10 @@ class GpuDevice final : public Device {
     } else {
       context_.api.svm_free(context_.handle(), base);
     }
+  }
+
+  std::optional<int64_t> free_bytes() const override {
+    return info_.is_integrated ? std::optional(free_ram()) : std::nullopt;
   }
 
   std::optional<Allocation> find_allocation(const void* pointer) const override {

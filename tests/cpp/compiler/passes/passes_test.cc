@@ -178,7 +178,7 @@ TEST(DoublePrecision, IsRefusedUnlessItFoldsAway) {
   const auto widened =
       module_of({f32({2})}, [](const Values& x) { return floor_of(convert(x[0], DType::kF64)); });
   const std::string error = error_of([&] { prepare(*widened, target); });
-  EXPECT_NE(error.find("convert f64[2]"), std::string::npos) << error;
+  EXPECT_NE(error.find("floor f64[2]"), std::string::npos) << error;
   EXPECT_NE(error.find("has no fp64"), std::string::npos) << error;
 }
 

@@ -172,6 +172,7 @@ ze_result_t zeCommandListAppendLaunchKernel(ze_command_list_handle_t list,
                                             ze_event_handle_t signal, uint32_t wait_count,
                                             ze_event_handle_t*) {
   const auto held = lock();
+  if (!can_back_memory()) return ZE_RESULT_ERROR_OUT_OF_DEVICE_MEMORY;
   ++state().counts["launches"];
   require(list->engine != kCopyEngine, "the copy engine runs no kernels");
   std::vector<std::function<void()>> checks;

@@ -138,8 +138,25 @@ ze_result_t zeDriverGetProperties(ze_driver_handle_t, ze_driver_properties_t* pr
                 {.stype = ZE_STRUCTURE_TYPE_DRIVER_PROPERTIES, .driverVersion = 0x01030007});
 }
 
-ze_result_t zeDriverGetExtensionFunctionAddress(ze_driver_handle_t, const char*, void**) {
-  return ZE_RESULT_ERROR_INVALID_ARGUMENT;
+// The loader's handles wrap the driver's own, which are all that its extensions understand.
+extern "C" ZE_APIEXPORT ze_result_t zelLoaderTranslateHandle(uint32_t kind, void*,
+                                                             void** unwrapped) {
+  require(kind == 0, "only a driver's handle is translated");
+  *unwrapped = &state();
+  return ZE_RESULT_SUCCESS;
+}
+
+ze_result_t zeDriverGetExtensionFunctionAddress(ze_driver_handle_t, const char* name,
+                                                void** address) {
+  if (std::strcmp(name, "zexDriverImportExternalPointer") != 0)
+    return ZE_RESULT_ERROR_INVALID_ARGUMENT;
+  *address = reinterpret_cast<void*>(+[](void* driver, void*, size_t) {
+    require(driver == &state(), "an extension must be given the driver's own handle");
+    const auto held = lock();
+    ++state().counts["pins"];
+    return ZE_RESULT_SUCCESS;
+  });
+  return ZE_RESULT_SUCCESS;
 }
 
 ze_result_t zeDeviceGet(ze_driver_handle_t driver, uint32_t* count, ze_device_handle_t* devices) {
@@ -159,12 +176,21 @@ ze_result_t zeDeviceGetProperties(ze_device_handle_t device, ze_device_propertie
       .vendorId = 0x8086,
       .deviceId = is_dg2(device) ? 0x56a0U : 0x7d55U,
       .flags = device->kind == "integrated" ? uint32_t{ZE_DEVICE_PROPERTY_FLAG_INTEGRATED} : 0U,
+      .coreClockRate = 2000,
       .maxMemAllocSize = jaxe::driver::kLargestSmallAllocation,
       .numThreadsPerEU = 8,
       .numEUsPerSubslice = 16,
       .numSubslicesPerSlice = 4,
       .numSlices = 2,
       .uuid = {{static_cast<uint8_t>(device->card), static_cast<uint8_t>(device->tile)}}};
+  struct Usable {
+    uint32_t type;
+    void* next;
+    uint64_t bytes;
+  };
+  auto* usable = static_cast<Usable*>(properties->pNext);
+  const std::string mib = variable("STAND_IN_USABLE_MIB");
+  if (usable && usable->type == 0x20041 && !mib.empty()) usable->bytes = std::stoull(mib) << 20;
   const std::string tile = device->tile < 0 ? "" : "." + std::to_string(device->tile);
   std::snprintf(value.name, sizeof value.name, "%s %d%s", device->kind.c_str(), device->card,
                 tile.c_str());
@@ -219,7 +245,8 @@ ze_result_t zeContextCreate(ze_driver_handle_t, const ze_context_desc_t* descrip
   ++state().counts["contexts"];
   const auto cpu = jaxe::driver::opencl::cpu_platform()->open_device(
       {.shareable_memory = true, .parallel_builds = false});
-  *context =
-      new _ze_context_handle_t{jaxe::driver::emulate_device_memory(cpu, jaxe::emulated_gpu("dg2"))};
+  // As in Intel's driver, contexts share one address space.
+  static const auto memory = jaxe::driver::emulate_device_memory(cpu, jaxe::emulated_gpu("dg2"));
+  *context = new _ze_context_handle_t{memory};
   return ZE_RESULT_SUCCESS;
 }

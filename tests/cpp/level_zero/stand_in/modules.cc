@@ -51,12 +51,16 @@ ze_result_t zeModuleCreate(ze_context_handle_t context, ze_device_handle_t devic
       return ZE_RESULT_SUCCESS;
     }
     ++state().counts["builds"];
+    const auto has_flag = [&](const char* flag) {
+      return std::strstr(description->pBuildFlags, flag) != nullptr;
+    };
+    require(has_flag("-cl-fp32-correctly-rounded-divide-sqrt"),
+            "division is inexact unless the build asks otherwise");
+    if (has_flag("-ze-fp64-gen-emu")) ++state().counts["builds with emulation"];
     code.insert(0, faulty_builtin());
     const jaxe::driver::KernelSource source{"", code};
-    *module =
-        new _ze_module_handle_t{builder.build({&source, 1}),
-                                std::strstr(description->pBuildFlags,
-                                            "-ze-opt-greater-than-4GB-buffer-required") != nullptr};
+    *module = new _ze_module_handle_t{builder.build({&source, 1}),
+                                      has_flag("-ze-opt-greater-than-4GB-buffer-required")};
     return ZE_RESULT_SUCCESS;
   } catch (const jaxe::Error& error) {
     (*log)->text = error.what();

@@ -10,6 +10,10 @@
 //   STAND_IN_DOT_FLAGS       1 for DP4A plus 2 for DPAS; by default the query is unknown
 //   STAND_IN_REGISTERS       a list of register file sizes; by default the query is unknown
 //   STAND_IN_LOST_AFTER      the number of launches after which the devices are lost
+//   STAND_IN_USABLE_MIB      of a card's memory; by default the query is unknown
+//   STAND_IN_BACKED_MIB      launches fail while more device memory than this is allocated
+//   STAND_IN_IPC             "put" has the driver close descriptors; "fetch" too, and it takes
+//                            them from the exporter
 //
 // ZE_AFFINITY_MASK and ZE_FLAT_DEVICE_HIERARCHY work as with a driver.
 #pragma once
@@ -36,10 +40,9 @@ struct _ze_device_handle_t {
 struct _ze_context_handle_t {
   std::shared_ptr<jaxe::driver::Device> cpu;
   ze_device_handle_t device = nullptr;  // the one that it has been used with
-  std::map<void*, uint64_t> serials;    // of its allocations, by base
 
   void use_with(ze_device_handle_t user);
-  // Of the allocation that holds the bytes, which must be one of this context.
+  // Of the allocation that holds the bytes, which must be the host's or on this context's device.
   uint64_t serial_of(const void* pointer, int64_t size) const;
 };
 
@@ -60,9 +63,17 @@ namespace stand_in {
 
 constexpr uint32_t kCopyEngine = 0;  // first, to catch whoever assumes the order
 
+struct Allocated {
+  ze_context_handle_t context = nullptr;
+  ze_device_handle_t device = nullptr;  // null for host memory
+  uint64_t serial = 0;
+  int descriptor = -1;  // that the driver is to close
+};
+
 struct State {
   std::mutex mutex;
   std::map<std::string, int64_t> counts;
+  std::map<void*, Allocated> allocations;  // by base
 };
 
 State& state();
@@ -72,6 +83,7 @@ inline std::unique_lock<std::mutex> lock() { return std::unique_lock(state().mut
 std::string variable(const char* name, const char* otherwise = "");
 int minor_version();
 bool is_lost();
+bool can_back_memory();
 void require(bool condition, const char* rule);
 
 template <typename Structure>
