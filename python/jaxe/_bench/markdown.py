@@ -107,7 +107,8 @@ def _against_peak(row: Data) -> str:
     share = row["rate"] / peak["rate"]
     if not peak["is_own"]:
         return f"unknown ({share:.2g}x measured {peak['of']})"
-    return f"{share:.{0 if share >= 0.1 else 1}%} of {peak['kind']} {peak['of']}"
+    percent = f"{share:.0%}" if share >= 0.1 else f"{100 * share:.2g}%"
+    return f"{percent} of {peak['kind']} {peak['of']}"
 
 
 def _against_peer(row: Data) -> list[str]:

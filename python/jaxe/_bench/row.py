@@ -45,6 +45,7 @@ class Row(NamedTuple):
     section: str
     task: Callable[[int], Task]
     sizes: tuple[int, ...] = (0,)
+    guessed_share: float = 0.05  # of the peak, at the least. It chooses the first size
 
 
 # Rows cannot be pickled, so a worker is sent the function that lists them, and a name.

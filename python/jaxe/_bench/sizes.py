@@ -10,8 +10,6 @@ _LONGEST_CALL = 0.25
 _CALLS_PER_SLOT = 25
 # The host makes and checks about this many bytes of a row's memory in a second.
 _HOST_RATE = 150e6
-# Before a row has run, it is taken to reach this share of the peak.
-_GUESSED_SHARE = 0.05
 
 
 class Allowance(NamedTuple):
@@ -39,7 +37,7 @@ def first_size(row: Row, allowance: Allowance, peak: float | None) -> int:
     """A guess saves a GPU the seconds that it takes to compile a size that tells nothing."""
     if not peak:
         return row.sizes[0]
-    return _largest(row, allowance, lambda work: _amount(work) / (_GUESSED_SHARE * peak))
+    return _largest(row, allowance, lambda work: _amount(work) / (row.guessed_share * peak))
 
 
 def next_size(row: Row, allowance: Allowance, size: int, seconds: float) -> int:

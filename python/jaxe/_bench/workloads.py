@@ -203,6 +203,7 @@ def rows() -> dict[str, Row]:
         "column_sums_f32": Row("workloads", _column_sums, sides),
         "stencil_f32": Row("workloads", _stencil, _doubling(128, 4096)),
         "fft_c64": Row("workloads", _fft, _doubling(16, 16384)[::2]),
-        "sort_f32": Row("workloads", _sort, counts),
-        "histogram_s32": Row("workloads", _histogram, counts),
+        # These pass over their arrays many times.
+        "sort_f32": Row("workloads", _sort, counts, guessed_share=1e-3),
+        "histogram_s32": Row("workloads", _histogram, counts, guessed_share=2e-4),
     }

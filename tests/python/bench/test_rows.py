@@ -90,6 +90,7 @@ def test_a_size_follows_speed_memory_and_time():
     assert sizes.next_size(row, plenty._replace(seconds=0.3), 128, seconds=1e-3) == 256
     assert sizes.first_size(row, plenty, peak=None) == 128
     assert sizes.first_size(row, plenty, peak=2e13) == 4096
+    assert sizes.first_size(ROWS["sort_f32"], plenty, peak=1.5e10) == 1 << 18
 
 
 def test_a_rate_is_a_share_only_of_its_own_peak():
