@@ -1,8 +1,8 @@
 """Build and launch programs with Intel's real GPU driver, without a GPU.
 
 Prints a row for each driver, API, GPU and name. Exits 1 on an error from the driver, a crash, a
-hang, a register spill, a feature that fails its check at first use, a wrong family or feature, a
-matmul that misses XMX, or a float32 division by a bare reciprocal.
+hang, a register spill outside emulated float64, a feature that fails its check at first use, a
+wrong family or feature, a matmul that misses XMX, or a float32 division by a bare reciprocal.
 """
 
 import argparse

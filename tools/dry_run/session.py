@@ -13,13 +13,14 @@ from typing import NamedTuple
 
 from jaxe._worker import describe_exception
 from tools.dry_run import checks
-from tools.dry_run.gpus import GPUS
+from tools.dry_run.gpus import EMULATED_FLOAT64, GPUS
 from tools.outcome import Outcome, Status
 from tools.worker import ROOT
 
 WRAPPER = ROOT / "tools/gpu-dry-run"
 ANSWER = "outcome: "  # the driver prints too
 TIMEOUT_MARK = "Timeout ("  # faulthandler's
+SPILL = "spills"
 LAST_WORDS = 3000  # characters
 
 
@@ -90,7 +91,7 @@ class _Complaints(logging.Handler):
         self.lines: list[str] = []
 
     def emit(self, record: logging.LogRecord) -> None:
-        subjects = ("spills", "does not use", "jaxe is off")
+        subjects = (SPILL, "does not use", "jaxe is off")
         if any(subject in record.getMessage() for subject in subjects):
             self.lines.append(record.getMessage())
 
@@ -107,7 +108,12 @@ def _serve(gpu: str, timeout: float, names: list[str]) -> None:
         except Exception as error:
             outcome = Outcome(Status.FAILED, describe_exception(error))
         if complaints.lines:
-            outcome = Outcome(Status.FAILED, "\n".join([*complaints.lines, outcome.detail]))
+            # All that is asked of emulated float64, whose routines spill, is that it runs.
+            may_spill = name == "float64" and EMULATED_FLOAT64 in GPUS[gpu].features
+            if may_spill and all(SPILL in line for line in complaints.lines):
+                outcome = outcome._replace(detail=f"{outcome.detail}, emulated and with spills")
+            else:
+                outcome = Outcome(Status.FAILED, "\n".join([*complaints.lines, outcome.detail]))
             complaints.lines.clear()
         print(ANSWER + json.dumps(outcome), flush=True)
 

@@ -89,6 +89,8 @@ def outcomes(
                 elif log.exists() and (findings := log.read_text(errors="replace").strip()):
                     outcome = Outcome(Status.FAILED, f"{findings[:SHOWN_LOG]}\n{outcome.detail}")
                 if not outcome.passed:
+                    # What it cannot interpret, it prints.
+                    outcome = outcome._replace(detail=f"{outcome.detail}\n{worker.printed}")
                     # Oclgrind falls silent after many findings, so the next case starts afresh.
                     worker.stop()
                     log.unlink(missing_ok=True)

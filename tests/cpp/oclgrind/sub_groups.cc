@@ -47,6 +47,13 @@ SHUFFLE(short8) SHUFFLE(ushort8)
 #define intel_work_group_barrier_wait(flags) barrier(0)
 )";
 
+// Only the built-ins are optimised, for speed. A kernel keeps every access that it has. The pragma
+// would pass over functions that are always inlined.
+constexpr std::string_view kUnoptimised = R"(
+#pragma clang optimize off
+#define always_inline noinline
+)";
+
 constexpr size_t kLargestGroup = 1024;
 constexpr size_t kLargestVectorBytes = 64;
 
@@ -191,9 +198,8 @@ std::string with_builtins(const std::string& source, const Target& gpu) {
   std::string text(kDefinitions);
   for (const Mma& mma : xmx_instructions(gpu)) text += xmx_definition(mma);
   const std::regex kernel_head(R"(intel_reqd_sub_group_size\((\d+)\)[^{]*\{)");
-  // Only the built-ins are optimised, for speed. A kernel keeps every access that it has.
   return text + with_emulated_builtins(
-                    "#pragma clang optimize off\n" +
+                    std::string(kUnoptimised) +
                         std::regex_replace(source, kernel_head, "$& set_sub_group_size($1);"),
                     gpu);
 }
