@@ -40,7 +40,8 @@ void check_supported(const Module& module, const Target& target) {
   }
   if (const Instruction* wide = computes_fp64(target) ? nullptr : find_fp64(module)) {
     unimplemented(describe(*wide), " needs float64, and the device (", target.name,
-                  ") has no fp64. Only Level Zero can emulate it. Use float32 or complex64, or "
+                  ") has no fp64. A current Intel driver emulates it, through Level Zero. Use "
+                  "float32 or complex64, or "
                   "turn jax_enable_x64 off");
   }
 }

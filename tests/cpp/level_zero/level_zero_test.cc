@@ -96,7 +96,7 @@ TEST(Features, LackXmxOnAnIntegratedGpuWhereNothingAnswers) {
 
 TEST(Features, IncludeXmxOnACardWhereNothingAnswers) {
   set("STAND_IN_DG2", "1");
-  EXPECT_EQ(feature_names(), "256 registers, local block reads, XMX, emulated float64");
+  EXPECT_EQ(feature_names(), "256 registers, local block reads, XMX");
 }
 
 TEST(Features, FollowTheDriverAgainstTheFamily) {

@@ -125,4 +125,5 @@ x = jnp.arange(3, dtype=jnp.float32)
 assert (x * 2.0).tolist() == [0, 2, 4] and count("builds with emulation") == 0
 assert (x.astype(float) / 3).tolist() == [0, 1 / 3, 2 / 3] and count("builds with emulation") > 0
 """
-    script(text, **stand_in(STAND_IN_DG2="1", JAX_ENABLE_X64="1", JAXE_CACHE_DIR=""))
+    current = stand_in(STAND_IN_DG2="1", STAND_IN_EXTENSIONS="cl_khr_integer_dot_product")
+    script(text, JAX_ENABLE_X64="1", JAXE_CACHE_DIR="", **current)

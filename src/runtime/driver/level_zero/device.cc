@@ -130,7 +130,7 @@ class ZeDevice final : public Device {
 std::vector<Gpu> find_gpus() {
   static const Api api;
   if (api.init(kGpusOnly) != 0) fail(ErrorCode::kNotFound, "Level Zero finds no GPU");
-  // Before dg2, and in old drivers, a build option is not enough. The compiler reads this once, and
+  // Before dg2, a build option is not enough. The compiler reads this once, and
   // it changes nothing for GPUs with float64.
   setenv("IGC_EnableDPEmulation", "1", 0);
   static const Ocloc ocloc;

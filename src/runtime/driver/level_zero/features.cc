@@ -48,7 +48,8 @@ Features find_features(const Context& context, const Ocloc& ocloc, const Target&
   if (flags && !(*flags & DotProductProperties::kDp4a))
     features = features.without(Features::of({Feature::kIntegerDot}));
   if (has_large_registers(context).value_or(is_xe_hp)) features.add(Feature::kLargeRegisters);
-  if (!target.has_fp64) features.add(Feature::kEmulatedFp64);
+  // The old compilers inline every emulated op, and take many minutes over one matmul.
+  if (!target.has_fp64 && !extensions.empty()) features.add(Feature::kEmulatedFp64);
   return features;
 }
 
