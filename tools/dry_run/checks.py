@@ -129,9 +129,9 @@ def check_float64(gpu: Gpu) -> str:
         with jax.enable_x64():
             return build_and_launch(program, (np.ones((64, 64), np.float64),))
     except jax.errors.JaxRuntimeError as error:
-        # Only through Level Zero does jaxe emulate it.
-        if api() == "opencl" and EMULATED_FLOAT64 in gpu.features and "needs float64" in str(error):
-            return "refused by name, as OpenCL has no emulation"
+        emulates = has_current_driver() and api() == "level_zero"
+        if not emulates and EMULATED_FLOAT64 in gpu.features and "needs float64" in str(error):
+            return "refused by name, as emulation needs a current driver and Level Zero"
         raise
 
 
