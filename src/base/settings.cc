@@ -1,5 +1,7 @@
 #include "base/settings.h"
 
+#include <glob.h>
+
 #include <algorithm>
 #include <charconv>
 #include <cmath>
@@ -13,16 +15,40 @@ namespace {
 
 constexpr int kMaxCpuDevices = 1024;
 constexpr int kMaxInFlight = 1000000;
+constexpr std::string_view kWrapping = " \t\r\n\"'";
 
 std::string variable(const char* name) {
   const char* value = std::getenv(name);
   return value ? value : "";
 }
 
+// Files of variables keep the quotes and line ends that a shell would drop. "none" is no value.
+std::string as_meant(const char* name) {
+  const std::string text = variable(name);
+  const size_t first = text.find_first_not_of(kWrapping);
+  if (first == text.npos) return "";
+  const std::string inner = text.substr(first, text.find_last_not_of(kWrapping) + 1 - first);
+  return lower_case_without_spaces(inner) == "none" ? "" : inner;
+}
+
+// No shell has expanded the ~ of a value from such a file, or from os.environ.
+std::string path_in(const char* name) {
+  const std::string path = as_meant(name);
+  if (!path.starts_with('~')) return path;
+  const std::string user = path.substr(0, path.find('/'));
+  glob_t found{};
+  const std::string home =
+      glob(user.c_str(), GLOB_TILDE_CHECK, nullptr, &found) == 0 ? found.gl_pathv[0] : "";
+  globfree(&found);
+  if (!home.starts_with('/'))
+    invalid(name, "=\"", variable(name), "\" is not valid: there is no home folder ", user);
+  return home + path.substr(user.size());
+}
+
 // Gives `parse` the value in lower case and without spaces, unless there is none.
 template <typename Value, typename Parse>
 void read(const char* name, std::string_view expected, Parse parse, Value& value) {
-  const std::string text = lower_case_without_spaces(variable(name));
+  const std::string text = lower_case_without_spaces(as_meant(name));
   if (text.empty()) return;
   const auto parsed = parse(text);
   if (!parsed) invalid(name, "=\"", variable(name), "\" is not valid: it takes ", expected);
@@ -51,7 +77,7 @@ std::optional<int64_t> parse_bytes(std::string_view text) {
   const size_t prefix = unit.empty() ? unit.npos : std::string_view("kmgt").find(unit.front());
   if (prefix != unit.npos) {
     number = std::ldexp(number, 10 * static_cast<int>(prefix + 1));
-    unit.remove_prefix(unit.substr(1) == "ib" ? 2 : 1);
+    unit.remove_prefix(unit.substr(1).starts_with('i') ? 2 : 1);
   }
   if (!unit.empty() && unit != "b") return {};
   if (!(number >= 1 && number < 0x1p62)) return {};
@@ -99,7 +125,7 @@ std::optional<LibraryUse> parse_library_use(std::string_view text) {
 }
 
 std::string cache_directory() {
-  if (const char* chosen = std::getenv("JAXE_CACHE_DIR")) return chosen;
+  if (std::getenv("JAXE_CACHE_DIR")) return path_in("JAXE_CACHE_DIR");
   if (const std::string xdg = variable("XDG_CACHE_HOME"); xdg.starts_with('/')) {
     return xdg + "/jaxe";
   }
@@ -127,11 +153,13 @@ Settings Settings::from_environment() {
   read("JAXE_DEBUG", "unfused, checked or specialized, with commas between", parse_debug_modes,
        settings.debug);
   read("JAXE_LIBRARIES", "auto, off or all", parse_library_use, settings.libraries);
+  if (lower_case_without_spaces(variable("JAXE_LIBRARIES")) == "none")
+    settings.libraries = LibraryUse::kOff;
   settings.device_selector = variable("ONEAPI_DEVICE_SELECTOR");
-  settings.opencl_driver = variable("JAXE_OPENCL_DRIVER");
-  settings.mpi_library = variable("JAXE_MPI_LIBRARY");
+  settings.opencl_driver = path_in("JAXE_OPENCL_DRIVER");
+  settings.mpi_library = path_in("JAXE_MPI_LIBRARY");
   settings.cache_dir = cache_directory();
-  settings.dump_dir = variable("JAXE_DUMP_DIR");
+  settings.dump_dir = path_in("JAXE_DUMP_DIR");
   return settings;
 }
 

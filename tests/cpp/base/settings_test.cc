@@ -19,7 +19,8 @@ Settings settings_with(const char* name, const char* value) {
 }
 
 TEST(Settings, TakesValuesAsPeopleTypeThem) {
-  for (const char* text : {"8G", "8gb", " 8 GiB ", "8192M", "8589934592", "8589934592B"}) {
+  for (const char* text :
+       {"8G", "8gb", "8Gi", "\"8G\"\r", " 8 GiB ", "8192M", "8589934592", "8589934592B"}) {
     EXPECT_EQ(settings_with("JAXE_MEMORY_LIMIT", text).memory_limit, int64_t{8} << 30) << text;
   }
   EXPECT_EQ(settings_with("JAXE_MEMORY_LIMIT", "1.5k").memory_limit, 1536);
@@ -37,6 +38,22 @@ TEST(Settings, TakesValuesAsPeopleTypeThem) {
   EXPECT_TRUE(modes.checked && modes.unfused);
   EXPECT_FALSE(settings_with("JAXE_DEBUG", "checked").debug.unfused);
   EXPECT_EQ(settings_with("JAXE_CACHE_DIR", "").cache_dir, "");
+}
+
+TEST(Settings, TakesNoneForNoValue) {
+  EXPECT_EQ(settings_with("JAXE_TARGET", "None").target, "");
+  EXPECT_EQ(settings_with("JAXE_DUMP_DIR", "none").dump_dir, "");
+  EXPECT_EQ(settings_with("JAXE_CACHE_DIR", "none").cache_dir, "");
+  EXPECT_EQ(settings_with("JAXE_DUMP_DIR", "./none").dump_dir, "./none");
+  EXPECT_EQ(settings_with("JAXE_LIBRARIES", "none").libraries, LibraryUse::kOff);
+}
+
+TEST(Settings, FindsTheHomeFolder) {
+  setenv("HOME", "/tmp", 1);
+  EXPECT_EQ(settings_with("JAXE_CACHE_DIR", "'~/my [cache]'").cache_dir, "/tmp/my [cache]");
+  EXPECT_EQ(settings_with("JAXE_DUMP_DIR", "~").dump_dir, "/tmp");
+  EXPECT_EQ(settings_with("JAXE_DUMP_DIR", "a/~").dump_dir, "a/~");
+  EXPECT_THROW(settings_with("JAXE_DUMP_DIR", "~no-such-user/dump"), Error);
 }
 
 TEST(Settings, NamesABadValue) {
