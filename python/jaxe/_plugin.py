@@ -9,10 +9,13 @@ import os
 import signal
 import site
 import sys
+from collections.abc import Callable
 from pathlib import Path
+from typing import Any
 
 from jaxe import _dlpack, _ffi, _front_end, _keras, _library, _lowerings, _lstm, _partitioner, _sycl
 from jaxe._jax import backend, cuda, rules
+from jaxe._jax.patching import intercept
 
 logger = logging.getLogger("jaxe")
 
@@ -55,17 +58,22 @@ def has_intel_plugin() -> bool:
     return importlib.util.find_spec(_INTEL_PLUGIN) is not None
 
 
-def _watch_for_interrupts(*_: object) -> None:
+def _watch_for_interrupts() -> None:
     """A script with a handler of its own decides for itself what Ctrl-C stops."""
     if signal.getsignal(signal.SIGINT) is signal.default_int_handler:
         _library.watch_for_interrupts()
 
 
+def _set_handler(stock: Callable[..., Any], *args: Any, **kwargs: Any) -> Any:
+    previous = stock(*args, **kwargs)
+    _watch_for_interrupts()
+    return previous
+
+
 def _let_interrupts_stop_loops() -> None:
     _watch_for_interrupts()
-    # A notebook installs Python's handler anew for each cell.
-    if "IPython" in sys.modules and (shell := sys.modules["IPython"].get_ipython()):
-        shell.events.register("pre_execute", _watch_for_interrupts)
+    # asyncio.run, notebooks and others put Python's handler back, which drops ours.
+    intercept(signal.signal, _set_handler)
 
 
 def _in_forked_child() -> None:

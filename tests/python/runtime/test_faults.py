@@ -12,7 +12,7 @@ from tests.python.processes import run_script
 def test_ctrl_c_stops_an_endless_loop_and_spares_short_programs():
     run_script(
         """
-        import os, signal, threading
+        import asyncio, os, signal, threading
         kept = jnp.arange(3)
         endless = jax.jit(lambda x: jax.lax.while_loop(lambda x: x.sum() < np.inf, jnp.sin, x))
         short = jax.jit(lambda x: jax.lax.fori_loop(0, 9, lambda i, x: x[::-1] + 1, x))
@@ -27,6 +27,7 @@ def test_ctrl_c_stops_an_endless_loop_and_spares_short_programs():
             with pytest.raises(jax.errors.JaxRuntimeError, match="interrupted by Ctrl-C"):
                 stuck.block_until_ready()
             assert queued[0] == 9
+            asyncio.run(asyncio.sleep(0))  # which sets a handler, and then puts Python's back
         assert kept.sum() == 3
         """
     )
@@ -36,10 +37,9 @@ def test_ctrl_c_passes_once_through_a_handler_that_chains_to_ours():
     run_script(
         """
         import faulthandler, os, signal
-        from jaxe import _plugin
         jax.devices()
         faulthandler.register(signal.SIGINT, open(os.devnull, "w"), chain=True)
-        _plugin._watch_for_interrupts()  # as before each cell of a notebook
+        signal.signal(signal.SIGUSR1, signal.SIG_IGN)  # after which jaxe looks at SIGINT again
         with pytest.raises(KeyboardInterrupt):
             signal.raise_signal(signal.SIGINT)
         """
