@@ -4,9 +4,11 @@ from collections.abc import Callable
 from functools import partial
 from typing import Any
 
+import jax
 import jax.numpy as jnp
 from jax import Array, lax
 
+from jaxe import _ragged_dot
 from jaxe._jax import cuda, rules
 
 
@@ -83,9 +85,24 @@ def _scaled_matmul(
     return [product.astype(preferred_element_type)]
 
 
+def _has_plain_lines(x: Any, *, k: Any, **_: Any) -> bool:
+    return all(isinstance(size, int) for size in (*x.shape, k)) and not any(x.sharding.spec)
+
+
+def _exact_top_k(x: Array, **params: Any) -> list[Array]:
+    """JAX's rule for `approx_max_k` sorts the whole line."""
+    axis = params["reduction_dimension"]
+    count = jax.eval_shape(partial(lax.approx_top_k_p.bind, **params), x)[0].shape[axis]
+    signed = jnp.positive if params["is_max_k"] else jnp.negative
+    values, positions = lax.top_k(jnp.moveaxis(signed(x), axis, -1), count)
+    return [jnp.moveaxis(each, -1, axis) for each in (signed(values), positions)]
+
+
 def install() -> None:
     cuda.lower_scaled_matmul()
     rules.lower_as_function_if(_has_wide_operand, cuda.scaled_matmul_p, _scaled_matmul)
+    rules.lower_as_function_if(_has_plain_lines, lax.approx_top_k_p, _exact_top_k)
+    rules.lower_as_function_if(_ragged_dot.applies, rules.ragged_dot_p, _ragged_dot.multiply)
     rules.lower_eigh_by_jacobi_if(_asks_for_jacobi)
     for primitive, function in {
         lax.asin_p: _asin,

@@ -8,11 +8,13 @@ from jax import export
 from jax._src import buffer_callback, callback, config
 from jax._src.export import _export
 from jax._src.interpreters import mlir
-from jax._src.lax import linalg
+from jax._src.lax import lax, linalg
 from jax._src.lax.control_flow import conditionals
 
 from jaxe._jax import PLATFORM
 from jaxe._jax.patching import intercept
+
+ragged_dot_p = lax.ragged_dot_general_p
 
 # JAX has no rule of these for our platform, or one that calls a kernel of Intel's own plugin. The
 # first kind gets JAX's rule in plain operations, and the second its rule that calls LAPACK.

@@ -5,8 +5,10 @@
 
 #include "compiler/fusion/channels_last.h"
 #include "compiler/fusion/kinds.h"
+#include "compiler/fusion/long_sums.h"
+#include "compiler/fusion/top_k.h"
+#include "compiler/fusion/transposed_convolutions.h"
 #include "compiler/hlo/builder.h"
-#include "compiler/hlo/combiners.h"
 
 namespace jaxe::fusion {
 namespace {
@@ -110,27 +112,6 @@ Value multiply_and_reduce(const Instruction& dot) {
                  dot.shape.dtype);
 }
 
-bool sums_in_narrow_floats(const Instruction& instruction) {
-  if (instruction.opcode != Opcode::kReduce && instruction.opcode != Opcode::kReduceWindow)
-    return false;
-  const std::optional<Opcode> combiner = simple_combiner(*instruction.called[0]);
-  return (combiner == Opcode::kAdd || combiner == Opcode::kMultiply) &&
-         summing_type(instruction.shape.dtype) != instruction.shape.dtype;
-}
-
-// Rounding every partial sum to a few bits would lose most of a long sum.
-Value sum_in_f32(const Instruction& reduction) {
-  const Values wide{convert(operand_of(reduction, 0), DType::kF32),
-                    convert(operand_of(reduction, 1), DType::kF32)};
-  const Shape element = Shape::array(DType::kF32);
-  hlo::Computation* combiner =
-      make_computation(wide[0], "combine", {element, element}, [&](const Values& pair) {
-        return hlo::elementwise(reduction.called[0]->root()->opcode, pair);
-      });
-  return convert(build(wide[0], reduction.opcode, wide, reduction.attributes, {}, {combiner}),
-                 reduction.shape.dtype);
-}
-
 bool is_select_and_scatter(const Instruction& instruction) {
   return instruction.opcode == Opcode::kSelectAndScatter;
 }
@@ -168,32 +149,6 @@ Value select_then_scatter(const Instruction& instruction) {
   return reshape(flat, input.dims());
 }
 
-bool is_top_k(const Instruction& instruction) { return instruction.opcode == Opcode::kTopK; }
-
-bool is_long_top_k(const Instruction& instruction) {
-  return is_top_k(instruction) && instruction.attributes.k > kLargestTopK;
-}
-
-Value sort_and_slice(const Instruction& top_k) {
-  const Value input = operand_of(top_k, 0);
-  const int64_t dim = input.rank() - 1;
-  const Shape element = Shape::array(input.dtype());
-  const Shape position = Shape::array(DType::kS32);
-  hlo::Computation* comparator = make_computation(
-      input, "precedes", {element, element, position, position}, [&](const Values& p) {
-        const Direction direction = top_k.attributes.largest ? Direction::kGt : Direction::kLt;
-        return hlo::elementwise(Opcode::kCompare, {p[0], p[1]},
-                                {.direction = direction, .total_order = is_float(input.dtype())});
-      });
-  const Value sorted =
-      build(input, Opcode::kSort, {input, iota(input, DType::kS32, input.dims(), dim)},
-            {.dimensions = {dim}, .is_stable = true}, {}, {comparator});
-  const auto best = [&](int64_t i) {
-    return slice_in_dim(hlo::element(sorted, i), dim, 0, top_k.attributes.k);
-  };
-  return tuple(input, {best(0), best(1)});
-}
-
 bool has_many_pieces(const Instruction& instruction) {
   return instruction.opcode == Opcode::kConcatenate &&
          std::ssize(instruction.operands()) > kMaxPieces;
@@ -218,11 +173,15 @@ struct Rule {
 };
 
 constexpr Rule kRules[] = {
+    {multiplies_inserted_zeros, convolve_by_phases, When::kPreferred},
     {is_worth_channels_last, put_channels_last, When::kOnGpus},
     {pads_its_input, pad_explicitly, When::kRequired},
     {is_complex_matmul, multiply_parts, When::kRequired},
     {is_thin_dot, multiply_and_reduce, When::kPreferred},
-    {sums_in_narrow_floats, sum_in_f32, When::kPreferred},
+    {is_deep_dot, multiply_in_pieces, When::kPreferred},
+    {accumulates_in_narrow_floats, accumulate_in_f32, When::kPreferred},
+    {has_large_window, reduce_window_in_steps, When::kPreferred},
+    {has_long_lines, search_best_chunks, When::kPreferred},
     {is_select_and_scatter, select_then_scatter, When::kRequired},
     {is_long_top_k, sort_and_slice, When::kRequired},
     {has_many_pieces, concatenate_in_groups, When::kPreferred},

@@ -1,11 +1,11 @@
-// Recognising the plain ways of combining two elements: add, multiply, maximum, minimum, and, or,
-// xor.
+// Combiners of elements: recognising the plain ones (add, multiply, maximum, minimum, and, or,
+// xor), and applying one to whole arrays.
 #pragma once
 
 #include <optional>
 #include <string>
 
-#include "compiler/hlo/module.h"
+#include "compiler/hlo/builder.h"
 
 namespace jaxe::hlo {
 
@@ -18,5 +18,10 @@ std::optional<Opcode> combining_op(const Instruction& instruction);
 inline std::optional<Opcode> simple_combiner(const Computation& combiner) {
   return combining_op(*combiner.root());
 }
+
+// Whether a computation on scalars can be applied to whole arrays, op by op.
+bool is_elementwise(const Computation& computation);
+// The leaves of the result of applying it so.
+Values apply_elementwise(const Computation& computation, const Values& arrays);
 
 }  // namespace jaxe::hlo

@@ -93,34 +93,4 @@ bool is_identity(Opcode combiner, Instruction* instruction) {
          identity_of(combiner, scalar->shape.dtype) == scalar->attributes.literal;
 }
 
-bool is_elementwise(const Computation& computation) {
-  const std::vector<Instruction*> all = computation.post_order();
-  return std::all_of(all.begin(), all.end(), [](const Instruction* each) {
-    using enum Opcode;
-    const Opcode opcode = each->opcode;
-    if (opcode == kTuple || opcode == kGetTupleElement) return true;
-    return each->shape.is_array() && each->shape.rank() == 0 &&
-           (hlo::is_elementwise(opcode) || opcode == kParameter || opcode == kConstant ||
-            opcode == kBitcastConvert);
-  });
-}
-
-Values apply_elementwise(const Computation& computation, const Values& arrays) {
-  const Value first = arrays.front();
-  Values clones(computation.id_bound());
-  for (const Instruction* each : computation.post_order()) {
-    Values operands;
-    for (const Instruction* operand : each->operands()) operands.push_back(clones[operand->id()]);
-    Value& clone = clones[each->id()];
-    if (each->opcode == Opcode::kParameter) {
-      clone = arrays[each->attributes.index];
-    } else if (each->opcode == Opcode::kConstant) {
-      clone = broadcast(constant(first, each->shape, each->attributes.literal), first.dims());
-    } else {
-      clone = build(first, each->opcode, operands, each->attributes, each->shape);
-    }
-  }
-  return leaves(clones[computation.root()->id()]);
-}
-
 }  // namespace jaxe::passes

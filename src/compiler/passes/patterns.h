@@ -5,6 +5,7 @@
 #include <vector>
 
 #include "compiler/hlo/builder.h"
+#include "compiler/hlo/combiners.h"
 
 namespace jaxe::passes {
 
@@ -46,10 +47,5 @@ std::optional<int64_t> clamped_index(const Instruction& index, int64_t highest);
 
 // Whether the array is filled with the identity of a simple combiner.
 bool is_identity(Opcode combiner, Instruction* instruction);
-
-// Whether a computation on scalars can be applied to whole arrays, op by op.
-bool is_elementwise(const Computation& computation);
-// The leaves of the result of applying it so.
-Values apply_elementwise(const Computation& computation, const Values& arrays);
 
 }  // namespace jaxe::passes

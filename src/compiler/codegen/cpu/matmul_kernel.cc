@@ -145,9 +145,6 @@ class MatmulEmitter {
     std::vector<Variable> sums;
     for (int i = 0; i < count; ++i)
       sums.emplace_back(builder_.constant_from_bits(scalar_, 0), tile_.lanes);
-    builder_.when(~within(builder_, k_block, {0, 0}).holds, 1, [&] {
-      for (int i = 0; i < count; ++i) sums[i].set(load(builder_, tile.sums, position(i)));
-    });
 
     const std::pair<Index, Index> start = k_start(k_block);
     const int64_t runs = view_.k_size() / k_blocks_.run;
@@ -175,6 +172,14 @@ class MatmulEmitter {
           }
         }
       });
+    });
+    // Last, so that no product is rounded to the size of a long sum.
+    builder_.when(~within(builder_, k_block, {0, 0}).holds, 1, [&] {
+      for (int i = 0; i < count; ++i) {
+        const Numbers both{{scalar_, sums[i].get()},
+                           {scalar_, load(builder_, tile.sums, position(i))}};
+        sums[i].set(elementwise(hlo::Opcode::kAdd, both).value);
+      }
     });
     for (int i = 0; i < count; ++i) store(tile.sums, position(i), sums[i].get());
   }

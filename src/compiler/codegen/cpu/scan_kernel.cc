@@ -30,15 +30,16 @@ void scan_across_lines(const FusionContext& context, const ScanLines& scan,
                        const ScanConfig& config) {
   for_each_strip(context, scan.lines(), config.vectorization,
                  {.longest_strip = config.longest_strip}, [&](const Strip& strip) {
-                   const RunningTotals totals(context.builder, strip, scan.initial());
+                   const RunningTotals totals(context.builder, strip, scan.first_carry());
                    context.builder.loop(scan.length(), [&](const Index& count) {
                      strip.each_iteration([&](Iteration iteration) {
                        std::vector<Numbers> results;
                        for (size_t i = 0; i < iteration.indices.size(); ++i) {
                          iteration.indices[i] = scan.index_at(iteration.indices[i], count);
-                         results.push_back(scan.extend(totals.get(iteration, i),
-                                                       scan.inputs_at(iteration.indices[i])));
-                         totals.set(iteration, i, results.back());
+                         const Numbers carry = scan.advance(totals.get(iteration, i),
+                                                            scan.inputs_at(iteration.indices[i]));
+                         totals.set(iteration, i, carry);
+                         results.push_back(scan.total_of(carry));
                        }
                        context.emit_epilogue(iteration.indices, results, iteration.tail);
                      });
@@ -63,14 +64,14 @@ void scan_along_lines(const FusionContext& context, const ScanLines& scan, int l
   Builder& builder = context.builder;
   const size_t rank = scan.lines().dims.size();
   loop_nest(context, scan.lines(), {rank, rank, 1}, {}, [&](const Iteration& line) {
-    const kernel::NumberVariables carry(scan.initial(), 1);
+    const kernel::NumberVariables carry(scan.first_carry(), 1);
     builder.loop(ceil_div(scan.length(), lanes), [&](const Index& vector) {
       const VectorPosition next = vector_position(builder, vector, lanes, scan.length());
       const Indices index = scan.index_at(line.indices[0], next.position);
       const Numbers totals =
-          scan.extend(carry.get(), scan_vector(builder, scan, scan.inputs_at(index), lanes));
+          scan.advance(carry.get(), scan_vector(builder, scan, scan.inputs_at(index), lanes));
       carry.set(map_parts(totals, [&](Value part) { return take_lanes(part, lanes - 1); }));
-      context.emit_epilogue({index}, {totals}, next.tail);
+      context.emit_epilogue({index}, {scan.total_of(totals)}, next.tail);
     });
   });
 }

@@ -1,12 +1,39 @@
 #include "compiler/codegen/elemental/scan_lines.h"
 
+#include "compiler/hlo/combiners.h"
+#include "compiler/kernel/arithmetic.h"
+
 namespace jaxe::codegen {
+namespace {
+
+constexpr int64_t kLongestPlainSum = 64;
+
+Number map_pairs(const Number& a, const Number& b,
+                 const std::function<Value(Value, Value)>& function) {
+  return {a.dtype, function(a.value, b.value),
+          is_complex(a.dtype) ? function(a.imaginary, b.imaginary) : Value()};
+}
+
+// Knuth's: exact whichever is larger.
+Value rounding_error_of_sum(Value a, Value b) {
+  const Value sum = a + b;
+  const Value of_b = sum - a;
+  return (a - (sum - of_b)) + (b - of_b);
+}
+
+Value add(Value a, Value b) { return a + b; }
+
+}  // namespace
 
 ScanLines::ScanLines(const FusionContext& context)
     : context_(context),
       reduction_(context.values, context.hero()),
       scan_(*fusion::as_scan(context.hero())),
-      lines_(context.box) {
+      lines_(context.box),
+      compensates_(length() > kLongestPlainSum &&
+                   hlo::simple_combiner(*context.hero().called[0]) == hlo::Opcode::kAdd &&
+                   is_float(component_type(context.hero().shape.dtype)) &&
+                   byte_width(context.hero().shape.dtype) >= 4) {
   lines_.dims[scan_.dim] = 1;
 }
 
@@ -23,6 +50,27 @@ Numbers ScanLines::inputs_at(const Indices& index) const {
 // The combiner always sees its operands in the order of their positions.
 Numbers ScanLines::extend(const Numbers& total, const Numbers& next) const {
   return scan_.is_reverse ? reduction_.combine(next, total) : reduction_.combine(total, next);
+}
+
+Numbers ScanLines::first_carry() const {
+  Numbers carry = initial();
+  if (compensates_) carry.push_back(zero(context_.builder, carry[0].dtype));
+  return carry;
+}
+
+Numbers ScanLines::advance(const Numbers& carry, const Numbers& next) const {
+  if (!compensates_) return extend(carry, next);
+  return {map_pairs(carry[0], next[0], add),
+          map_pairs(carry[1], map_pairs(carry[0], next[0], rounding_error_of_sum), add)};
+}
+
+Numbers ScanLines::total_of(const Numbers& carry) const {
+  if (!compensates_) return carry;
+  // The loss is NaN once the total is not finite, and adding a zero could change the sign of
+  // another.
+  return {map_pairs(carry[0], carry[1], [](Value total, Value lost) {
+    return select(kernel::call("fabs", {lost}) > 0.0, total + lost, total);
+  })};
 }
 
 }  // namespace jaxe::codegen

@@ -22,11 +22,18 @@ class ScanLines {
   // Takes in what follows in the order of the steps.
   Numbers extend(const Numbers& total, const Numbers& next) const;
 
+  // What goes from step to step: the total, and for a long sum of floats what it has lost by
+  // rounding.
+  Numbers first_carry() const;
+  Numbers advance(const Numbers& carry, const Numbers& next) const;
+  Numbers total_of(const Numbers& carry) const;
+
  private:
   const FusionContext& context_;
   Reduction reduction_;
   fusion::Scan scan_;
   Box lines_;
+  bool compensates_;
 };
 
 }  // namespace jaxe::codegen

@@ -25,12 +25,12 @@ std::vector<ScanConfig> candidates(const FusionContext& context, const ScanLines
 
 void scan_alone(const FusionContext& context, const ScanLines& scan) {
   for_each_item(context, product(scan.lines().dims), [&](const Index& line) {
-    const kernel::NumberVariables total(scan.initial(), 1);
+    const kernel::NumberVariables total(scan.first_carry(), 1);
     context.builder.loop(scan.length(), [&](const Index& step) {
       const Indices index = scan.index_at(index_in(scan.lines(), line), step);
-      const Numbers next = scan.extend(total.get(), scan.inputs_at(index));
+      const Numbers next = scan.advance(total.get(), scan.inputs_at(index));
       total.set(next);
-      context.emit_epilogue({index}, {next}, {});
+      context.emit_epilogue({index}, {scan.total_of(next)}, {});
     });
   });
 }

@@ -107,7 +107,10 @@ std::pair<Value, Value> diagonalize(Value a) {
       },
       [&](const Values& state) -> Values {
         const Values next = sweep({state[0], state[1]}, axes);
-        return {next[0], next[1], state[2] + 1};
+        // Rotations leave alone what rounding has put between the triangles, which would never pass
+        // the test.
+        const Value hermitian = next[0] + (conjugate(axes.transposed(next[0])) - next[0]) * 0.5;
+        return {hermitian, next[1], state[2] + 1};
       });
   const Value values = axes.to_batch_first(axes.transposed(real_part(axes.diagonal(last[0]))));
   return {submatrix(axes.to_batch_first(last[1]), 0, size, 0, size),

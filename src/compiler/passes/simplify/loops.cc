@@ -10,6 +10,8 @@ namespace {
 
 // A hoisted value this small is never a burden, whatever it is computed from.
 constexpr int64_t kNegligibleBytes = 4096;
+// What one loop may keep beyond that, of values that are costly to compute.
+constexpr int64_t kBudgetBytes = int64_t{128} << 20;
 
 bool is_made_from_nothing(const Instruction& instruction) {
   const Instruction& source =
@@ -91,6 +93,14 @@ bool may_be_hoisted(const Instruction& instruction) {
          !has_flag(opcode, hlo::kCollective) && !instruction.has_side_effect();
 }
 
+// Far more so than to read.
+bool is_costly(const Instruction& instruction) {
+  using enum Opcode;
+  const Opcode opcode = instruction.opcode;
+  return opcode == kConvolution || opcode == kDot || opcode == kFft || opcode == kReduceWindow ||
+         has_flag(opcode, hlo::kExpensive);
+}
+
 int64_t bytes_of(const Shape& shape) {
   int64_t bytes = shape.byte_size();
   for (const Shape& element : shape.elements) bytes += bytes_of(element);
@@ -98,7 +108,7 @@ int64_t bytes_of(const Shape& shape) {
 }
 
 // Moves in front of the loop the work that is the same in each iteration, unless its result takes
-// more memory than what it is computed from.
+// more memory than what it is computed from, and is cheap or beyond the budget.
 class Hoister {
  public:
   explicit Hoister(Loop& loop)
@@ -146,6 +156,12 @@ class Hoister {
     facts.is_worth_hoisting = facts.is_invariant && !is_view(instruction.opcode) &&
                               instruction.shape.is_array() &&
                               bytes <= std::max(input_bytes, kNegligibleBytes);
+    if (facts.is_invariant && !facts.is_worth_hoisting && is_costly(instruction) &&
+        instruction.shape.is_array() && bytes <= budget_) {
+      budget_ -= bytes;
+      facts.source_bytes = bytes;
+      facts.is_worth_hoisting = true;
+    }
   }
 
   std::vector<Instruction*> choose() {
@@ -180,6 +196,7 @@ class Hoister {
   Loop& loop_;
   std::vector<Instruction*> order_;
   std::vector<Facts> facts_;
+  int64_t budget_ = kBudgetBytes;
 };
 
 // Replaces a loop that runs at most once.

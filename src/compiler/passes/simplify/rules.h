@@ -12,6 +12,7 @@ Value fold_constant(Instruction& instruction);
 Value simplify_elementwise(Instruction& instruction);
 Value simplify_movement(Instruction& instruction);
 Value simplify_indexing(Instruction& instruction);
+Value simplify_sparse_update(Instruction& instruction);
 Value simplify_contraction(Instruction& instruction);
 
 }  // namespace jaxe::passes

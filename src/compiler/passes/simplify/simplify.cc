@@ -34,9 +34,9 @@ Value simplify_structure(Instruction& instruction) {
   }
 }
 
-constexpr std::array<Rule, 7> kRules = {
-    simplify_structure, eliminate_zero_size, fold_constant,       simplify_elementwise,
-    simplify_movement,  simplify_indexing,   simplify_contraction};
+constexpr std::array<Rule, 8> kRules = {
+    simplify_structure, eliminate_zero_size, fold_constant,          simplify_elementwise,
+    simplify_movement,  simplify_indexing,   simplify_sparse_update, simplify_contraction};
 
 bool are_alike(const Computation* a, const Computation* b);
 
