@@ -25,11 +25,7 @@ def test_kernels_are_right_and_have_no_race(gpu):
     ("gpu", "case", "barrier"),
     [
         ("generic:1", "matmul_batched_f32", 2),  # at the end of each step
-        (
-            "dg2:1",
-            "matmul_batched_bf16",
-            2,
-        ),  # the waits of shuffles and XMX must not stand in for it
+        ("dg2:1", "sum", 1),  # the waits of its shuffles must not stand in for it
     ],
 )
 def test_a_dropped_barrier_is_caught(gpu, case, barrier):
