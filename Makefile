@@ -4,7 +4,7 @@ define USAGE
 make demo [TEXT=file]   train a small transformer on the oneapi device
 make test               run the C++ and the Python tests
 make bench              measure speed, compile time and memory beside XLA
-make ecosystem          run Flax, Diffrax, NumPyro and MJX beside XLA:CPU
+make ecosystem          run Flax, Keras, Diffrax, NumPyro and MJX beside XLA:CPU
 make conformance        run JAX's primitive harnesses against XLA:CPU
 make models             run the demo's training and GPT-2 (a download) against XLA:CPU
 make inner-loop         bound the GPU matmuls' speed from their machine code (fetches Intel's driver)

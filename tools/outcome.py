@@ -2,14 +2,12 @@
 
 import enum
 import re
-import traceback
 from collections import Counter, defaultdict
 from collections.abc import Mapping
 from typing import NamedTuple
 
 CAUSE_LENGTH = 140
 EXAMPLES_PER_CAUSE = 3
-TRACEBACK_FRAMES = 6
 NUMBERS = re.compile(r"\b[0-9][0-9.,e+-]*")  # but not the 32 of float32
 
 
@@ -37,11 +35,6 @@ class Outcome(NamedTuple):
 
 
 PASSED = Outcome(Status.PASSED)
-
-
-def describe_exception(error: BaseException) -> str:
-    frames = "".join(traceback.format_tb(error.__traceback__, limit=-TRACEBACK_FRAMES))
-    return f"{type(error).__name__}: {str(error).strip()}\n{frames}"
 
 
 def summarize(outcomes: Mapping[str, Outcome]) -> str:

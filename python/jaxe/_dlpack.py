@@ -43,13 +43,21 @@ class _Tensor(ctypes.Structure):
         ("bits", ctypes.c_uint8),
         ("lanes", ctypes.c_uint16),
         ("dims", ctypes.POINTER(ctypes.c_int64)),
-        ("strides", ctypes.c_void_p),
+        ("strides", ctypes.POINTER(ctypes.c_int64)),
         ("byte_offset", ctypes.c_uint64),
     )
 
 
 def device_of(device_id: int, *, on_host: bool) -> tuple[int, int]:
     return (CPU, 0) if on_host else (ONEAPI, device_id)
+
+
+def _strides(array: jax.Array) -> list[int]:
+    layout: Any = array.format.layout
+    strides, step = [0] * array.ndim, 1
+    for dim in reversed(layout.major_to_minor):
+        strides[dim], step = step, step * array.shape[dim]
+    return strides
 
 
 def export(
@@ -67,6 +75,8 @@ def export(
     dims = (ctypes.c_int64 * array.ndim)(*array.shape)
     data = array.unsafe_buffer_pointer() if address is None else address
     tensor = _Tensor(data, *device, array.ndim, code, bits, 1, dims)
+    if address is None:
+        tensor.strides = (ctypes.c_int64 * array.ndim)(*_strides(array))
     versioned = max_version is not None and max_version[0] >= 1
     return _library.export(ctypes.byref(tensor), address is None, versioned, flags)
 

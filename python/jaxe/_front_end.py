@@ -1,6 +1,7 @@
 """Turns the StableHLO that JAX sends into the HLO that the core reads, with the user's jaxlib."""
 
 import ctypes
+import re
 from collections.abc import Iterator
 
 from jaxe import _library, _partitioner
@@ -10,21 +11,25 @@ _MEMORY_KIND = "mhlo.memory_kind"
 _LAYOUT = "mhlo.layout_mode"
 
 
-def _check_layout(port: modules.Port) -> None:
-    row_major = "{" + ",".join(str(dim) for dim in reversed(range(port.rank))) + "}"
+def _minor_to_major(port: modules.Port) -> bytes:
+    """Empty for row-major."""
     layout = port.attributes.get(_LAYOUT, "default")
-    if layout not in ("default", "auto", row_major):
+    if layout in ("default", "auto"):
+        return b""
+    if not re.fullmatch(r"\{[\d,]*\}", layout):
         raise NotImplementedError(
-            f"jaxe keeps arrays row-major, and cannot give {port.role} {port.position} "
+            f"jaxe has no tiled or packed layouts, and cannot give {port.role} {port.position} "
             f"the layout {layout}"
         )
+    order = [int(dim) for dim in re.findall(r"\d+", layout)]
+    return b"" if order == list(reversed(range(port.rank))) else bytes(order)
 
 
 def _parts(code: bytes, options: bytes) -> Iterator[tuple[str, bytes]]:
     # The conversion drops these attributes. Few programs have any, and reading them takes a parse.
     if _MEMORY_KIND.encode() in code or _LAYOUT.encode() in code:
         for port in modules.ports_of(code):
-            _check_layout(port)
+            yield f"{port.role}_layout", _minor_to_major(port)
             yield f"{port.role}_memory_kind", port.attributes.get(_MEMORY_KIND, "device").encode()
     partitions, overrides = xla.read_options(options) if options else (1, [])
     if overrides:

@@ -33,7 +33,7 @@ struct Shape {
   Dims dims;
   std::vector<Shape> elements;  // of a tuple
   // Empty means row-major, which is the only layout that kernels see. Others are kept so that the
-  // places where a layout binds (parameters, results, custom calls) can honour or refuse it.
+  // places where a layout binds (parameters, results, custom calls) can honour it.
   Dims minor_to_major;
 
   static Shape array(DType dtype, Dims dims = {}) { return {dtype, std::move(dims), {}, {}}; }

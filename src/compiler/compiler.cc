@@ -61,6 +61,11 @@ void drop_schedules(const hlo::Module& module) {
   for (hlo::Computation* computation : module.post_order()) computation->schedule.clear();
 }
 
+void set_layouts(std::vector<program::Port>& ports, const std::vector<Dims>& layouts) {
+  for (size_t i = 0; i < ports.size(); ++i)
+    ports[i].shape.minor_to_major = i < layouts.size() ? layouts[i] : Dims();
+}
+
 class Compilation {
  public:
   Compilation(std::string_view proto, const Options& options)
@@ -72,6 +77,7 @@ class Compilation {
   Compiled run() {
     dump_.write("imported", *module_);
     drop_schedules(*module_);
+    passes::honour_port_layouts(*module_, options_.layouts);
     expand_collectives();
     passes::make_offloads_explicit(*module_, options_.has_host_parameters);
     make_kernels(passes::Effort::kFull);
@@ -87,6 +93,8 @@ class Compilation {
     }
     program::Program program = lower(*module_, flows, backend_, grid_);
     backend_.finish(program);
+    set_layouts(program.parameters, options_.layouts.parameters);
+    set_layouts(program.results, options_.layouts.results);
     program.emulates_fp64_arrays = !options_.target.has_fp64 && find_fp64(*module_, 2) != nullptr;
     dump_.write(program);
     return {std::move(program), std::move(optimized_module)};

@@ -10,6 +10,7 @@
 
 #include "base/target.h"
 #include "compiler/codegen/options.h"
+#include "compiler/passes/layouts.h"
 #include "compiler/passes/libraries/libraries.h"
 #include "program/program.h"
 
@@ -35,6 +36,7 @@ struct Options {
   int64_t partitions = 1;
   bool has_host_parameters = false;
   passes::Libraries libraries;
+  passes::PortLayouts layouts;
 };
 
 struct Compiled {

@@ -4,9 +4,10 @@ from typing import Any
 
 import jax
 
+from jaxe._worker import describe_exception
 from tools.campaign import REFERENCE_PLATFORM
 from tools.compare import EQUAL, difference
-from tools.outcome import PASSED, Outcome, Status, describe_exception
+from tools.outcome import PASSED, Outcome, Status
 
 
 def check(source: str) -> Outcome:

@@ -9,8 +9,9 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import Any, NamedTuple
 
+from jaxe._worker import describe_exception
 from tools.campaign import REFERENCE_PLATFORM
-from tools.outcome import PASSED, Outcome, Status, describe_exception
+from tools.outcome import PASSED, Outcome, Status
 
 
 class Member(NamedTuple):

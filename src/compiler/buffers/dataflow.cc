@@ -99,6 +99,7 @@ class Analysis {
         return leaves_of(instruction.operands());
       case kGetTupleElement:
         return element_of(*instruction.operand(0), instruction.attributes.index);
+      case kConcatenate:
       case kConditional:
       case kCustomCall:
       case kFusion:

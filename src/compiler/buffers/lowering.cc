@@ -154,6 +154,13 @@ class Lowering {
       thunks.push_back({program::CopyThunk{memory.operands[0], memory.outputs[0]}, label});
     } else if (instruction.opcode == hlo::Opcode::kFusion) {
       backend_.append_launches(instruction, memory, thunks);
+    } else if (instruction.opcode == hlo::Opcode::kConcatenate) {
+      int64_t offset = 0;
+      for (const Slice& piece : memory.operands) {
+        thunks.push_back(
+            {program::CopyThunk{piece, part_of(memory.outputs[0], offset, piece.size)}, label});
+        offset += piece.size;
+      }
     } else if (instruction.opcode == hlo::Opcode::kWhile) {
       append_loop(step, memory, label, thunks);
     } else if (instruction.opcode == hlo::Opcode::kConditional) {

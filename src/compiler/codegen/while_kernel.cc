@@ -1,6 +1,7 @@
 #include "compiler/codegen/while_kernel.h"
 
 #include <algorithm>
+#include <map>
 
 #include "base/error.h"
 #include "compiler/codegen/gpu/grid.h"
@@ -43,6 +44,7 @@ class WhileKernel {
     if (loop.trip_count)
       return builder_.loop(trips, [&](const Index&) { add_all(loop.body, repeats); });
     const kernel::Variable left(integer(trips), 1);
+    const int64_t flops_before = launch_.flops;
     builder_.forever(trips, [&] {
       builder_.leave_loop_if(left.get() == 0);
       left.set(left.get() - 1);
@@ -50,6 +52,8 @@ class WhileKernel {
       builder_.leave_loop_if(decide_on(loop.predicate) == 0);
       add_all(loop.body, repeats);
     });
+    // It may stop at any trip, and the work that is reported must be sure.
+    launch_.flops = flops_before + (launch_.flops - flops_before) / std::max<int64_t>(trips, 1);
   }
 
   int64_t calls_made() const { return calls_made_; }
@@ -63,6 +67,9 @@ class WhileKernel {
 
   KernelThunk finish() {
     if (!is_possible_) internal("a loop no longer fits in a kernel");
+    // What a trip touches again is still in the cache.
+    launch_.bytes_accessed = 0;
+    for (const auto& [place, bytes] : touched_) launch_.bytes_accessed += bytes;
     launch_.kernel = module_.add(builder_.finish(), callees_);
     return launch_;
   }
@@ -124,7 +131,10 @@ class WhileKernel {
     synchronize();
     if (std::ranges::count(callees_, launch.kernel) == 0) callees_.push_back(launch.kernel);
     launch_.flops += launch.flops * repeats;
-    launch_.bytes_accessed += launch.bytes_accessed * repeats;
+    for (const Slice& argument : launch.arguments) {
+      int64_t& bytes = touched_[{argument.slot, argument.offset}];
+      bytes = std::max(bytes, std::min(argument.size, launch.bytes_accessed));
+    }
     const double weight = std::clamp(callee.cycles / kMaxCyclesPerCall, 1.0, 1e9);
     calls_made_ += repeats * static_cast<int64_t>(weight);
     cycles_ += callee.cycles;
@@ -162,6 +172,7 @@ class WhileKernel {
   std::vector<kernel::Buffer> buffers_;  // for each of the launch's arguments
   std::vector<int32_t> callees_;
   KernelThunk launch_;
+  std::map<std::pair<int32_t, int64_t>, int64_t> touched_;  // bytes, by slot and offset
   bool is_possible_ = true;
   int64_t calls_ = 0;  // in the source
   int64_t calls_made_ = 0;

@@ -4,6 +4,7 @@
 #include <utility>
 
 #include "compiler/fusion/channels_last.h"
+#include "compiler/fusion/indexing.h"
 #include "compiler/fusion/kinds.h"
 #include "compiler/fusion/long_sums.h"
 #include "compiler/fusion/top_k.h"
@@ -18,8 +19,6 @@ using hlo::Instruction;
 using hlo::Opcode;
 using hlo::Value;
 using hlo::Values;
-
-constexpr int64_t kMaxPieces = 32;
 
 Value with_type(const Instruction& original, const Values& operands, DType dtype) {
   return build(operands[0], original.opcode, operands, original.attributes,
@@ -154,6 +153,20 @@ bool has_many_pieces(const Instruction& instruction) {
          std::ssize(instruction.operands()) > kMaxPieces;
 }
 
+// As when a model's leaves are joined. On the CPU a copy of each is as fast as a kernel, and needs
+// no build.
+bool needs_kernels_for_pieces(const Instruction& instruction) {
+  const auto is_stored = [](const Instruction* piece) {
+    while (is_reshape(*piece)) piece = piece->operand(0);
+    return kind_of(*piece) != Kind::kLoop;
+  };
+  return has_many_pieces(instruction) &&
+         (product(std::span(instruction.shape.dims).first(instruction.attributes.dimensions[0])) >
+              1 ||
+          instruction.parent() != instruction.parent()->parent()->entry() ||
+          !std::ranges::all_of(instruction.operands(), is_stored));
+}
+
 // A kernel takes only so many arguments.
 Value concatenate_in_groups(const Instruction& instruction) {
   const int64_t dim = instruction.attributes.dimensions[0];
@@ -184,7 +197,8 @@ constexpr Rule kRules[] = {
     {has_long_lines, search_best_chunks, When::kPreferred},
     {is_select_and_scatter, select_then_scatter, When::kRequired},
     {is_long_top_k, sort_and_slice, When::kRequired},
-    {has_many_pieces, concatenate_in_groups, When::kPreferred},
+    {needs_kernels_for_pieces, concatenate_in_groups, When::kPreferred},
+    {has_many_pieces, concatenate_in_groups, When::kOnGpus},
     {is_top_k, sort_and_slice, When::kOnGpus},
 };
 

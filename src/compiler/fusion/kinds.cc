@@ -54,8 +54,9 @@ Kind kind_of(const Instruction& instruction) {
       return instruction.shape.is_array() && instruction.shape.element_count() == 1
                  ? Kind::kLoop
                  : Kind::kNotFusible;
-    case Opcode::kBitcastConvert:
     case Opcode::kConcatenate:
+      return std::ssize(instruction.operands()) > kMaxPieces ? Kind::kNotFusible : Kind::kLoop;
+    case Opcode::kBitcastConvert:
     case Opcode::kDynamicSlice:
     case Opcode::kGather:
     case Opcode::kIota:

@@ -35,6 +35,10 @@ struct Scan {
 };
 std::optional<Scan> as_scan(const hlo::Instruction& instruction);
 
+// A kernel joins no more arrays than this. A wider concatenation is left only where it can be a
+// copy of each.
+constexpr int64_t kMaxPieces = 32;
+
 // The top-k kernel keeps a sorted list, which suits only small k.
 constexpr int64_t kLargestTopK = 64;
 

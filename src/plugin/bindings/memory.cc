@@ -60,7 +60,10 @@ struct Owner {
 template <typename Export>
 void* make_capsule(const Export& fields, const Tensor& tensor, std::shared_ptr<void> memory) {
   const Dims dims(tensor.dims, tensor.dims + tensor.rank);
-  auto* owner = new Owner<Export>{fields, std::move(memory), dims, row_major_strides(dims)};
+  auto* owner =
+      new Owner<Export>{fields, std::move(memory), dims,
+                        tensor.strides ? Dims(tensor.strides, tensor.strides + tensor.rank)
+                                       : row_major_strides(dims)};
   Export& exported = owner->exported;
   exported.tensor = tensor;
   exported.tensor.dims = owner->dims.data();

@@ -69,6 +69,9 @@ JAXE_BINDING void jaxe_private_reply(void* handle, const char* part, const char*
     reply.module.parameter_memory_kinds.push_back(std::move(value));
   } else if (name == "result_memory_kind") {
     reply.module.result_memory_kinds.push_back(std::move(value));
+  } else if (name.ends_with("_layout")) {  // a byte for each dimension
+    (name == "result_layout" ? reply.module.result_layouts : reply.module.parameter_layouts)
+        .emplace_back(value.begin(), value.end());
   } else {
     reply.failure.emplace(
         name == "unimplemented" ? ErrorCode::kUnimplemented : ErrorCode::kInvalidArgument, value);

@@ -113,7 +113,7 @@ Shape device_shape(ElementType type, List<int64_t> dims, const MemoryLayout* lay
   if (layout &&
       !runtime::TransposePlan(shape, strides_of(shape, layout), strides_of(shape, nullptr))
            .is_plain_copy()) {
-    invalid("jaxe keeps arrays row-major, and cannot give ", shape.to_string(), " another layout");
+    invalid("only a program can give ", shape.to_string(), " another layout than row-major");
   }
   return shape;
 }

@@ -192,7 +192,7 @@ Executable::Ports::Ports(const std::vector<program::Port>& ports,
     ranks.push_back(port.shape.dims.size());
     memory_kinds.starts.push_back(port.memory_kind.data());
     memory_kinds.sizes.push_back(port.memory_kind.size());
-    owned_layouts.push_back({port.shape.rank()});
+    owned_layouts.push_back({port.shape.rank(), port.shape.minor_to_major});
   }
   for (const Layout& layout : owned_layouts) layouts.push_back(&layout);
 }

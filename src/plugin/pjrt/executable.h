@@ -8,9 +8,10 @@
 
 namespace jaxe::pjrt {
 
-// PJRT_Layouts_MemoryLayout. Every array is row-major, so its rank says it all.
+// PJRT_Layouts_MemoryLayout.
 struct Layout {
   int64_t rank = 0;
+  Dims minor_to_major;  // empty for row-major
 };
 
 // Texts as the entries return them: starts and sizes apart.

@@ -20,9 +20,10 @@ using LayoutsQuery = Query<Executable, CountedList<const Layout*>>;
 
 // As in HLO text.
 std::string text_of(const Layout& layout) {
-  Dims minor_to_major = iota_dims(layout.rank);
-  std::reverse(minor_to_major.begin(), minor_to_major.end());
-  return concat("{", join(minor_to_major, ","), "}");
+  Dims row_major = iota_dims(layout.rank);
+  std::reverse(row_major.begin(), row_major.end());
+  return concat("{", join(layout.minor_to_major.empty() ? row_major : layout.minor_to_major, ","),
+                "}");
 }
 
 }  // namespace
@@ -35,7 +36,7 @@ void define_layout_entries(Api& api) {
       {entry([](Action<Layout>& args) { delete args.self; }),
        entry([](Query<Layout, OwnedText>& args) { args.answer = OwnedText(text_of(*args.self)); }),
        default_layout, entry([](Query<Buffer, Layout*>& args) {
-         args.answer = new Layout{args.self->shape().rank()};
+         args.answer = new Layout{args.self->shape().rank(), args.self->shape().minor_to_major};
        }),
        default_layout, entry([](LayoutsQuery& args) { args.answer = args.self->results.layouts; }),
        entry([](LayoutsQuery& args) { args.answer = args.self->parameters.layouts; })});

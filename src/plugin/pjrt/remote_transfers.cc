@@ -42,6 +42,10 @@ int remote_id(const Client& client, int id) {
 }
 
 void send(SendArgs& args) {
+  for (const Buffer* buffer : std::span(args.buffers, args.count)) {
+    if (!buffer->shape().minor_to_major.empty())
+      unimplemented("only row-major arrays can be sent to another process");
+  }
   for (size_t index = 0; index < args.count; ++index) {
     const int receiver = remote_id(*args.client, args.receivers[index]);
     args.done[index] =

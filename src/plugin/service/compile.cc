@@ -135,6 +135,7 @@ Compiled compile_for(const Device& device, const Source& source, compiler::Optio
   for (const std::string& kind : module.parameter_memory_kinds) {
     options.has_host_parameters |= kind != "device";
   }
+  options.layouts = {module.parameter_layouts, module.result_layouts};
   compiler::Compiled result = compiler::compile(module.proto, options);
   set_memory_kinds(result.program.parameters, module.parameter_memory_kinds);
   set_memory_kinds(result.program.results, module.result_memory_kinds);

@@ -16,6 +16,8 @@ struct ConvertedModule {
   // One for each result, or none at all for the default.
   std::vector<std::string> result_memory_kinds;
   std::vector<std::string> parameter_memory_kinds;
+  std::vector<Dims> result_layouts;  // likewise; minor to major, and empty for row-major
+  std::vector<Dims> parameter_layouts;
 };
 
 // The core reads only HLO. Whoever loads it may lend it a converter for programs in MLIR. That is

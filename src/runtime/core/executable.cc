@@ -92,6 +92,9 @@ void Executable::check_arguments(std::span<Buffer* const> arguments) const {
       invalid("argument ", index, " of ", program_->name, " must be ", wanted.to_string(), ", not ",
               given.to_string());
     }
+    if (given.minor_to_major != wanted.minor_to_major)
+      invalid("argument ", index, " of ", program_->name,
+              " has another layout than it was compiled for");
     if (arguments[index]->space().device != &device_) {
       invalid("argument ", index, " of ", program_->name, " is on device ",
               arguments[index]->space().device->id(), ", and the program on device ", device_.id());

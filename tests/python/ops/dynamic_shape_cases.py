@@ -1,4 +1,4 @@
-"""Single ops, whose kernels serve every size. test_any_size.py runs these without JAXE_DEBUG."""
+"""Single ops, whose kernels serve every size. test_dynamic_shapes.py runs these without JAXE_DEBUG."""
 
 import os
 from pathlib import Path
@@ -8,6 +8,7 @@ import jax.numpy as jnp
 import pytest
 from jax import lax
 
+import jaxe
 from tests.python.ops.checks import check_numpy, run, whole
 
 SIZES = [(1, 1), (3, 5), (1, 40), (40, 1), (16, 16), (17, 33), (35, 19), (70, 1031)]
@@ -72,3 +73,13 @@ def test_a_new_size_builds_no_kernel(op):
         return set(Path(os.environ["JAXE_CACHE_DIR"]).glob("kernels-*/*.bin"))
 
     assert kernels_after(50) == kernels_after(61) == kernels_after(83) != set()
+
+
+def test_many_small_matmuls_share_their_kernels():
+    def products(xp, pairs):
+        return [xp.dot(x, weight) for x, weight in pairs]
+
+    pairs = [(whole(33, 40 + i), whole(40 + i, 41 + i)) for i in range(30)]
+    check_numpy(products, pairs)
+    kernels = jaxe.profile(jax.jit(lambda pairs: products(jnp, pairs)), jax.device_put(pairs))
+    assert len({each.name for each in kernels}) < 4

@@ -142,3 +142,21 @@ def test_jacobi_s_method_stops_when_it_has_converged():
     x = normal(40, 16, 16)
     one_sweep = 15 * 3 * 3 * x.size
     assert work(jnp.linalg.eigvalsh, x + x.mT)[0] < 15 * one_sweep
+
+
+@pytest.mark.parametrize("axis", [0, 1])
+def test_joining_many_arrays(axis):
+    def join(leaves):
+        return jnp.concatenate([leaf.reshape(2, -1).swapaxes(0, 1 - axis) for leaf in leaves], axis)
+
+    leaves = [whole(2 * (i % 7), 3, seed=i) for i in range(100)]
+    check(join, leaves)
+    check(lambda leaves: jnp.concatenate([leaf.ravel() for leaf in leaves]) * 2, leaves)
+
+
+def test_a_loop_that_may_stop_early_is_not_credited_with_every_trip():
+    flops, size = work(
+        lambda x: lax.while_loop(lambda x: x[0] < 3, lambda x: x + 1, x), np.zeros(8, "f")
+    )
+    assert 0 < flops < 100
+    assert size < 1000

@@ -86,15 +86,32 @@ def test_a_program_takes_an_argument_in_host_memory():
     np.testing.assert_array_equal(result, np.arange(0, 12, 2))
 
 
-def test_row_major_is_honoured_and_other_layouts_are_refused():
-    array = jnp.ones((2, 3))
-    rows, columns = (Format(Layout(order), array.sharding) for order in [(0, 1), (1, 0)])
-    assert jax.jit(jnp.negative, out_shardings=rows)(array).format.layout.major_to_minor == (0, 1)
-    with pytest.raises(
-        jax.errors.JaxRuntimeError, match=r"UNIMPLEMENTED.*result 0 the layout \{0,1"
-    ):
-        jax.jit(jnp.negative, out_shardings=columns)(array)
-    with pytest.raises(jax.errors.JaxRuntimeError, match="parameter 0 the layout"):
-        jax.jit(jnp.negative, in_shardings=columns).lower(
-            jax.ShapeDtypeStruct((2, 3), jnp.float32)
-        ).compile()
+@pytest.mark.parametrize("order", [(0, 1, 2), (2, 1, 0), (1, 2, 0)])
+def test_a_layout_is_honoured(order):
+    sharding = jnp.zeros(1).sharding
+    wanted = Format(Layout(order), sharding)
+    placed = jax.device_put(CUBE, wanted)
+    assert placed.format.layout.major_to_minor == order
+    exported = np.from_dlpack(placed, device="cpu")
+    assert exported.transpose(order).flags.c_contiguous
+    for got in (placed, exported, placed + 0, jax.device_put(placed, jax.devices("cpu")[0])):
+        np.testing.assert_array_equal(got, CUBE)
+    step = jax.jit(
+        lambda x, y: (x + y, x.sum(1)),
+        in_shardings=(wanted, sharding),
+        out_shardings=(wanted, sharding),
+        donate_argnums=0,
+    )
+    doubled, sums = step(jax.device_put(CUBE, wanted), CUBE)
+    assert doubled.format.layout.major_to_minor == order
+    np.testing.assert_array_equal(doubled, 2 * CUBE)
+    np.testing.assert_array_equal(sums, CUBE.sum(1))
+    on_host = jax.device_put(placed, sharding.with_memory_kind("pinned_host"))
+    np.testing.assert_array_equal(on_host, CUBE)
+
+
+def test_a_tiled_layout_is_refused():
+    array = jnp.ones((8, 8))
+    tiled = Format(Layout((0, 1), tiling=((4, 4),)), array.sharding)
+    with pytest.raises(jax.errors.JaxRuntimeError, match=r"UNIMPLEMENTED.*result 0 the layout"):
+        jax.jit(jnp.negative, out_shardings=tiled)(array)

@@ -1,11 +1,13 @@
 #include "compiler/codegen/dynamic/dynamic_shape_kernel.h"
 
 #include <algorithm>
+#include <set>
 
 #include "compiler/codegen/dynamic/strided_form.h"
 #include "compiler/codegen/elemental/reduction.h"
 #include "compiler/codegen/gpu/grid.h"
 #include "compiler/fusion/block_fusion.h"
+#include "compiler/fusion/indexing.h"
 #include "compiler/kernel/arithmetic.h"
 #include "compiler/kernel/index_values.h"
 
@@ -25,6 +27,8 @@ constexpr int64_t kMaxFusions = 2;
 constexpr double kMaxCycles = 1.5e6;
 constexpr int64_t kMaxGpuSteps = int64_t{1} << 22;
 constexpr int64_t kMaxGpuReduced = 2048;
+constexpr size_t kManyShapes = 24;
+constexpr int64_t kMaxSmallProducts = int64_t{1} << 20;
 // Steps between two chances to share the work among tasks.
 constexpr int64_t kRunSteps = 512;
 
@@ -312,6 +316,18 @@ bool is_in_single_op_program(const Instruction& fusion) {
   return fusions <= kMaxFusions;
 }
 
+// Outside loops, which would repeat what the general kernel loses.
+const Instruction* small_matmul_in(const Instruction& fusion) {
+  if (fusion.opcode != Opcode::kFusion || fusion.parent() != fusion.parent()->parent()->entry())
+    return nullptr;
+  for (const Instruction* each : fusion.called[0]->post_order()) {
+    if (each->opcode == Opcode::kDot &&
+        each->shape.element_count() * product(fusion::reduced_dims_of(*each)) <= kMaxSmallProducts)
+      return each;
+  }
+  return nullptr;
+}
+
 std::vector<Vectors> candidates(const StridedForm& form, const Target& target) {
   const int lanes = is_gpu(target) ? 1 : std::min(target.vector_bytes / 4, kMaxLanes);
   const size_t inner = form.result_rank - 1;
@@ -327,9 +343,21 @@ std::vector<Vectors> candidates(const StridedForm& form, const Target& target) {
 
 }  // namespace
 
+bool has_many_small_matmuls(const hlo::Module& module) {
+  std::set<std::pair<Dims, Dims>> shapes;
+  for (const Instruction* each : module.entry()->post_order()) {
+    if (const Instruction* dot = small_matmul_in(*each))
+      shapes.emplace(dot->operand(0)->shape.dims, dot->operand(1)->shape.dims);
+  }
+  return shapes.size() >= kManyShapes;
+}
+
 std::optional<FusionKernel> generate_dynamic_shape_kernel(const Instruction& fusion,
-                                                          const Target& target) {
-  if (fusion::is_block_fusion(fusion) || !is_in_single_op_program(fusion)) {
+                                                          const Target& target,
+                                                          bool among_many_small_matmuls) {
+  if (fusion::is_block_fusion(fusion) ||
+      !(is_in_single_op_program(fusion) ||
+        (among_many_small_matmuls && small_matmul_in(fusion) != nullptr))) {
     return std::nullopt;
   }
   const auto is_long = [](const Instruction* each) {

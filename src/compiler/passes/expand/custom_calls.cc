@@ -3,6 +3,7 @@
 
 #include "base/error.h"
 #include "compiler/passes/expand/expanders.h"
+#include "compiler/passes/layouts.h"
 #include "compiler/passes/passes.h"
 
 namespace jaxe::passes {
@@ -62,22 +63,6 @@ constexpr std::array kBuiltIns = {
     BuiltIn{"Qr", expand_qr},
     BuiltIn{"TopK", top_k},
 };
-
-Dims major_to_minor(const Shape& shape) {
-  return {shape.minor_to_major.rbegin(), shape.minor_to_major.rend()};
-}
-
-// An array of the same dimensions whose row-major bytes are `value` laid out as `laid_out` says.
-Value into_layout(Value value, const Shape& laid_out) {
-  if (laid_out.minor_to_major.empty()) return value;
-  return reshape(transpose(value, major_to_minor(laid_out)), laid_out.dims);
-}
-
-Value out_of_layout(Value bytes, const Shape& laid_out) {
-  if (laid_out.minor_to_major.empty()) return bytes;
-  const Dims order = major_to_minor(laid_out);
-  return transpose(reshape(bytes, pick(laid_out.dims, order)), inverse_permutation(order));
-}
 
 // Moves the elements to where the handler expects them, and then lets the call claim row-major
 // layouts. It stays the same instruction, and so keeps its place among the side effects.
