@@ -129,3 +129,8 @@ def test_attention_and_its_gradient():
 
     operands = [normal(2, 37, 3, 20, seed=seed) for seed in range(3)]
     check(with_gradient(attention), *operands, tolerance=REORDERED)
+
+
+@pytest.mark.parametrize("width", [17, 41])
+def test_many_rows_that_end_inside_a_vector(width):
+    check(lambda x, w: (x @ w, x.max(1), x.argmin(1)), whole(1100, width), whole(width))

@@ -14,6 +14,7 @@ namespace {
 constexpr int64_t kLargestCachedWindow = 256;
 constexpr int64_t kFewResults = 4;
 constexpr int64_t kLongRow = 512;
+constexpr int64_t kManyRows = 1024;
 
 struct ReductionConfig {
   enum class Lanes : uint8_t { kResults, kReducedElements };
@@ -107,6 +108,25 @@ void reduce_across_results(const FusionContext& context, const Reduction& reduct
   });
 }
 
+// In many short rows, the last vector is apart from the loop. A small operand, such as the vector
+// that a matrix multiplies, then meets its slow edge once and not in every row.
+void for_each_reduced_vector(const FusionContext& context, const Dims& dims,
+                             const Vectorization& vectorization,
+                             const std::function<void(const Iteration&)>& body) {
+  const int64_t extent = product(dims);
+  const int lanes = vectorization.lanes;
+  const bool is_one_line = vectorization.first == 0 && vectorization.end == dims.size();
+  if (!is_one_line || extent < lanes || extent % lanes == 0 || extent > kLongRow ||
+      product(context.box.dims) < kManyRows)
+    return loop_nest(context, Box::whole(dims), vectorization, {.is_parallel = false}, body);
+  Builder& builder = context.builder;
+  builder.loop(extent / lanes, [&](const Index& vector) {
+    body({.indices = {delinearize(vector * lanes + builder.lane(lanes), dims)}, .tail = {lanes}});
+  });
+  const VectorPosition last = vector_position(builder, extent / lanes, lanes, extent);
+  body({.indices = {delinearize(last.position, dims)}, .tail = last.tail});
+}
+
 // The results of a group share the loop over the reduced elements.
 void reduce_across_lanes(const FusionContext& context, const Reduction& reduction,
                          const ReductionConfig& config) {
@@ -118,16 +138,17 @@ void reduce_across_lanes(const FusionContext& context, const Reduction& reductio
               std::vector<kernel::NumberVariables> totals;
               for (size_t i = 0; i < indices.size(); ++i)
                 totals.emplace_back(reduction.lane_initial(), config.vectorization.lanes);
-              loop_nest(context, Box::whole(reduction.reduced_dims()), config.vectorization,
-                        {.is_parallel = false}, [&](const Iteration& inner) {
-                          for (size_t i = 0; i < totals.size(); ++i) {
-                            const Numbers before = totals[i].get();
-                            Numbers after = before;
-                            for (const Indices& reduced_index : inner.indices)
-                              after = reduction.accumulate(after, indices[i], reduced_index);
-                            totals[i].set(select(inner.tail.mask(context.builder), after, before));
-                          }
-                        });
+              for_each_reduced_vector(
+                  context, reduction.reduced_dims(), config.vectorization,
+                  [&](const Iteration& inner) {
+                    for (size_t i = 0; i < totals.size(); ++i) {
+                      const Numbers before = totals[i].get();
+                      Numbers after = before;
+                      for (const Indices& reduced_index : inner.indices)
+                        after = reduction.accumulate(after, indices[i], reduced_index);
+                      totals[i].set(select(inner.tail.mask(context.builder), after, before));
+                    }
+                  });
               std::vector<Numbers> merged;
               for (const kernel::NumberVariables& total : totals)
                 merged.push_back(reduction.result(reduction.merge_lanes(total.get())));
