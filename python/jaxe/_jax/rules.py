@@ -148,6 +148,9 @@ def lower_as_function_if(applies: Callable[..., bool], primitive: Any, function:
         with (
             config.error_checking_behavior_nan("ignore"),
             config.error_checking_behavior_divide("ignore"),
+            config.error_checking_behavior_oob("ignore"),
+            config.numpy_dtype_promotion("standard"),
+            config.numpy_rank_promotion("allow"),
         ):
             return function(*args, **params)
 

@@ -178,10 +178,10 @@ struct Emitter::State {
       if (have_same_structure(computation, *entry->second.computation))
         return *(known = &entry->second);
     }
-    if (!many_small_matmuls) many_small_matmuls = has_many_small_matmuls(*computation.parent());
+    if (!in_crowds) in_crowds = fusions_in_crowds(*computation.parent());
     const std::optional<FusionKernel> dynamic =
         options.shares_kernels_between_sizes && !options.checks_bounds
-            ? generate_dynamic_shape_kernel(fusion, target, *many_small_matmuls)
+            ? generate_dynamic_shape_kernel(fusion, target, in_crowds->contains(&fusion))
             : std::nullopt;
     FusionKernel kernel = dynamic ? *dynamic : generate_kernel(fusion, target, options);
     Generated generated{
@@ -214,7 +214,7 @@ struct Emitter::State {
   Target target;
   CodegenOptions options;
   KernelModule module;
-  std::optional<bool> many_small_matmuls;
+  std::optional<std::unordered_set<const Instruction*>> in_crowds;
   std::unordered_multimap<uint64_t, Generated> by_structure;
   std::unordered_map<const Instruction*, const Generated*> by_fusion;
   std::unordered_map<int32_t, int32_t> kernel_numbers;

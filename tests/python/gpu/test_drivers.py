@@ -116,7 +116,13 @@ assert kept.sum() == 7 << 20
 
 
 def test_another_library_s_gpu_array_is_viewed():
-    python("-m", "pytest", "-q", "tests/python/gpu/foreign_cases.py", **stand_in(STAND_IN_GPUS="card,card"))
+    python(
+        "-m",
+        "pytest",
+        "-q",
+        "tests/python/gpu/foreign_cases.py",
+        **stand_in(STAND_IN_GPUS="card,card"),
+    )
 
 
 def test_only_float64_arithmetic_is_built_with_emulation():

@@ -9,7 +9,7 @@ import pytest
 from jax import lax
 
 import jaxe
-from tests.python.ops.checks import check_numpy, run, whole
+from tests.python.ops.checks import check, check_numpy, run, whole
 
 SIZES = [(1, 1), (3, 5), (1, 40), (40, 1), (16, 16), (17, 33), (35, 19), (70, 1031)]
 OPS = {
@@ -83,3 +83,13 @@ def test_many_small_matmuls_share_their_kernels():
     check_numpy(products, pairs)
     kernels = jaxe.profile(jax.jit(lambda pairs: products(jnp, pairs)), jax.device_put(pairs))
     assert len({each.name for each in kernels}) < 4
+
+
+def test_the_gradient_of_many_slices_shares_its_kernels():
+    @jax.grad
+    def gradient(y):
+        return sum((y[i] ** 2 * y[i + 1]).sum() for i in range(len(y) - 1))
+
+    y = whole(100, 257)
+    check(gradient, y)
+    assert len({each.name for each in jaxe.profile(jax.jit(gradient), jnp.asarray(y))}) < 20

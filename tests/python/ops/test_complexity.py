@@ -134,7 +134,8 @@ def test_ragged_dot_multiplies_each_row_by_its_own_group(sizes):
         return lax.ragged_dot(rows, weights, jnp.int32(sizes))
 
     rows, weights = whole(512, 24), whole(len(sizes), 24, 40)
-    check(with_gradient(product), rows, weights)
+    with jax.numpy_rank_promotion("raise"), jax.numpy_dtype_promotion("strict"):
+        check(with_gradient(product), rows, weights)
     assert work(with_gradient(product), rows, weights)[0] < 2 * (3 * 2 * rows.size * 40)
 
 

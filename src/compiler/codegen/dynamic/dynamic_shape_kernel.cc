@@ -1,8 +1,9 @@
 #include "compiler/codegen/dynamic/dynamic_shape_kernel.h"
 
 #include <algorithm>
-#include <set>
+#include <unordered_map>
 
+#include "base/hash.h"
 #include "compiler/codegen/dynamic/strided_form.h"
 #include "compiler/codegen/elemental/reduction.h"
 #include "compiler/codegen/gpu/grid.h"
@@ -27,8 +28,9 @@ constexpr int64_t kMaxFusions = 2;
 constexpr double kMaxCycles = 1.5e6;
 constexpr int64_t kMaxGpuSteps = int64_t{1} << 22;
 constexpr int64_t kMaxGpuReduced = 2048;
-constexpr size_t kManyShapes = 24;
-constexpr int64_t kMaxSmallProducts = int64_t{1} << 20;
+constexpr size_t kSmallestCrowd = 24;
+constexpr int64_t kMaxBriefProducts = int64_t{1} << 20;
+constexpr int64_t kMaxBriefElements = int64_t{1} << 14;
 // Steps between two chances to share the work among tasks.
 constexpr int64_t kRunSteps = 512;
 
@@ -274,7 +276,8 @@ class Generator {
       return convert(Number{DType::kS32, position + evaluate(builder_, lane) * stride},
                      leaf.shape.dtype);
     }
-    const Array& array = inputs_[leaf.attributes.index];
+    const Array& array =
+        inputs_[(leaf.opcode == Opcode::kSlice ? *leaf.operand(0) : leaf).attributes.index];
     if (lanes == 1 || stride.constant_bits() == 1)
       return array.read(builder_, as_index(position) + lane);
     std::vector<Value> real;
@@ -316,16 +319,27 @@ bool is_in_single_op_program(const Instruction& fusion) {
   return fusions <= kMaxFusions;
 }
 
-// Outside loops, which would repeat what the general kernel loses.
-const Instruction* small_matmul_in(const Instruction& fusion) {
-  if (fusion.opcode != Opcode::kFusion || fusion.parent() != fusion.parent()->parent()->entry())
-    return nullptr;
+struct Likeness {
+  uint64_t ops = 0;
+  uint64_t sizes = 0;  // and offsets
+  bool is_brief = true;
+};
+
+Likeness likeness_of(const Instruction& fusion) {
+  Likeness likeness;
   for (const Instruction* each : fusion.called[0]->post_order()) {
-    if (each->opcode == Opcode::kDot &&
-        each->shape.element_count() * product(fusion::reduced_dims_of(*each)) <= kMaxSmallProducts)
-      return each;
+    likeness.ops = hash_combine(hash_combine(likeness.ops, static_cast<uint64_t>(each->opcode)),
+                                static_cast<uint64_t>(each->shape.dtype));
+    for (const int64_t size : each->shape.dims) likeness.sizes = hash_combine(likeness.sizes, size);
+    for (const hlo::SliceDim& slice : each->attributes.slice)
+      likeness.sizes = hash_combine(likeness.sizes, slice.start);
+    if (each->opcode == Opcode::kDot)
+      likeness.is_brief &= each->shape.element_count() * product(fusion::reduced_dims_of(*each)) <=
+                           kMaxBriefProducts;
+    else if (each->opcode != Opcode::kParameter)
+      likeness.is_brief &= product(fusion::result_dims(*each)) <= kMaxBriefElements;
   }
-  return nullptr;
+  return likeness;
 }
 
 std::vector<Vectors> candidates(const StridedForm& form, const Target& target) {
@@ -343,21 +357,33 @@ std::vector<Vectors> candidates(const StridedForm& form, const Target& target) {
 
 }  // namespace
 
-bool has_many_small_matmuls(const hlo::Module& module) {
-  std::set<std::pair<Dims, Dims>> shapes;
+// Only outside loops, which would repeat what the general kernel loses, and where nothing is
+// donated.
+std::unordered_set<const Instruction*> fusions_in_crowds(const hlo::Module& module) {
+  struct Crowd {
+    std::vector<const Instruction*> fusions;
+    std::unordered_set<uint64_t> sizes;
+  };
+  if (!module.aliases.empty() || !module.donors.empty()) return {};
+  std::unordered_map<uint64_t, Crowd> by_ops;
   for (const Instruction* each : module.entry()->post_order()) {
-    if (const Instruction* dot = small_matmul_in(*each))
-      shapes.emplace(dot->operand(0)->shape.dims, dot->operand(1)->shape.dims);
+    if (each->opcode != Opcode::kFusion) continue;
+    const Likeness likeness = likeness_of(*each);
+    if (!likeness.is_brief) continue;
+    by_ops[likeness.ops].fusions.push_back(each);
+    by_ops[likeness.ops].sizes.insert(likeness.sizes);
   }
-  return shapes.size() >= kManyShapes;
+  std::unordered_set<const Instruction*> members;
+  for (const auto& [ops, crowd] : by_ops) {
+    if (crowd.sizes.size() >= kSmallestCrowd)
+      members.insert(crowd.fusions.begin(), crowd.fusions.end());
+  }
+  return members;
 }
 
 std::optional<FusionKernel> generate_dynamic_shape_kernel(const Instruction& fusion,
-                                                          const Target& target,
-                                                          bool among_many_small_matmuls) {
-  if (fusion::is_block_fusion(fusion) ||
-      !(is_in_single_op_program(fusion) ||
-        (among_many_small_matmuls && small_matmul_in(fusion) != nullptr))) {
+                                                          const Target& target, bool is_in_crowd) {
+  if (fusion::is_block_fusion(fusion) || !(is_in_single_op_program(fusion) || is_in_crowd)) {
     return std::nullopt;
   }
   const auto is_long = [](const Instruction* each) {

@@ -57,8 +57,15 @@ class Analysis {
     const Index position = fusion::position_in(instruction, at);
     const auto [known, is_new] = positions_.try_emplace(&instruction, position);
     if (!is_new) return known->second == position;
-    if (fusion::is_view(instruction))
-      return visit(*instruction.operand(0), fusion::source_index(instruction, at, {}));
+    if (fusion::is_view(instruction)) {
+      const Instruction& source = *instruction.operand(0);
+      const Indices there = fusion::source_index(instruction, at, {});
+      // Several slices of one array are an access each.
+      const bool is_leaf =
+          instruction.opcode == Opcode::kSlice && source.opcode == Opcode::kParameter;
+      return is_leaf ? add_access(instruction, fusion::position_in(source, there))
+                     : visit(source, there);
+    }
     switch (instruction.opcode) {
       case Opcode::kParameter:
         return add_access(instruction, position);

@@ -9,7 +9,7 @@
 namespace jaxe::codegen {
 
 struct StridedForm {
-  // A position in a parameter, or the value of an iota.
+  // A position in a parameter, which `leaf` is or slices, or the value of an iota.
   struct Access {
     const hlo::Instruction* leaf;
     int64_t offset = 0;
