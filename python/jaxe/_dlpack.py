@@ -52,10 +52,9 @@ def device_of(device_id: int, *, on_host: bool) -> tuple[int, int]:
     return (CPU, 0) if on_host else (ONEAPI, device_id)
 
 
-def _strides(array: jax.Array) -> list[int]:
-    layout: Any = array.format.layout
+def _strides(array: Any) -> list[int]:
     strides, step = [0] * array.ndim, 1
-    for dim in reversed(layout.major_to_minor):
+    for dim in reversed(array.format.layout.major_to_minor):
         strides[dim], step = step, step * array.shape[dim]
     return strides
 

@@ -32,7 +32,7 @@ def test_conversions_without_float64_round_as_the_hardware_does(debug):
     text = """
     random = np.random.default_rng(0)
     narrow = random.integers(0, 2**32, 50_000, np.uint32).view(np.float32)
-    edges = [0, np.inf, np.nan, *(f(np.finfo(np.float32)) for f in (lambda i: i.tiny, lambda i: i.max))]
+    edges = [0, np.inf, np.nan, np.finfo(np.float32).tiny, np.finfo(np.float32).max]
     narrow = np.concatenate([narrow, np.float32(edges), -np.float32(edges)])
     with np.errstate(all="ignore"):
         exact = narrow.astype(np.float64).view(np.int64)

@@ -1,4 +1,4 @@
-"""Single ops, whose kernels serve every size. test_dynamic_shapes.py runs these without JAXE_DEBUG."""
+"""Kernels that serve every size. test_dynamic_shapes.py runs these without JAXE_DEBUG."""
 
 import os
 from pathlib import Path
