@@ -25,6 +25,7 @@ Dims other_dims(int64_t rank, std::span<const int64_t> taken);
 Dims joined(Dims first, std::span<const int64_t> second);
 bool contains(std::span<const int64_t> values, int64_t value);
 
+constexpr int64_t floor_div(int64_t a, int64_t b) { return a / b - (a % b < 0 ? 1 : 0); }
 constexpr int64_t ceil_div(int64_t a, int64_t b) { return (a + b - 1) / b; }
 constexpr int64_t round_up(int64_t a, int64_t multiple) { return ceil_div(a, multiple) * multiple; }
 

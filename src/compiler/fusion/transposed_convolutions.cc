@@ -19,8 +19,6 @@ bool has_phases(const hlo::WindowDim& window) {
   return window.base_dilation > 1 && window.stride == 1 && window.window_dilation == 1;
 }
 
-int64_t floor_div(int64_t a, int64_t b) { return (a - (a % b + b) % b) / b; }
-
 // With `sizes` in the place of one dimension.
 Value split_dim(Value x, int64_t dim, const Dims& sizes) {
   Dims dims = x.dims();

@@ -6,12 +6,12 @@
 
 #include "base/hash.h"
 
+#include "base/shape.h"
+
 namespace jaxe::kernel {
 namespace {
 
 using Kind = Atom::Kind;
-
-int64_t floor_div(int64_t a, int64_t b) { return a / b - (a % b < 0 ? 1 : 0); }
 
 IndexPool& pool_of(const Index& index) { return *index.terms().front().atom->pool; }
 

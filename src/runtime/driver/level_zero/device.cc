@@ -1,7 +1,6 @@
 #include "runtime/driver/level_zero/device.h"
 
 #include <algorithm>
-#include <cstdlib>
 #include <cstring>
 
 #include "base/error.h"
@@ -130,9 +129,6 @@ class ZeDevice final : public Device {
 std::vector<Gpu> find_gpus() {
   static const Api api;
   if (api.init(kGpusOnly) != 0) fail(ErrorCode::kNotFound, "Level Zero finds no GPU");
-  // Before dg2, a build option is not enough. The compiler reads this once, and
-  // it changes nothing for GPUs with float64.
-  setenv("IGC_EnableDPEmulation", "1", 0);
   static const Ocloc ocloc;
   std::vector<Gpu> gpus;
   for (Handle driver : query_list<Handle>(api.get_drivers)) {

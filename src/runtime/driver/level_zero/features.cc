@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <array>
+#include <cstdlib>
 #include <optional>
 
 #include "runtime/driver/gpu_features.h"
@@ -49,7 +50,12 @@ Features find_features(const Context& context, const Ocloc& ocloc, const Target&
     features = features.without(Features::of({Feature::kIntegerDot}));
   if (has_large_registers(context).value_or(is_xe_hp)) features.add(Feature::kLargeRegisters);
   // The old compilers inline every emulated op, and take many minutes over one matmul.
-  if (!target.has_fp64 && !extensions.empty()) features.add(Feature::kEmulatedFp64);
+  if (!target.has_fp64 && !extensions.empty()) {
+    features.add(Feature::kEmulatedFp64);
+    // Before dg2, a build option is not enough. The compiler reads this once, at its first build,
+    // and it changes only kernels with float64 for GPUs without.
+    setenv("IGC_EnableDPEmulation", "1", 0);
+  }
   return features;
 }
 
