@@ -177,7 +177,7 @@ Value concatenate_in_groups(const Instruction& instruction) {
   return concatenate(groups, dim);
 }
 
-enum class When : uint8_t { kRequired, kPreferred, kOnGpus };
+enum class When : uint8_t { kRequired, kPreferred, kOnCpus, kOnGpus };
 
 struct Rule {
   bool (*applies)(const Instruction&);
@@ -191,7 +191,8 @@ constexpr Rule kRules[] = {
     {pads_its_input, pad_explicitly, When::kRequired},
     {is_complex_matmul, multiply_parts, When::kRequired},
     {is_thin_dot, multiply_and_reduce, When::kPreferred},
-    {is_deep_dot, multiply_in_pieces, When::kPreferred},
+    {is_deep_dot, multiply_in_pieces, When::kOnCpus},
+    {is_too_deep_for_split_k, multiply_in_pieces, When::kOnGpus},
     {accumulates_in_narrow_floats, accumulate_in_f32, When::kPreferred},
     {has_large_window, reduce_window_in_steps, When::kPreferred},
     {has_long_lines, search_best_chunks, When::kPreferred},
@@ -208,7 +209,8 @@ void make_canonical(hlo::Computation& computation, const Target& target) {
   for (bool changed = true; std::exchange(changed, false);) {
     for (Instruction* instruction : computation.post_order()) {
       const Rule* rule = std::find_if(std::begin(kRules), std::end(kRules), [&](const Rule& each) {
-        return (each.when != When::kOnGpus || is_gpu(target)) && each.applies(*instruction);
+        return each.when != (is_gpu(target) ? When::kOnCpus : When::kOnGpus) &&
+               each.applies(*instruction);
       });
       if (rule == std::end(kRules)) continue;
       instruction->replace_uses_with(rule->rewrite(*instruction).get());

@@ -140,6 +140,11 @@ bool is_deep_dot(const Instruction& instruction) {
          cut_of(instruction).pieces >= 4;
 }
 
+bool is_too_deep_for_split_k(const Instruction& instruction) {
+  constexpr int64_t kLargestResult = int64_t{1} << 16;
+  return is_deep_dot(instruction) && instruction.shape.element_count() > kLargestResult;
+}
+
 Value multiply_in_pieces(const Instruction& dot) {
   const Cut cut = cut_of(dot);
   const int64_t whole = cut.pieces * cut.length;

@@ -12,6 +12,8 @@ hlo::Value accumulate_in_f32(const hlo::Instruction& reduction);
 
 // As a batch of shallower products and their sum, which also gives every core work.
 bool is_deep_dot(const hlo::Instruction& instruction);
+// A GPU's kernel divides K itself, but only where the result is too small to fill the device.
+bool is_too_deep_for_split_k(const hlo::Instruction& instruction);
 hlo::Value multiply_in_pieces(const hlo::Instruction& dot);
 
 // As windows of windows, which also takes less work where they overlap.
