@@ -58,14 +58,12 @@ Value lu(Instruction& call) {
                             first_failure(compare(Direction::kNe, diagonal, 0), given)});
 }
 
-// Few matrices leave the vectors' lanes idle, and are faster in LAPACK.
+// One matrix alone leaves the vectors' lanes idle, and is faster in LAPACK.
 Value eigh(Instruction& call) {
   const Value given = operand_of(call, 0);
   const Shape info = per_matrix(given, DType::kS32);
   const char triangle = option(call, "uplo", "LU");
-  if (!triangle || given.size(-1) != given.size(-2) ||
-      product(info.dims) < std::max<int64_t>(2, given.size(-1)))
-    return {};
+  if (!triangle || given.size(-1) != given.size(-2) || product(info.dims) == 1) return {};
   const Values parts = diagonalize_hermitian(given, triangle == 'L', true);
   return hlo::tuple(given, {parts[0], parts[1], filled(given, info, 0)});
 }
