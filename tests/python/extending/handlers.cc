@@ -231,12 +231,13 @@ extern "C" XLA_FFI_Error* logical_device(XLA_FFI_CallFrame* frame) {
     void* context;
     int32_t answers[4];
   } args{sizeof(Args), nullptr, frame->ctx, {}};
-  static const auto handler = ffi::Ffi::Bind().Ret<Integers>().To([](ffi::Result<Integers>) {
-    return ffi::Error::Success();
-  });
+  static const auto handler = ffi::Ffi::Bind().Ret<Integers>().To(
+      [](ffi::Result<Integers>) { return ffi::Error::Success(); });
   if (frame->extension_start != nullptr) return handler->Call(frame);
-  const auto* entries = reinterpret_cast<XLA_FFI_Error* (*const*)(Args*)>(&frame->api->XLA_FFI_Error_Create);
+  const auto* entries =
+      reinterpret_cast<XLA_FFI_Error* (*const*)(Args*)>(&frame->api->XLA_FFI_Error_Create);
   if (XLA_FFI_Error* error = entries[20](&args)) return error;
-  std::memcpy(static_cast<XLA_FFI_Buffer*>(frame->rets.rets[0])->data, args.answers, sizeof args.answers);
+  std::memcpy(static_cast<XLA_FFI_Buffer*>(frame->rets.rets[0])->data, args.answers,
+              sizeof args.answers);
   return nullptr;
 }
