@@ -33,7 +33,7 @@ std::string as_meant(const char* name) {
 
 // No shell has expanded the ~ of a value from such a file, or from os.environ.
 std::string path_in(const char* name) {
-  const std::string path = as_meant(name);
+  std::string path = as_meant(name);
   if (!path.starts_with('~')) return path;
   const std::string user = path.substr(0, path.find('/'));
   glob_t found{};

@@ -41,7 +41,7 @@ int64_t after_split(int64_t dim, int64_t split) { return dim > split ? dim + 1 :
 
 // Moves the minor `count` of `from` into `to`, between its `groups` and their members.
 Value phases_to_features(Value kernel, int64_t from, int64_t count, int64_t to, int64_t groups) {
-  const Dims given = kernel.dims();
+  const Dims& given = kernel.dims();
   const Value grouped = split_dim(kernel, to, {groups, given[to] / groups});
   const int64_t taps = after_split(from, to);
   const Value merged = merge_behind(split_dim(grouped, taps, {given[from] / count, count}),

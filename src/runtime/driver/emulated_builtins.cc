@@ -10,6 +10,7 @@
 
 #include "base/error.h"
 #include "base/mma.h"
+#include "runtime/driver/driver.h"
 
 namespace jaxe::driver {
 namespace {
@@ -290,6 +291,10 @@ class EmulatingBuilder final : public Builder {
 };
 
 }  // namespace
+
+std::string with_emulated_builtins(const std::string& source, const Target& target) {
+  return definitions_for(source, target) + source;
+}
 
 Builder& emulating_builder(Builder& builder, const Target& target) {
   static auto* const mutex = new std::mutex;

@@ -3,11 +3,18 @@
 // which a GPU would answer with wrong values.
 #pragma once
 
-#include "runtime/driver/driver.h"
+#include <string>
+
+#include "base/target.h"
 
 namespace jaxe::driver {
 
-// Puts the target's built-ins before each source that names them. There is one for each builder and
+class Builder;
+
+// The source, after those of the target's built-ins that it names.
+std::string with_emulated_builtins(const std::string& source, const Target& target);
+
+// Does that for each source. There is one for each builder and
 // target, which lives as long as the process.
 Builder& emulating_builder(Builder& builder, const Target& target);
 

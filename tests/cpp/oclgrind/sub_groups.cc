@@ -157,30 +157,11 @@ std::string xmx_definition(const Mma& mma) {
                 " { return EXCHANGE(a, offers_", name, "(b, sums)); }\n");
 }
 
-// Keeps the text that it is asked to build.
-class TextCatcher final : public driver::Builder {
- public:
-  std::string binary_format() const override { return ""; }
-  std::shared_ptr<const driver::Module> build(
-      std::span<const driver::KernelSource> sources) override {
-    text = sources.front().text;
-    return nullptr;
-  }
-  std::shared_ptr<const driver::Module> load(std::string_view /*binary*/) override {
-    return nullptr;
-  }
-
-  std::string text;
-};
-
 // In these a lane touches just the memory that is its share on a GPU, so JAXE_TARGET's will do.
 std::string with_emulated_builtins(const std::string& source, Target gpu) {
-  static auto* const catcher = new TextCatcher;
   gpu.features = gpu.features.without(Features::of({Feature::kSplitBarrier}));
   gpu.sub_group_sizes.clear();  // which leaves XMX out
-  const driver::KernelSource sources[] = {{.text = source}};
-  driver::emulating_builder(*catcher, gpu).build(sources);
-  return catcher->text;
+  return driver::with_emulated_builtins(source, gpu);
 }
 
 }  // namespace
