@@ -68,7 +68,6 @@ class WhileKernel {
   KernelThunk finish() {
     if (!is_possible_) internal("a loop no longer fits in a kernel");
     // What a trip touches again is still in the cache.
-    launch_.bytes_accessed = 0;
     for (const auto& [place, bytes] : touched_) launch_.bytes_accessed += bytes;
     launch_.kernel = module_.add(builder_.finish(), callees_);
     return launch_;
