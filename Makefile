@@ -11,6 +11,7 @@ make inner-loop         bound the GPU matmuls' speed from their machine code (fe
 make dry-run            build and launch the workloads with Intel's real GPU drivers (fetches one)
 make races              look for data races in the GPU kernels, with Oclgrind
 make fuzz               run random programs against XLA:CPU
+make cliffs             search for programs that are less exact or much slower than on XLA:CPU
 make fuzz-parsers       run libFuzzer on the readers of modules, executables, cache entries and handles
 make sanitize           run the C++ runtime tests under the address, undefined and thread sanitizers
 make soak               check that very many executions and compiles leak nothing
@@ -41,7 +42,7 @@ export JAX_PLATFORMS := oneapi,cpu
 export CMAKE_BUILD_PARALLEL_LEVEL := $(JOBS)
 
 .PHONY: help demo test bench ecosystem conformance models inner-loop fuzz fuzz-parsers sanitize soak
-.PHONY: dry-run races lint sycl clean cpp-tests
+.PHONY: cliffs dry-run races lint sycl clean cpp-tests
 .NOTPARALLEL:
 .SILENT:
 
@@ -64,7 +65,7 @@ ecosystem: $(VENV)/.jaxe
 	$(SETUP) step "Installing the libraries" $(RUN) -m pip install -r examples/ecosystem/requirements.txt
 	$(RUN) -m benchmarks.ecosystem $(ARGS)
 
-conformance fuzz soak: $(VENV)/.jaxe $(VENV)/.development
+cliffs conformance fuzz soak: $(VENV)/.jaxe $(VENV)/.development
 	$(RUN) -m tools.$@ $(ARGS)
 
 models: $(VENV)/.jaxe $(VENV)/.examples

@@ -98,7 +98,7 @@ class Builder:
                 operands = tuple(make_room(x) if x.is_float else x for x in operands)
         require(all(result_bound() <= exact_limit(x) for x in operands))
         expression = template.format(*operands)
-        aval = _type_of(expression, operands)
+        aval = type_of(expression, operands)
         is_float = jnp.issubdtype(aval.dtype, jnp.floating)
         result = self.new_value(aval.shape, aval.dtype.name, result_bound() if is_float else 0)
         self.add(Step((result,), expression))
@@ -165,7 +165,7 @@ class Builder:
         return x if x.dtype == "float32" else self.apply("{}.astype('float32')", x)
 
 
-def _type_of(expression: str, operands: tuple[Value, ...]) -> Any:
+def type_of(expression: str, operands: tuple[Value, ...]) -> Any:
     def evaluate(arrays: dict[str, Any]) -> Any:
         return eval(expression, {"jax": jax, "jnp": jnp, "lax": jax.lax, "np": np, **arrays})
 

@@ -2,11 +2,14 @@
 
 from collections.abc import Callable, Iterator
 from dataclasses import replace
+from typing import TypeVar
 
 from tools.fuzz.program import INPUT_BOUND, Program
 
+P = TypeVar("P", bound=Program)
 
-def shrink(program: Program, fails: Callable[[Program], bool]) -> Program:
+
+def shrink(program: P, fails: Callable[[P], bool]) -> P:
     tried = {program.source()}
 
     def is_new(candidate: Program) -> bool:
@@ -20,7 +23,7 @@ def shrink(program: Program, fails: Callable[[Program], bool]) -> Program:
     return program
 
 
-def _smaller(program: Program) -> Iterator[Program]:
+def _smaller(program: P) -> Iterator[P]:
     """Programs with less in them, the boldest cuts first."""
     main = program.main
     earlier_values = [(x,) for step in main.steps[:-1] for x in step.results]
