@@ -18,11 +18,12 @@ from typing import NamedTuple
 
 import jax
 
-from benchmarks import chart, extra_workloads, latency, speed, workloads
+from benchmarks import chart, extra_workloads, latency, science_workloads, speed, workloads
 from benchmarks.results import LATENCY_TARGETS, Pair, Program, Results, markdown
 
 ROOT = Path(__file__).resolve().parents[1]
-PROGRAMS = workloads.WORKLOADS | extra_workloads.WORKLOADS
+WORKLOADS = workloads.WORKLOADS | science_workloads.WORKLOADS
+PROGRAMS = WORKLOADS | extra_workloads.WORKLOADS
 FIGURES = re.compile(r"(?s)(?<=<!-- figures -->\n).*(?=<!-- end of figures -->)")
 
 
@@ -95,7 +96,7 @@ def measure_all(names: list[str], peer: str) -> Results:
             if name in LATENCY_TARGETS:
                 results.latencies[name] = Pair(*getattr(latency, name)(("oneapi", peer)))
             else:
-                group = results.workloads if name in workloads.WORKLOADS else results.extras
+                group = results.workloads if name in WORKLOADS else results.extras
                 group[name] = measure(name, peer)
     return results
 

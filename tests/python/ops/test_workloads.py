@@ -1,7 +1,7 @@
 import pytest
 
 from benchmarks.speed import worst_error
-from benchmarks.workloads import WORKLOADS
+from benchmarks.report import WORKLOADS
 from tests.python.ops.checks import run
 
 
