@@ -8,6 +8,7 @@
 #include <string_view>
 #include <vector>
 
+#include "base/fft_type.h"
 #include "base/shape.h"
 
 namespace jaxe::hlo {
@@ -107,7 +108,6 @@ struct CustomCall {
 };
 
 // The values of these enumerations are XLA's.
-enum class FftType : uint8_t { kForward, kInverse, kRealForward, kRealInverse };
 enum class RandomAlgorithm : uint8_t { kDefault, kThreeFry, kPhilox };
 enum class Distribution : uint8_t { kUnset, kUniform, kNormal };
 enum class Transposition : uint8_t { kUnset, kNone, kTranspose, kAdjoint };

@@ -1,5 +1,6 @@
 #include "compiler/hlo/fp64.h"
 #include "compiler/passes/passes.h"
+#include "compiler/passes/routines.h"
 
 namespace jaxe::passes {
 namespace {
@@ -19,6 +20,7 @@ void prepare_for_fusion(hlo::Module& module, const Target& target, Effort effort
   if (call_libraries(module, target, libraries, Moment::kBeforeExpansion)) {
     observe("libraries", module);
   }
+  if (!is_gpu(target)) run("routines", call_routines);
   run("expand", expand);
   if (expand_wide_ops(module, target)) observe("wide", module);
   run("simplify", simplify);

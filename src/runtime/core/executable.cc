@@ -41,9 +41,11 @@ Executable::Executable(Device& device, std::shared_ptr<const program::Program> p
   program::for_each_thunk(program_->thunks, [&](const program::Thunk& thunk) {
     const auto* loop = std::get_if<program::WhileThunk>(&thunk.action);
     const auto* call = std::get_if<program::CustomCallThunk>(&thunk.action);
-    if (call) call_sites_.emplace_back(device, *call);
+    if (call)
+      calls_host_ |=
+          !(call_sites_.emplace_back(device, *call).metadata.traits & ffi::kIsLikeAKernel);
     has_exchanges_ |= std::holds_alternative<program::ExchangeThunk>(thunk.action);
-    if (call || has_exchanges_ || (loop && !loop->trip_count)) has_steady_duration_ = false;
+    if (calls_host_ || has_exchanges_ || (loop && !loop->trip_count)) has_steady_duration_ = false;
   });
   kernels_ = device.kernels().get(kernel_sources());
   const std::string& constants = program_->constants;

@@ -61,6 +61,7 @@ class Executable : public std::enable_shared_from_this<Executable> {
   std::vector<const MemorySpace*> result_spaces_;
   bool has_exchanges_ = false;
   // No custom call, exchange or open-ended loop: the last execution's time predicts the next.
+  bool calls_host_ = false;
   bool has_steady_duration_ = true;
   mutable std::atomic<bool> was_brief_ = false;
 };

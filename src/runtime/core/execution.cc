@@ -30,7 +30,7 @@ Execution::Execution(std::shared_ptr<const Executable> executable,
     : executable_(std::move(executable)), program_(executable_->program()) {
   is_brief = executable_->was_brief_.load(std::memory_order_relaxed);
   // Waiting for a peer is like waiting for the host: it keeps its order, and gives up its turn.
-  calls_host = !executable_->call_sites_.empty() || executable_->has_exchanges_;
+  calls_host = executable_->calls_host_ || executable_->has_exchanges_;
   if (!executable_->call_sites_.empty()) user_data_.emplace(context);
   arguments_.reserve(arguments.size());
   for (const Buffer* argument : arguments) {

@@ -100,6 +100,11 @@ class Queue {
     commands();
   }
   virtual void finish() = 0;
+  // Calls `task`, which must not throw, for each number below `count`. A CPU's queue lends the
+  // threads and the floating-point mode of its kernels.
+  virtual void run_on_host(int64_t count, const std::function<void(int64_t)>& task) {
+    for (int64_t number = 0; number < count; ++number) task(number);
+  }
   // The vendor API's queue. Later commands are ordered after what the caller now puts on it.
   virtual void* native_handle() = 0;
 };

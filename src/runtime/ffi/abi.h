@@ -85,10 +85,11 @@ struct Bundle {
   bool operator==(const Bundle&) const = default;
 };
 
-// Bit 0 says that a handler may be recorded in a command buffer. The top two are jaxe's own.
+// Bit 0 says that a handler may be recorded in a command buffer. The top three are jaxe's own.
 enum Trait : uint32_t {
   kNeedsHostMemory = 1U << 31,
   kTakesUnpackedElements = 1U << 30,
+  kIsLikeAKernel = 1U << 29,  // it waits for nothing, and calls none of the user's code
 };
 
 struct Metadata {

@@ -6,8 +6,10 @@
 
 #include "jaxe/sycl_package.h"
 #include "program/program.h"
+#include "program/routines.h"
 #include "runtime/core/feed.h"
 #include "runtime/ffi/invocation.h"
+#include "runtime/routines/handlers.h"
 #include "runtime/sycl/routine.h"
 
 namespace jaxe::runtime::ffi {
@@ -56,6 +58,8 @@ std::map<std::string, Bundle> builtin_targets() {
           {"jaxe.outfeed", {.execute = handler<use_feed<false>, kPlainBytes>}},
           {std::string(program::kFreshSeedTarget),
            {.execute = handler<write_fresh_seed, kNeedsHostMemory>}},
+          {std::string(program::kFftTarget), routines::fft_handlers()},
+          {std::string(program::kEighTarget), routines::eigh_handlers()},
           {sycl_package::kTarget, sycl::routine_handlers()},
           {"dce_sink", {.execute = handler<do_nothing, kTakesUnpackedElements>}}};
 }

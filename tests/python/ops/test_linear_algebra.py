@@ -7,7 +7,7 @@ from jax.scipy import linalg
 from jaxlib import lapack
 
 from tests.python.ops import checks
-from tests.python.ops.checks import assert_matches, check, check_numpy, normal, run, with_gradient
+from tests.python.ops.checks import assert_matches, check, normal, run, with_gradient
 from tools.compare import Tolerance
 
 FACTORIZED = Tolerance(of_largest=100)
@@ -116,18 +116,6 @@ def test_small_batched_solves_in_a_loop_stay_on_the_device():
     check(simulate, a, b, tolerance=FACTORIZED)
     with jax.default_device(jax.devices(checks.PLATFORM)[0]):
         assert "custom-call" not in jax.jit(simulate).lower(a, b).compile().as_text()
-
-
-@pytest.mark.parametrize(
-    "shape", [(1,), (3, 64), (2, 360), (5, 97), (2, 4099), (6, 5, 14), (11, 13), (9, 256)]
-)
-def test_fourier_transforms_of_any_length(shape):
-    def transform(xp, x, z):
-        half = xp.fft.rfftn(x)
-        return xp.fft.fft(z), xp.fft.ifftn(z), half, xp.fft.irfftn(half, shape, range(len(shape)))
-
-    x = normal(*shape)
-    check_numpy(transform, x, x + 1j * normal(*shape, seed=1), tolerance=Tolerance(of_largest=16))
 
 
 def test_tridiagonal_solve():

@@ -80,7 +80,7 @@ Box transforms_in(const FusionContext& context) {
 void compute_butterfly(const FusionContext& context, const Indices& index, const Tail& tail) {
   const hlo::Instruction& fft = context.hero();
   const int64_t length = fft.shape.dims.back();
-  const bool is_inverse = fft.attributes.fft_type == hlo::FftType::kInverse;
+  const bool is_inverse = fft.attributes.fft_type == FftType::kInverse;
   std::vector<Indices> indices(length, index);
   for (int64_t i = 0; i < length; ++i) indices[i].back() = i;
   std::vector<Numbers> results;

@@ -21,6 +21,12 @@ using Complex = std::complex<double>;
 constexpr int64_t kLargestRadix = 128;
 constexpr int64_t kLargestTable = int64_t{1} << 16;
 
+struct Fourier {
+  int64_t length = 0;       // an input that is shorter continues with zeros
+  bool is_inverse = false;  // and then divided by the length
+  bool is_real = false;     // its input has no imaginary parts
+};
+
 int sign_of(const Fourier& transform) { return transform.is_inverse ? 1 : -1; }
 
 Value table(Value like, int64_t rows, int64_t columns,
@@ -66,7 +72,7 @@ bool has_only_small_factors(int64_t length) {
 Value short_transform(Value x, const Fourier& transform) {
   const int64_t radix = x.size(-1);
   if (radix <= hlo::kLongestShortFft) {
-    const auto type = transform.is_inverse ? hlo::FftType::kInverse : hlo::FftType::kForward;
+    const auto type = transform.is_inverse ? FftType::kInverse : FftType::kForward;
     return build(x, Opcode::kFft, {x}, {.fft_type = type, .fft_lengths = {radix}});
   }
   const double divisor = transform.is_inverse ? static_cast<double>(radix) : 1;
@@ -93,29 +99,33 @@ Value turns(Value like, const Fourier& transform, int64_t radix) {
 }
 
 // Gives all outputs. The barrier keeps each pass's order of elements from being simplified away.
+// For a real input, what follows the second half of the first pass's outputs mirrors the first.
 Value run_passes(Value x, const Fourier& transform) {
-  if (transform.length == 1) return transform.ends_real ? real_part(x) : x;
+  if (transform.length == 1) return x;
   const int64_t radix = radix_for(transform.length, x.dtype());
   const int64_t rest = transform.length / radix;
   const int64_t outer = x.size(0);
   const int64_t inner = x.size(2);
   x = reshape(pad_in_dim(x, 1, 0, transform.length - x.size(1)), {outer, radix, rest, inner});
   x = short_transform(transpose(x, {0, 2, 3, 1}), transform);
-  if (rest == 1 && transform.ends_real) x = real_part(x);
   x = build(x, Opcode::kOptimizationBarrier, {transpose(x, {0, 1, 3, 2})});
   if (rest > 1) {
-    x = x * broadcast(turns(x, transform, radix), x.dims(), {1, 2});
-    x = run_passes(reshape(x, {outer, rest, radix * inner}),
-                   {rest, transform.is_inverse, rest, transform.ends_real});
+    const int64_t kept = transform.is_real ? radix / 2 + 1 : radix;
+    x = slice_in_dim(x, 2, 0, kept);
+    x = x * broadcast(slice_in_dim(turns(x, transform, radix), 1, 0, kept), x.dims(), {1, 2});
+    x = reshape(run_passes(reshape(x, {outer, rest, kept * inner}), {rest, transform.is_inverse}),
+                x.dims());
+    if (kept < radix)
+      x = hlo::concatenate({x, conjugate(reverse(slice_in_dim(x, 2, 1, radix - kept + 1), {1, 2}))},
+                           2);
   }
   return reshape(x, {outer, transform.length, inner});
 }
 
 // Since 2 j k = j^2 + k^2 - (k - j)^2, the transform is a convolution with a chirp, between two
 // multiplications by its conjugate. The convolution can have any length that is long enough.
-Value convolve_with_chirp(Value x, const Fourier& transform) {
+Value convolve_with_chirp(Value x, const Fourier& transform, int64_t outputs) {
   const int64_t length = transform.length;
-  const int64_t outputs = transform.output_count;
   const auto size =
       static_cast<int64_t>(std::bit_ceil(static_cast<uint64_t>(x.size(1) + outputs - 1)));
   const auto chirp = [&](int64_t k) {
@@ -130,15 +140,34 @@ Value convolve_with_chirp(Value x, const Fourier& transform) {
       size, [&](int64_t k) { return std::conj(chirp(k < outputs ? k : size - k)) / divisor; });
   const Value spectrum = run_passes(times(x, along_middle(x.size(1), chirp)), {size});
   const Value convolved = run_passes(times(spectrum, run_passes(kernel, {size})), {size, true});
-  const Value result = times(slice_in_dim(convolved, 1, 0, outputs), along_middle(outputs, chirp));
-  return transform.ends_real ? real_part(result) : result;
+  return times(slice_in_dim(convolved, 1, 0, outputs), along_middle(outputs, chirp));
+}
+
+// Hartley's transform is its own inverse, and is the real less the imaginary part of Fourier's. So
+// this step before and after a forward transform makes the inverse of a real one.
+Value unfold(Value half, int64_t length) {
+  const Value real = real_part(half);
+  const Value imaginary = hlo::elementwise(Opcode::kImag, {half});
+  const int64_t paired = ceil_div(length, 2);
+  return hlo::concatenate(
+      {slice_in_dim(real, 1, 0, 1), slice_in_dim(real - imaginary, 1, 1, paired),
+       slice_in_dim(real, 1, paired, length / 2 + 1),
+       reverse(slice_in_dim(real + imaginary, 1, 1, paired), {1})},
+      1);
 }
 
 }  // namespace
 
-Value fourier_transform(Value x, const Fourier& transform) {
-  if (!has_only_small_factors(transform.length)) return convolve_with_chirp(x, transform);
-  return slice_in_dim(run_passes(x, transform), 1, 0, transform.output_count);
+Value fourier_transform(Value x, FftType type, int64_t length) {
+  if (type == FftType::kRealInverse) {
+    const Value spectrum = fourier_transform(unfold(x, length), FftType::kRealForward, length);
+    return unfold(spectrum, length) * (1 / static_cast<double>(length));
+  }
+  const Fourier transform = {length, is_inverse(type), type == FftType::kRealForward};
+  if (transform.is_real) x = convert(x, complex_type(x.dtype()));
+  const int64_t outputs = output_count(type, length);
+  if (!has_only_small_factors(length)) return convolve_with_chirp(x, transform, outputs);
+  return slice_in_dim(run_passes(x, transform), 1, 0, outputs);
 }
 
 }  // namespace jaxe::passes

@@ -5,14 +5,12 @@
 
 namespace jaxe::passes {
 
-struct Fourier {
-  int64_t length = 0;        // an input that is shorter continues with zeros
-  bool is_inverse = false;   // and then divided by the length
-  int64_t output_count = 0;  // only the first outputs are wanted
-  bool ends_real = false;    // only their real parts are
-};
+// A transform along the middle dimension of an array of rank three.
+using Transform = std::function<Value(Value x, FftType type, int64_t length)>;
 
-// Along the middle dimension of a complex array of rank three.
-Value fourier_transform(Value x, const Fourier& transform);
+Value fourier_transform(Value x, FftType type, int64_t length);
+
+// The result of an FFT op, from one such transform for each of its dimensions.
+Value by_dimension(const Instruction& fft, const Transform& transform);
 
 }  // namespace jaxe::passes

@@ -43,17 +43,16 @@ bool is_large_fft(const Instruction& fft) {
 }
 
 Value offer_fft(Instruction& fft, const Libraries& libraries) {
-  using enum hlo::FftType;
-  const hlo::FftType type = fft.attributes.fft_type;
-  const bool is_inverse = type == kInverse || type == kRealInverse;
+  using enum FftType;
+  const FftType type = fft.attributes.fft_type;
   const Value input = operand_of(fft, 0);
-  const Dims& signal = is_inverse ? fft.shape.dims : input.dims();
+  const Dims& signal = is_inverse(type) ? fft.shape.dims : input.dims();
   const Dims lengths(signal.end() - std::ssize(fft.attributes.fft_lengths), signal.end());
   if (lengths.empty() || (type == kRealInverse && input.size(-1) != lengths.back() / 2 + 1)) {
     return {};
   }
   return offer(libraries, "fft", {type == kRealInverse ? with_symmetry(input, lengths) : input},
-               fft.shape, dictionary_of({{"lengths", lengths}, {"inverse", {is_inverse}}}));
+               fft.shape, dictionary_of({{"lengths", lengths}, {"inverse", {is_inverse(type)}}}));
 }
 
 }  // namespace jaxe::passes

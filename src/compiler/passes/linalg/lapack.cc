@@ -1,6 +1,8 @@
 // Small matrices that JAX would give to LAPACK become generated code, which stays on the device and
 // can share a kernel with its neighbours. It is decided here, where every size is known, so that
 // sharded and exported programs get the same values as any other.
+#include "compiler/passes/linalg/lapack.h"
+
 #include <algorithm>
 
 #include "base/text.h"
@@ -58,12 +60,11 @@ Value lu(Instruction& call) {
                             first_failure(compare(Direction::kNe, diagonal, 0), given)});
 }
 
-// One matrix alone leaves the vectors' lanes idle, and is faster in LAPACK.
 Value eigh(Instruction& call) {
+  const std::optional<char> triangle = triangle_of_batched_eigh(call, kLargestSide);
+  if (!triangle) return {};
   const Value given = operand_of(call, 0);
   const Shape info = per_matrix(given, DType::kS32);
-  const char triangle = option(call, "uplo", "LU");
-  if (!triangle || given.size(-1) != given.size(-2) || product(info.dims) == 1) return {};
   const Values parts = diagonalize_hermitian(given, triangle == 'L', true);
   return hlo::tuple(given, {parts[0], parts[1], filled(given, info, 0)});
 }
@@ -115,6 +116,22 @@ bool has_layouts_of_lapack(const Instruction& call) {
 }
 
 }  // namespace
+
+std::optional<char> triangle_of_batched_eigh(const Instruction& call, int64_t largest_side) {
+  const std::string_view routine = lapack_routine(call);
+  if ((routine != "syevd" && routine != "heevd") || call.operands().size() != 1) return {};
+  const Value given = operand_of(call, 0);
+  const int64_t side = given.size(-1);
+  const Shape info = per_matrix(given, DType::kS32);
+  const Shape values = per_matrix(given, component_type(given.dtype()), {side});
+  const char triangle = option(call, "uplo", "LU");
+  if (!triangle || given.size(-2) != side || side > largest_side || product(info.dims) == 1 ||
+      call.has_side_effect() || !has_layouts_of_lapack(call) ||
+      call.shape != Shape::tuple({given->shape, values, info})) {
+    return {};
+  }
+  return triangle;
+}
 
 Value expand_small_lapack_call(Instruction& call) {
   const Routine* routine = std::ranges::find(kRoutines, lapack_routine(call), &Routine::name);

@@ -3,6 +3,7 @@
 
 #include "compiler/hlo/trip_count.h"
 #include "compiler/passes/passes.h"
+#include "compiler/passes/routines.h"
 #include "compiler/passes/simplify/loop.h"
 
 namespace jaxe::passes {
@@ -88,7 +89,8 @@ bool is_view(Opcode opcode) {
 bool may_be_hoisted(const Instruction& instruction) {
   using enum Opcode;
   const Opcode opcode = instruction.opcode;
-  return !is_control_flow(instruction) && !instruction.shape.is_token() && opcode != kCustomCall &&
+  return !is_control_flow(instruction) && !instruction.shape.is_token() &&
+         (opcode != kCustomCall || is_routine_call(instruction)) &&
          opcode != kOptimizationBarrier && opcode != kParameter && opcode != kTuple &&
          !has_flag(opcode, hlo::kCollective) && !instruction.has_side_effect();
 }
@@ -98,7 +100,7 @@ bool is_costly(const Instruction& instruction) {
   using enum Opcode;
   const Opcode opcode = instruction.opcode;
   return opcode == kConvolution || opcode == kDot || opcode == kFft || opcode == kReduceWindow ||
-         has_flag(opcode, hlo::kExpensive);
+         has_flag(opcode, hlo::kExpensive) || is_routine_call(instruction);
 }
 
 int64_t bytes_of(const Shape& shape) {

@@ -21,6 +21,15 @@ constexpr int64_t kCopyChunkBytes = int64_t{128} << 10;
 constexpr unsigned kKernelFloatMode = 0x9fc0;
 constexpr unsigned kFloatStatusFlags = 0x3f;
 
+template <typename Body>
+void in_kernel_float_mode(const Body& body) {
+  const unsigned mode = _mm_getcsr();
+  // Changing the status flags too would stall the processor.
+  _mm_setcsr(kKernelFloatMode | (mode & kFloatStatusFlags));
+  body();
+  _mm_setcsr((mode & ~kFloatStatusFlags) | (_mm_getcsr() & kFloatStatusFlags));
+}
+
 void call_group(const ClKernel& kernel, std::span<void* const> arguments, int64_t group,
                 int64_t group_count) {
   // Some versions of the runtime look here for memory to use in place of the stack.
@@ -29,11 +38,7 @@ void call_group(const ClKernel& kernel, std::span<void* const> arguments, int64_
   block[0] = group;
   block[1] = group_count;
   std::memcpy(block + ClKernel::kLeadingArguments, arguments.data(), arguments.size_bytes());
-  const unsigned mode = _mm_getcsr();
-  // Changing the status flags too would stall the processor.
-  _mm_setcsr(kKernelFloatMode | (mode & kFloatStatusFlags));
-  kernel.function(block, kNoGroupState, nullptr);
-  _mm_setcsr((mode & ~kFloatStatusFlags) | (_mm_getcsr() & kFloatStatusFlags));
+  in_kernel_float_mode([&] { kernel.function(block, kNoGroupState, nullptr); });
 }
 
 class CpuQueue final : public Queue {
@@ -69,6 +74,10 @@ class CpuQueue final : public Queue {
     if (!in_flight_) return;
     in_flight_ = false;
     check(context_.api.finish(queue_.get()), "finish a queue's work");
+  }
+
+  void run_on_host(int64_t count, const std::function<void(int64_t)>& task) override {
+    workers_.run(count, [&](int64_t number) { in_kernel_float_mode([&] { task(number); }); });
   }
 
   void* native_handle() override {
