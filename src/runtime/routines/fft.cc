@@ -14,6 +14,8 @@ namespace {
 constexpr int64_t kLongestStage = 4096;
 constexpr int64_t kShortestCut = 128;
 constexpr int64_t kSmallestFactor = 4;
+constexpr int64_t kManyLines = 16;
+constexpr int64_t kCachedPoints = int64_t{1} << 17;
 constexpr int64_t kCyclesForPoint = 3;
 
 template <typename T>
@@ -173,6 +175,21 @@ Fft<T> plan_convolution(const FftProblem& problem, InstructionSet set) {
   };
 }
 
+// A thread takes a line through all of its steps, while it is in the cache.
+template <typename T>
+Fft<T> plan_one_by_one(const FftProblem& problem, InstructionSet set) {
+  const auto [type, outer, length, inner] = problem;
+  return [=, one = plan_fft<T>({type, 1, length, inner}, set),
+          inputs = input_count(type, length) * inner * input_width(type),
+          outputs = output_count(type, length) * inner * output_width(type)](
+             const T* input, T* output, Host& host) {
+    host.share(problem.outer, 1, inputs * kCyclesForPoint, [&](int64_t line, int64_t end) {
+      for (Host alone; line < end; ++line)
+        one(input + line * inputs, output + line * outputs, alone);
+    });
+  };
+}
+
 // The largest that is at most the square root, and fits a stage.
 int64_t factor_of(int64_t length) {
   int64_t best = 1;
@@ -200,10 +217,13 @@ int64_t shortest_smooth_from(int64_t least) {
 template <typename T>
 Fft<T> plan_fft(const FftProblem& problem, InstructionSet set) {
   const bool fills_lanes = 2 * problem.outer * problem.inner >= kernels_for<T>(set).lanes;
-  if (problem.length < kShortestCut || (fills_lanes && problem.length <= kLongestStage))
-    return plan_stage<T>(problem, 1, set);
-  if (problem.type == FftType::kRealInverse) return plan_real_inverse<T>(problem, set);
   const int64_t factor = factor_of(problem.length);
+  const int64_t longest = factor < kSmallestFactor ? 2 * kLongestStage : kLongestStage;
+  if (problem.length < kShortestCut || (fills_lanes && problem.length <= longest))
+    return plan_stage<T>(problem, 1, set);
+  if (problem.outer >= kManyLines && problem.length * problem.inner <= kCachedPoints)
+    return plan_one_by_one<T>(problem, set);
+  if (problem.type == FftType::kRealInverse) return plan_real_inverse<T>(problem, set);
   if (factor < kSmallestFactor) return plan_convolution<T>(problem, set);
   return problem.type == FftType::kRealForward ? plan_real_cut<T>(problem, factor, set)
                                                : plan_complex_cut<T>(problem, factor, set);

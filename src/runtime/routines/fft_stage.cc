@@ -102,10 +102,8 @@ FftStage<T> make_fft_stage(FftType type, int64_t outer, int64_t length, int64_t 
   FftStage<T> stage{type, outer, middle, inner, make_tables<T>(length)};
   const int64_t inputs = input_count(type, length);
   const int64_t outputs = output_count(type, length);
-  stage.input = {type == FftType::kRealForward ? 1 : 2, inputs, middle * inner,
-                 inputs * middle * inner, inner};
-  stage.output = {type == FftType::kRealInverse ? 1 : 2, outputs, inner, outputs * middle * inner,
-                  outputs * inner};
+  stage.input = {input_width(type), inputs, middle * inner, inputs * middle * inner, inner};
+  stage.output = {output_width(type), outputs, inner, outputs * middle * inner, outputs * inner};
   stage.places = places_for(stage);
   if (is_inverse(type)) stage.factor = 1 / static_cast<T>(length);
   if (middle > 1) stage.turns = turns_of(length * middle, is_inverse(type) ? 1 : -1);

@@ -52,9 +52,13 @@ struct Turns {
   std::vector<std::complex<double>> fine;
 };
 
+// The real numbers in a point.
+inline int input_width(FftType type) { return type == FftType::kRealForward ? 1 : 2; }
+inline int output_width(FftType type) { return type == FftType::kRealInverse ? 1 : 2; }
+
 // The lines of the input or of the output. Strides count points.
 struct FftSide {
-  int width = 2;  // real numbers in a point
+  int width = 2;
   int64_t points = 0;
   int64_t point_stride = 0;
   int64_t outer_stride = 0;

@@ -29,7 +29,9 @@ void Host::share(int64_t count, int64_t step, int64_t cycles_for_item, const Ran
             [&](int64_t task) { body(task * size, std::min(count, (task + 1) * size)); });
 }
 
-std::shared_ptr<void> Host::allocate(int64_t bytes) { return std::make_shared<char[]>(bytes); }
+std::shared_ptr<void> Host::allocate(int64_t bytes) {
+  return std::make_shared_for_overwrite<char[]>(bytes);
+}
 
 void Host::run_tasks(int64_t count, const std::function<void(int64_t)>& task) {
   for (int64_t number = 0; number < count; ++number) task(number);

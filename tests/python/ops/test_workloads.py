@@ -1,7 +1,7 @@
 import pytest
 
-from benchmarks.speed import worst_error
 from benchmarks.report import WORKLOADS
+from benchmarks.speed import worst_error
 from tests.python.ops.checks import run
 
 

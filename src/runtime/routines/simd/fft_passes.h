@@ -77,8 +77,7 @@ void transform_power_of_two(Point<T> (&x)[kRadix]) {
 // Inputs j and n - j meet conjugate roots, and so do outputs k and n - k. That leaves a quarter of
 // the products. `pairs` has room for the radix.
 template <typename T, int kTogether, typename Points>
-[[gnu::always_inline]] inline void transform_odd(const Points& butterfly, const T* roots,
-                                                 typename Points::Input* pairs) {
+void transform_odd(const Points& butterfly, const T* roots, typename Points::Input* pairs) {
   using Input = typename Points::Input;
   const int64_t half = butterfly.radix / 2;
   const Input first = butterfly.input(0);
@@ -116,7 +115,8 @@ template <typename T, int kTogether, typename Points>
 
 // Bluestein's method. The second transform takes its input backwards, which makes it the inverse.
 template <typename T, typename Points>
-void transform_by_convolution(const Points& butterfly, const FftPass<T>& pass, Point<T>* scratch) {
+[[gnu::noinline]] void transform_by_convolution(const Points& butterfly, const FftPass<T>& pass,
+                                                Point<T>* scratch) {
   const FftTables<T>& tables = *pass.convolution;
   const int64_t size = tables.length;
   Point<T>* product = scratch + size;
@@ -133,8 +133,7 @@ void transform_by_convolution(const Points& butterfly, const FftPass<T>& pass, P
 
 // A radix of zero is any other prime.
 template <typename T, int kRadix, typename Points>
-[[gnu::always_inline]] inline void transform(const Points& butterfly, const FftPass<T>& pass,
-                                             Point<T>* scratch) {
+void transform(const Points& butterfly, const FftPass<T>& pass, Point<T>* scratch) {
   using Input = typename Points::Input;
   if constexpr (kRadix == 0) {
     if (pass.convolution) return transform_by_convolution(butterfly, pass, scratch);
@@ -152,7 +151,8 @@ template <typename T, int kRadix, typename Points>
 }
 
 template <typename T, bool kIsReal, int kRadix>
-void run_pass(const FftPass<T>& pass, Point<T>* points, int64_t count, Point<T>* scratch) {
+[[gnu::flatten]] void run_pass(const FftPass<T>& pass, Point<T>* points, int64_t count,
+                               Point<T>* scratch) {
   const int64_t radix = kRadix > 0 ? kRadix : pass.radix;
   const int64_t span = pass.span;
   const int64_t butterflies = kIsReal ? span / 2 + 1 : span;

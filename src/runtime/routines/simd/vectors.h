@@ -4,7 +4,6 @@
 #include <immintrin.h>
 
 #include <complex>
-#include <cstring>
 
 namespace jaxe::runtime::routines::JAXE_SIMD {
 
@@ -86,6 +85,18 @@ template <typename V>
 struct Complex {
   V re;
   V im;
+
+  Complex() = default;
+  Complex(V real, V imaginary) : re(real), im(imaginary) {}
+  // g++ would copy the whole in pieces smaller than a vector, and the next load then stalls.
+  // NOLINTBEGIN(modernize-use-equals-default)
+  Complex(const Complex& other) : re(other.re), im(other.im) {}
+  Complex& operator=(Complex other) {
+    re = other.re;
+    im = other.im;
+    return *this;
+  }
+  // NOLINTEND(modernize-use-equals-default)
 
   friend Complex operator+(Complex a, Complex b) { return {a.re + b.re, a.im + b.im}; }
   friend Complex operator-(Complex a, Complex b) { return {a.re - b.re, a.im - b.im}; }

@@ -17,12 +17,10 @@ double error_of(const FftProblem& problem, InstructionSet set) {
   const auto [type, outer, length, inner] = problem;
   const int64_t inputs = input_count(type, length);
   const int64_t outputs = output_count(type, length);
-  const int input_width = type == FftType::kRealForward ? 1 : 2;
-  const int output_width = type == FftType::kRealInverse ? 1 : 2;
   std::mt19937 random(length);
-  std::vector<T> input(outer * inputs * inner * input_width);
+  std::vector<T> input(outer * inputs * inner * input_width(type));
   for (T& number : input) number = std::uniform_real_distribution<T>(-1, 1)(random);
-  std::vector<T> output(outer * outputs * inner * output_width, T{1e30F});
+  std::vector<T> output(outer * outputs * inner * output_width(type), T{1e30F});
   Host host;
   plan_fft<T>(problem, set)(input.data(), output.data(), host);
 
@@ -36,13 +34,14 @@ double error_of(const FftProblem& problem, InstructionSet set) {
     const int64_t start = place / inner / outputs * inputs * inner + place % inner;
     std::complex<long double> sum;
     for (int64_t j = 0; j < length; ++j) {
-      const Exact x = point(input, input_width, start + (j < inputs ? j : length - j) * inner);
+      const Exact x =
+          point(input, input_width(type), start + (j < inputs ? j : length - j) * inner);
       sum += (j < inputs ? x : std::conj(x)) *
              root_of_unity((is_inverse(type) ? j : -j) * (place / inner % outputs), length);
     }
-    if (output_width == 1) sum.imag(0);
+    if (output_width(type) == 1) sum.imag(0);
     const auto size = static_cast<double>(length);
-    const Exact got = point(output, output_width, place) * (is_inverse(type) ? size : 1);
+    const Exact got = point(output, output_width(type), place) * (is_inverse(type) ? size : 1);
     const double error = std::abs(got - Exact(sum)) / std::sqrt(size);
     if (!(error <= worst)) worst = error;
   }
@@ -73,6 +72,7 @@ TEST(Fft, TakesLargePrimeFactors) {
 TEST(Fft, CutsLinesThatAreFewOrLong) {
   for (const int64_t length : {128, 135, 211, 2 * 211, 1000, 5 * 211}) check(1, length, 1);
   check(4, 4500, 1);
+  check(16, 4100, 1);
 }
 
 TEST(Fft, TakesColumns) {
