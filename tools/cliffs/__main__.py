@@ -11,7 +11,7 @@ from tools.cliffs.generator import generate
 from tools.cliffs.program import Program
 from tools.cliffs.timing import COMPILE_CLIFF, RUN_CLIFF
 from tools.cliffs.verdict import TIMES_PREFIX, findings, summary
-from tools.outcome import Outcome
+from tools.outcome import Outcome, Status
 from tools.worker import Worker
 
 # Cold compiles of the kernels that users get.
@@ -66,6 +66,10 @@ def main(arguments: list[str]) -> int:
         def run(seed: str) -> Outcome:
             program = worker.call(generate, int(seed))
             outcome = worker.attempt(cases.check, program.source())
+            if outcome.status in (Status.TIMED_OUT, Status.CRASHED):
+                alone = worker.attempt(cases.run_references, program.source())
+                if alone.status is outcome.status:
+                    outcome = Outcome(Status.SKIPPED, f"XLA:CPU alone fails too: {alone.detail}")
             if options.only or not outcome.passed:
                 save(program, outcome, options.state / f"seed_{seed}.py", show=bool(options.only))
             return outcome

@@ -45,17 +45,31 @@ def _start_compilers() -> None:
         Executable(lambda x: [jnp.tanh(x).sum(0)], [np.ones((9, 9), "float32")], platform).results()
 
 
-def check(source: str) -> Outcome:
-    _start_compilers()
+def _load(source: str) -> tuple[dict[str, Any], Callable[[Arrays], Arrays]]:
+    """The script's names, and its program in float64."""
     script: dict[str, Any] = {"__name__": "generated"}
     exec(source, script)
-    program, inputs = script["program"], script["inputs"]()
-    in_float64 = jax.jit(program)
+    in_float64 = jax.jit(script["program"])
 
     def exact(inputs: Arrays) -> Arrays:
         with jax.enable_x64(), jax.default_device(jax.devices(REFERENCE_PLATFORM)[0]):
             return [np.asarray(x) for x in in_float64(*map(script["widen"], inputs))]
 
+    return script, exact
+
+
+def run_references(source: str) -> Outcome:
+    """Tells whose fault a hang or a crash is."""
+    script, exact = _load(source)
+    Executable(script["program"], script["inputs"](), REFERENCE_PLATFORM).results()
+    exact(script["inputs"]())
+    return Outcome(Status.PASSED)
+
+
+def check(source: str) -> Outcome:
+    _start_compilers()
+    script, exact = _load(source)
+    program, inputs = script["program"], script["inputs"]()
     try:
         theirs = Executable(program, inputs, REFERENCE_PLATFORM)
         references = theirs.results(), exact(inputs)

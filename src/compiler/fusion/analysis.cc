@@ -16,6 +16,8 @@ using hlo::Instruction;
 // pays only for matrices far larger than the caches, such as the scores of a long attention.
 constexpr int64_t kMinCutMatrixBytes = 16 << 20;
 constexpr int64_t kMinRowsInBlock = 32;
+// Fewer would use only a part of each cache line of a transposed input.
+constexpr int64_t kMinTransposedRows = 16;
 
 int64_t aligned_blocks(const Dims& dims, const Index& position, const Dims& other_dims,
                        const Index& other_position) {
@@ -32,6 +34,16 @@ int64_t aligned_blocks(const Dims& dims, const Index& position, const Dims& othe
     }
   }
   return best;
+}
+
+void note_transposed_dims(const Dims& dims, const Access& written, const Access& read,
+                          Dims& found) {
+  const int64_t innermost = innermost_dim(dims);
+  if (innermost < 0 || stride_along(read.position, written.index[innermost]) < kMinTransposedRows)
+    return;
+  for (int64_t dim = 0; dim < innermost; ++dim) {
+    if (stride_along(read.position, written.index[dim]) == 1) found.push_back(dim);
+  }
 }
 
 bool adopt_hero(FusionAnalysis& analysis, const Instruction& hero,
@@ -91,6 +103,7 @@ std::optional<FusionAnalysis> analyze_fusion(const hlo::Computation& computation
       for (const Access& access : needs) {
         input.aligned_blocks = std::gcd(input.aligned_blocks, blocks_with(instruction, access));
         input.is_read_in_step &= access.position == written.position;
+        note_transposed_dims(result_dims(root), written, access, analysis.transposed_dims);
       }
       continue;
     }
@@ -140,7 +153,9 @@ bool FusionAnalysis::splits_into(int64_t blocks) const {
     };
     return largest >= kMinCutMatrixBytes && keeps_enough(kLeft) && keeps_enough(kRight);
   }
-  return true;
+  return kind != Kind::kLoop || std::ranges::all_of(transposed_dims, [&](int64_t dim) {
+           return box[dim] >= std::min(space[dim], kMinTransposedRows);
+         });
 }
 
 }  // namespace jaxe::fusion

@@ -32,6 +32,8 @@ struct FusionAnalysis {
   // What the loops run over: the hero's result, or a reshape of it.
   Dims space;
   int64_t aligned_blocks = 1;  // between the hero and the root
+  // Of a plain loop: the outer dimensions along which a transposed input lies.
+  Dims transposed_dims;
 
   // Whether the fusion can work, and work well, on one of this many blocks at a time.
   bool splits_into(int64_t blocks) const;

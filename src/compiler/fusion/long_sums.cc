@@ -103,7 +103,8 @@ bool accumulates_in_narrow_floats(const Instruction& instruction) {
     }
     rounds |= each->opcode == Opcode::kAdd || each->opcode == Opcode::kMultiply;
   }
-  return rounds;
+  // A maximum of halves is exact, but each step would wait for two conversions.
+  return rounds || (dtype == DType::kF16 && hlo::simple_combiner(*instruction.called[0]));
 }
 
 Value accumulate_in_f32(const Instruction& reduction) {

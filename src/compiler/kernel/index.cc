@@ -244,6 +244,13 @@ bool depends_on(const Index& index, const Index& variable) {
   return any_variable(index, [&](const Atom& atom) { return &atom == variable.as_atom(); });
 }
 
+int64_t stride_along(const Index& index, const Index& variable) {
+  for (const Index::Term& term : index.terms()) {
+    if (term.atom == variable.as_atom()) return term.scale;
+  }
+  return 0;
+}
+
 int64_t known_multiple(const Index& index) {
   int64_t multiple = std::gcd(int64_t{1} << 20, index.constant());
   for (const Index::Term& term : index.terms()) multiple = std::gcd(multiple, term.scale);

@@ -100,6 +100,8 @@ Index resolve(const Index& index);
 Index substitute(const Index& index, const Index& variable, const Index& value);
 bool any_variable(const Index& index, const std::function<bool(const Atom&)>& test);
 bool depends_on(const Index& index, const Index& variable);
+// The variable's own scale in the index, or zero.
+int64_t stride_along(const Index& index, const Index& variable);
 
 // The largest power of two, up to 2^20, that the index is sure to be a multiple of.
 int64_t known_multiple(const Index& index);

@@ -161,3 +161,24 @@ def test_a_loop_that_may_stop_early_is_not_credited_with_every_trip():
     )
     assert 0 < flops < 100
     assert size < 1000
+
+
+@pytest.mark.parametrize("axes", [0, 1, 2, (0, 2), (0, 1, 2)])
+@pytest.mark.parametrize("order", [(2, 0, 1), (1, 2, 0)])
+def test_a_reduction_reads_transposed_arrays_as_they_lie(order, axes):
+    def spread(x, y, row):
+        return abs(x.transpose(order) * row - y.transpose(order)).sum(axes)
+
+    x, y = whole(9, 20, 33), whole(9, 20, 33, seed=1)
+    args = x, y, whole(x.shape[order[-1]])
+    check(spread, *args)
+    sizes = ",".join(str(x.shape[dim]) for dim in order)
+    assert f"[{sizes}]" not in jax.jit(spread).lower(*args).compile().as_text()
+
+
+@pytest.mark.parametrize("rows", [5, 6, 7, 37])
+def test_transposes_and_scatters_of_short_sides(rows):
+    def rearrange(x, ids):
+        return x.transpose(2, 1, 0) + 1, jax.ops.segment_sum(x.transpose(0, 2, 1), ids, 4)
+
+    check(rearrange, whole(50, 11, rows), integers(-1, 5, 50))

@@ -85,3 +85,14 @@ def test_large_windows(window, strides, padding):
         return [lax.reduce_window(x, *each, window, strides, padding) for each in combiners]
 
     check(pools, whole(7, 700))
+
+
+@pytest.mark.parametrize(
+    ("shape", "axes"),
+    [((4099,), 0), ((50_000,), 0), ((1000, 33), 0), ((300, 3, 17), (0, 2)), ((9, 9, 255), (1, 2))],
+)
+@pytest.mark.parametrize("dtype", ["float32", "complex64", "float64"])
+def test_sums_of_equal_terms(shape, axes, dtype):
+    x = np.full(shape, 0.1, dtype)
+    exact = x.astype(np.clongdouble).sum(axes)
+    assert_within(6, run(lambda x: x.sum(axes), x), exact)

@@ -11,7 +11,7 @@ namespace {
 
 // Tiles take longer to build, which only a sizeable array repays.
 constexpr int64_t kMinTiledElements = 2048;
-constexpr int64_t kMinTiledSide = 8;
+constexpr int64_t kMinTiledSide = 5;
 // Short pieces would share their cache lines, and are better woven together in registers.
 constexpr int64_t kShortRow = 4;
 

@@ -77,18 +77,30 @@ void reduce_across_results(const FusionContext& context, const Reduction& reduct
                            const ReductionConfig& config) {
   const auto reduce_strip = [&](const Strip& strip) {
     const RunningTotals totals(context.builder, strip, reduction.initial());
+    const RunningTotals block =
+        reduction.sums_in_blocks(product(reduction.reduced_dims()))
+            ? RunningTotals(context.builder, strip, reduction.lane_initial())
+            : totals;
     const int64_t rows = config.rows_at_once;
-    for_each_index(context.builder, in_groups(reduction.reduced_dims(), rows),
-                   [&](const Indices& group) {
-                     strip.each_iteration([&](const Iteration& iteration) {
-                       for (size_t i = 0; i < iteration.indices.size(); ++i) {
-                         Numbers total = totals.get(iteration, i);
-                         for (const Indices& reduced_index : members(group, rows))
-                           total = reduction.accumulate(total, iteration.indices[i], reduced_index);
-                         totals.set(iteration, i, total);
-                       }
-                     });
-                   });
+    const auto step = [&](const Indices& group) {
+      strip.each_iteration([&](const Iteration& iteration) {
+        for (size_t i = 0; i < iteration.indices.size(); ++i) {
+          Numbers total = block.get(iteration, i);
+          for (const Indices& reduced_index : members(group, rows))
+            total = reduction.accumulate(total, iteration.indices[i], reduced_index);
+          block.set(iteration, i, total);
+        }
+      });
+    };
+    reduction.for_each_step(in_groups(reduction.reduced_dims(), rows), rows, step, [&] {
+      strip.each_iteration([&](const Iteration& iteration) {
+        for (size_t i = 0; i < iteration.indices.size(); ++i) {
+          totals.set(iteration, i,
+                     reduction.combine(totals.get(iteration, i), block.get(iteration, i)));
+          block.set(iteration, i, reduction.lane_initial());
+        }
+      });
+    });
     strip.each_iteration([&](const Iteration& iteration) {
       std::vector<Numbers> results;
       for (size_t i = 0; i < iteration.indices.size(); ++i)
@@ -108,23 +120,51 @@ void reduce_across_results(const FusionContext& context, const Reduction& reduct
   });
 }
 
+// The loops over the reduced elements: the outer dimensions, the vectors, and what is unrolled.
+Dims counts_of(const Dims& dims, const Vectorization& vectorization) {
+  const auto [first, end, lanes] = vectorization;
+  Dims counts(dims.begin(), dims.begin() + static_cast<ptrdiff_t>(first));
+  counts.push_back(ceil_div(product(std::span(dims).subspan(first, end - first)), lanes));
+  counts.push_back(product(std::span(dims).subspan(end)));
+  return counts;
+}
+
 // In many short rows, the last vector is apart from the loop. A small operand, such as the vector
 // that a matrix multiplies, then meets its slow edge once and not in every row.
-void for_each_reduced_vector(const FusionContext& context, const Dims& dims,
+void for_each_reduced_vector(const FusionContext& context, const Reduction& reduction,
                              const Vectorization& vectorization,
-                             const std::function<void(const Iteration&)>& body) {
-  const int64_t extent = product(dims);
-  const int lanes = vectorization.lanes;
-  const bool is_one_line = vectorization.first == 0 && vectorization.end == dims.size();
-  if (!is_one_line || extent < lanes || extent % lanes == 0 || extent > kLongRow ||
-      product(context.box.dims) < kManyRows)
-    return loop_nest(context, Box::whole(dims), vectorization, {.is_parallel = false}, body);
+                             const std::function<void(const Iteration&)>& body,
+                             const Builder::Body& after_block) {
   Builder& builder = context.builder;
-  builder.loop(extent / lanes, [&](const Index& vector) {
-    body({.indices = {delinearize(vector * lanes + builder.lane(lanes), dims)}, .tail = {lanes}});
-  });
-  const VectorPosition last = vector_position(builder, extent / lanes, lanes, extent);
-  body({.indices = {delinearize(last.position, dims)}, .tail = last.tail});
+  const Dims& dims = reduction.reduced_dims();
+  Dims counts = counts_of(dims, vectorization);
+  const int64_t unrolled = counts.back();
+  const int64_t extent = product(std::span(dims).subspan(vectorization.first)) / unrolled;
+  const int lanes = vectorization.lanes;
+  const bool peels = extent == product(dims) && extent > lanes && extent % lanes != 0 &&
+                     extent <= kLongRow && product(context.box.dims) >= kManyRows &&
+                     !reduction.sums_in_blocks(product(counts));
+  counts.pop_back();
+  counts.back() -= peels;
+  const auto visit = [&](Indices outer, const VectorPosition& vector) {
+    outer.pop_back();
+    const std::span<const int64_t> merged =
+        std::span(dims).subspan(vectorization.first, vectorization.end - vectorization.first);
+    Iteration iteration{.tail = vector.tail};
+    for (int64_t element = 0; element < unrolled; ++element) {
+      Indices& index = iteration.indices.emplace_back(outer);
+      for (const Indices& part :
+           {delinearize(vector.position, merged),
+            delinearize(Index(element), std::span(dims).subspan(vectorization.end))})
+        index.insert(index.end(), part.begin(), part.end());
+    }
+    body(iteration);
+  };
+  const auto step = [&](const Indices& at) {
+    visit(at, vector_position(builder, at.back(), lanes, peels ? counts.back() * lanes : extent));
+  };
+  reduction.for_each_step(counts, unrolled, step, after_block);
+  if (peels) visit(Indices(counts.size()), vector_position(builder, counts.back(), lanes, extent));
 }
 
 // The results of a group share the loop over the reduced elements.
@@ -135,20 +175,32 @@ void reduce_across_lanes(const FusionContext& context, const Reduction& reductio
             [&](const Iteration& group) {
               std::vector<Indices> indices = members(group.indices[0], config.rows_at_once);
               for (Indices& index : indices) index = context.box.at(index);
-              std::vector<kernel::NumberVariables> totals;
-              for (size_t i = 0; i < indices.size(); ++i)
-                totals.emplace_back(reduction.lane_initial(), config.vectorization.lanes);
-              for_each_reduced_vector(
-                  context, reduction.reduced_dims(), config.vectorization,
-                  [&](const Iteration& inner) {
-                    for (size_t i = 0; i < totals.size(); ++i) {
-                      const Numbers before = totals[i].get();
-                      Numbers after = before;
-                      for (const Indices& reduced_index : inner.indices)
-                        after = reduction.accumulate(after, indices[i], reduced_index);
-                      totals[i].set(select(inner.tail.mask(context.builder), after, before));
-                    }
-                  });
+              const auto new_totals = [&] {
+                std::vector<kernel::NumberVariables> totals;
+                for (size_t i = 0; i < indices.size(); ++i)
+                  totals.emplace_back(reduction.lane_initial(), config.vectorization.lanes);
+                return totals;
+              };
+              const int64_t terms =
+                  product(counts_of(reduction.reduced_dims(), config.vectorization));
+              const std::vector<kernel::NumberVariables> totals = new_totals();
+              const std::vector<kernel::NumberVariables> block =
+                  reduction.sums_in_blocks(terms) ? new_totals() : totals;
+              const auto step = [&](const Iteration& inner) {
+                for (size_t i = 0; i < block.size(); ++i) {
+                  const Numbers before = block[i].get();
+                  Numbers after = before;
+                  for (const Indices& reduced_index : inner.indices)
+                    after = reduction.accumulate(after, indices[i], reduced_index);
+                  block[i].set(select(inner.tail.mask(context.builder), after, before));
+                }
+              };
+              for_each_reduced_vector(context, reduction, config.vectorization, step, [&] {
+                for (size_t i = 0; i < block.size(); ++i) {
+                  totals[i].set(reduction.combine(totals[i].get(), block[i].get()));
+                  block[i].set(reduction.lane_initial());
+                }
+              });
               std::vector<Numbers> merged;
               for (const kernel::NumberVariables& total : totals)
                 merged.push_back(reduction.result(reduction.merge_lanes(total.get())));

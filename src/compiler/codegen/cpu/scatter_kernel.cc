@@ -70,6 +70,7 @@ class ScatterEmitter {
     Box box = Box::whole(dims_);
     if (const std::optional<int64_t> dim = config_.shared_dim) {
       box.dims[*dim] = 1;
+      if (batch_dims_.empty() || *dim > batch_dims_.back()) return share_windows(box, *dim);
       return context_.parallel_for(dims_[*dim], [&](const Index& position) {
         box.origin[*dim] = position;
         scatter_box(box, std::nullopt);
@@ -80,6 +81,20 @@ class ScatterEmitter {
   }
 
  private:
+  // Each task takes one stretch of every window, so that it reads whole cache lines in order.
+  void share_windows(const Box& box, int64_t dim) const {
+    const int64_t stretch = ceil_div(dims_[dim], context_.target.compute_units);
+    context_.parallel_for(ceil_div(dims_[dim], stretch), [&](const Index& task) {
+      for_each_window(box, std::nullopt, [&](Box window) {
+        bounded_loop(context_.builder, task * stretch, stretch, dims_[dim], [&](const Index& step) {
+          window.origin[dim] =
+              narrow(context_.builder, task * stretch + step, kernel::below(dims_[dim]));
+          combine_window(window);
+        });
+      });
+    });
+  }
+
   Value is_wanted(const Indices& corner, const std::optional<Index>& owner) const {
     const Destination destination = scatter_destination(context_, corner);
     if (!owner) return destination.is_inside;
@@ -98,13 +113,18 @@ class ScatterEmitter {
   }
 
   void scatter_box(const Box& box, const std::optional<Index>& owner) const {
+    for_each_window(box, owner, [&](const Box& window) { combine_window(window); });
+  }
+
+  void for_each_window(const Box& box, const std::optional<Index>& owner,
+                       const std::function<void(const Box&)>& body) const {
     for_each_index(context_.builder, pick(box.dims, batch_dims_), [&](const Indices& batch) {
       Box window = box;
       for (size_t i = 0; i < batch.size(); ++i) {
         window.origin[batch_dims_[i]] = window.origin[batch_dims_[i]] + batch[i];
         window.dims[batch_dims_[i]] = 1;
       }
-      context_.builder.when(is_wanted(window.origin, owner), 1, [&] { combine_window(window); });
+      context_.builder.when(is_wanted(window.origin, owner), 1, [&] { body(window); });
     });
   }
 

@@ -26,6 +26,9 @@ constexpr int kMaxLanes = 16;
 constexpr int64_t kMaxFusions = 2;
 // A run then takes at most a hundredth of a build.
 constexpr double kMaxCycles = 1.5e6;
+// It may take this much longer than a kernel for its own shape would, which has tiles and blocks.
+constexpr double kMaxSlowdown = 2;
+constexpr double kUnnoticedCycles = 1e5;
 constexpr int64_t kMaxGpuSteps = int64_t{1} << 22;
 constexpr int64_t kMaxGpuReduced = 2048;
 constexpr size_t kSmallestCrowd = 24;
@@ -355,6 +358,15 @@ std::vector<Vectors> candidates(const StridedForm& form, const Target& target) {
   return all;
 }
 
+// The estimate knows nothing of the cache lines that wide steps waste.
+double stride_penalty(const StridedForm& form, Vectors vectors) {
+  constexpr int64_t kWidestCheapStride = 4;
+  const auto is_wide = [&](const StridedForm::Access& access) {
+    return std::abs(access.strides[vectors.loop]) > kWidestCheapStride;
+  };
+  return std::ranges::any_of(form.accesses, is_wide) ? 4 : 1;
+}
+
 }  // namespace
 
 // Only outside loops, which would repeat what the general kernel loses, and where nothing is
@@ -401,11 +413,18 @@ std::optional<FusionKernel> generate_dynamic_shape_kernel(const Instruction& fus
     return std::nullopt;
   }
   std::optional<FusionKernel> best;
+  double least = 0;
   for (const Vectors vectors : candidates(*form, target)) {
     FusionKernel kernel = Generator(fusion, *form, vectors, target).generate();
-    if (!best || kernel.launches[0].cycles < best->launches[0].cycles) best = std::move(kernel);
+    const double cycles = kernel.launches[0].cycles * stride_penalty(*form, vectors);
+    if (best && cycles >= least) continue;
+    best = std::move(kernel);
+    least = cycles;
   }
-  return is_gpu(target) || best->launches[0].cycles <= kMaxCycles ? best : std::nullopt;
+  if (is_gpu(target) || least <= kUnnoticedCycles) return best;
+  if (least > kMaxCycles) return std::nullopt;
+  const double own_cycles = generate_kernel(fusion, target).launches[0].cycles;
+  return least <= kMaxSlowdown * own_cycles + kUnnoticedCycles ? best : std::nullopt;
 }
 
 }  // namespace jaxe::codegen

@@ -4,10 +4,13 @@
 #include "compiler/fusion/kinds.h"
 #include "compiler/hlo/combiners.h"
 #include "compiler/kernel/arithmetic.h"
+#include "compiler/kernel/index_values.h"
 
 namespace jaxe::codegen {
 
 using hlo::Opcode;
+
+constexpr int64_t kTermsInBlock = 32;
 
 DType accumulator_type(const hlo::Instruction& contraction) {
   return kernel::arithmetic_type(contraction.shape.dtype);
@@ -89,6 +92,45 @@ Numbers Reduction::merge_lanes(Numbers totals) const {
     totals = merge(low, high);
   }
   return simple_ ? combine(initial(), totals) : totals;
+}
+
+bool Reduction::sums_in_blocks(int64_t terms) const {
+  return simple_ == Opcode::kAdd && is_float(component_type(instruction_.shape.dtype)) &&
+         terms > 2 * kTermsInBlock;
+}
+
+void Reduction::for_each_step(const Dims& counts, int64_t terms_in_step,
+                              const std::function<void(const Indices&)>& step,
+                              const Builder::Body& after_block) const {
+  // A block is a piece of the loop `cut`, with all the loops inside it.
+  size_t cut = counts.size();
+  int64_t piece = 0;
+  if (sums_in_blocks(product(counts) * terms_in_step)) {
+    int64_t terms = terms_in_step;
+    while (cut > 1 && terms * counts[cut - 1] <= kTermsInBlock) terms *= counts[--cut];
+    --cut;
+    piece = ceil_div(counts[cut], ceil_div(counts[cut], ceil_div(kTermsInBlock, terms)));
+  }
+  Builder& builder = values_.builder();
+  Indices index(counts.size());
+  const std::function<void(size_t)> open = [&](size_t dim) {
+    if (dim == counts.size()) return step(index);
+    const auto inside = [&](const Index& counter) {
+      index[dim] = counter;
+      open(dim + 1);
+    };
+    if (dim != cut) return builder.loop(counts[dim], inside);
+    builder.loop(ceil_div(counts[dim], piece), [&](const Index& block) {
+      const Index first = block * piece;
+      if (counts[dim] % piece == 0) {
+        builder.loop(piece, [&](const Index& counter) { inside(first + counter); });
+      } else {
+        builder.loop(first, min(builder, first + piece, counts[dim]), piece, inside);
+      }
+      after_block();
+    });
+  };
+  open(0);
 }
 
 }  // namespace jaxe::codegen

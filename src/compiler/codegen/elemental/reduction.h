@@ -28,6 +28,14 @@ class Reduction {
   Numbers merge(const Numbers& a, const Numbers& b) const;
   Numbers merge_lanes(Numbers totals) const;
 
+  // The rounding errors of a long sum can all lean one way. So its terms are summed in blocks, each
+  // from lane_initial(), and then the blocks are.
+  bool sums_in_blocks(int64_t terms) const;
+  // One loop for each count. If the sum is in blocks, `after_block` follows each.
+  void for_each_step(const Dims& counts, int64_t terms_in_step,
+                     const std::function<void(const Indices&)>& step,
+                     const Builder::Body& after_block) const;
+
  private:
   Elemental& values_;
   const hlo::Instruction& instruction_;

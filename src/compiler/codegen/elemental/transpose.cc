@@ -10,13 +10,6 @@ using hlo::Instruction;
 
 constexpr size_t kMaxTransposes = 4;
 
-int64_t stride_along(const Index& position, const Index& variable) {
-  for (const Index::Term& term : position.terms()) {
-    if (term.atom == variable.as_atom()) return term.scale;
-  }
-  return 0;
-}
-
 Indices operand_index(const Instruction& instruction, const Indices& index) {
   return fusion::is_view(instruction) ? fusion::source_index(instruction, index, {}) : index;
 }

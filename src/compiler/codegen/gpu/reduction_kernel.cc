@@ -69,13 +69,21 @@ void emit(const FusionContext& context, const Reduction& reduction, const Reduct
     const kernel::NumberVariables total(
         per_output.size == 1 ? reduction.initial() : reduction.lane_initial(), 1);
     when_below(builder, number, results, [&](const Index& result) {
-      builder.loop(ceil_div(reduced_elements, per_output.size), [&](const Index& round) {
+      const int64_t rounds = ceil_div(reduced_elements, per_output.size);
+      const kernel::NumberVariables block =
+          reduction.sums_in_blocks(rounds) ? kernel::NumberVariables(reduction.lane_initial(), 1)
+                                           : total;
+      const auto step = [&](const Indices& round) {
         when_below(
-            builder, round * per_output.size + member, reduced_elements,
+            builder, round[0] * per_output.size + member, reduced_elements,
             [&](const Index& reduced_index) {
-              total.set(reduction.accumulate(total.get(), index_in(context.box, result),
+              block.set(reduction.accumulate(block.get(), index_in(context.box, result),
                                              delinearize(reduced_index, reduction.reduced_dims())));
             });
+      };
+      reduction.for_each_step({rounds}, 1, step, [&] {
+        total.set(reduction.combine(total.get(), block.get()));
+        block.set(reduction.lane_initial());
       });
     });
     const Numbers merged =

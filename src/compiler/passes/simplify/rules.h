@@ -14,5 +14,6 @@ Value simplify_movement(Instruction& instruction);
 Value simplify_indexing(Instruction& instruction);
 Value simplify_sparse_update(Instruction& instruction);
 Value simplify_contraction(Instruction& instruction);
+Value simplify_transposed_reduction(Instruction& reduce);
 
 }  // namespace jaxe::passes

@@ -34,9 +34,10 @@ Value simplify_structure(Instruction& instruction) {
   }
 }
 
-constexpr std::array<Rule, 8> kRules = {
-    simplify_structure, eliminate_zero_size, fold_constant,          simplify_elementwise,
-    simplify_movement,  simplify_indexing,   simplify_sparse_update, simplify_contraction};
+constexpr std::array<Rule, 9> kRules = {
+    simplify_structure,     eliminate_zero_size,  fold_constant,
+    simplify_elementwise,   simplify_movement,    simplify_indexing,
+    simplify_sparse_update, simplify_contraction, simplify_transposed_reduction};
 
 bool are_alike(const Computation* a, const Computation* b);
 
