@@ -5,6 +5,7 @@
 
 #include "compiler/fusion/channels_last.h"
 #include "compiler/fusion/indexing.h"
+#include "compiler/fusion/interior_padding.h"
 #include "compiler/fusion/kinds.h"
 #include "compiler/fusion/long_sums.h"
 #include "compiler/fusion/top_k.h"
@@ -189,6 +190,7 @@ constexpr Rule kRules[] = {
     {multiplies_inserted_zeros, convolve_by_phases, When::kPreferred},
     {is_worth_channels_last, put_channels_last, When::kOnGpus},
     {pads_its_input, pad_explicitly, When::kRequired},
+    {pads_at_odd_distances, pad_in_cells, When::kOnCpus},
     {is_complex_matmul, multiply_parts, When::kRequired},
     {is_thin_dot, multiply_and_reduce, When::kPreferred},
     {is_deep_dot, multiply_in_pieces, When::kOnCpus},

@@ -128,8 +128,10 @@ std::optional<size_t> position_input(const Instruction& reduce) {
       return std::nullopt;
     }
     const Instruction& input = *reduce.operand(i);
-    if (input.opcode == Opcode::kIota &&
-        input.attributes.dimensions == reduce.attributes.dimensions &&
+    const bool counts =
+        input.opcode == Opcode::kIota ||
+        (input.opcode == Opcode::kBroadcast && input.operand(0)->opcode == Opcode::kIota);
+    if (counts && input.attributes.dimensions == reduce.attributes.dimensions &&
         is_integer(input.shape.dtype) && bit_width(input.shape.dtype) >= 32) {
       position = i;
     }

@@ -10,6 +10,7 @@
 
 #include "compiler/fusion/analysis.h"
 #include "compiler/fusion/contraction.h"
+#include "compiler/fusion/interior_padding.h"
 #include "compiler/fusion/kinds.h"
 #include "compiler/fusion/tracer.h"
 #include "compiler/hlo/fp64.h"
@@ -179,7 +180,7 @@ class Planner {
         operands.size() == 1 && is_one_to_one(instruction) && facts(*operands[0]).is_butterfly;
     const bool gives_order = follows_butterfly && is_view(instruction);
     known.is_butterfly = known.kind == Kind::kButterfly || (follows_butterfly && !gives_order);
-    known.is_stored |= gives_order;
+    known.is_stored |= gives_order || (!is_gpu_ && makes_cells(instruction));
     if (known.kind != Kind::kLoop) {
       known.cost = takes_epilogue(instruction) ? kHeroCost : load_cost(instruction);
       return;
@@ -313,10 +314,8 @@ class Planner {
         for (const auto& [fusion, accesses] : demands) take_in(fusion, instruction, accesses);
       }
       if (is_inlined || instruction.opcode == Opcode::kConstant) continue;
-      // Another name for the same bytes is free, so what is under a shared reshape is stored.
-      if (is_reshape(instruction) && instruction.operand(0)->users().size() > 1) {
-        facts(*instruction.operand(0)).is_stored = true;
-      }
+      // Another name for the same bytes is free, and indices are plainest in the operand's shape.
+      if (is_reshape(instruction)) facts(*instruction.operand(0)).is_stored = true;
       const Access written = tracer_.start(instruction);
       plans_.push_back({.written = written, .inputs = 1});
       take_in(plans_.size() - 1, instruction, {written});

@@ -182,3 +182,20 @@ def test_transposes_and_scatters_of_short_sides(rows):
         return x.transpose(2, 1, 0) + 1, jax.ops.segment_sum(x.transpose(0, 2, 1), ids, 4)
 
     check(rearrange, whole(50, 11, rows), integers(-1, 5, 50))
+
+
+@pytest.mark.parametrize(
+    "padding", [(0, 0, 2), (1, 1, 2), (7, 9, 4), (-4, 3, 2), (2, -8, 5), (-1, -1, 6)]
+)
+def test_padding_between_the_elements_of_long_rows(padding):
+    def spread(x, filler):
+        return lax.pad(x, filler, [(1, 0, 1), padding]) * 2
+
+    check(spread, whole(9, 500), np.float32(7))
+
+
+@pytest.mark.parametrize("shape", [(9, 3001), (2, 5, 700)])
+def test_the_first_of_equal_maxima_in_long_rows(shape):
+    x = whole(*shape)
+    x[1, ..., 300::50] = np.nan
+    check(lambda x: (x.argmax(-1), x.argmin(-1), x.argmax(1)), x)
