@@ -24,10 +24,16 @@ void prepare_for_fusion(hlo::Module& module, const Target& target, Effort effort
   run("expand", expand);
   if (expand_wide_ops(module, target)) observe("wide", module);
   run("simplify", simplify);
-  for (int round = 0; effort == Effort::kFull && round < kMaxLoopRounds && simplify_loops(module);
-       ++round) {
-    observe("loops", module);
-    run("simplify", simplify);
+  const auto settle_loops = [&] {
+    for (int round = 0; round < kMaxLoopRounds && simplify_loops(module); ++round) {
+      observe("loops", module);
+      run("simplify", simplify);
+    }
+  };
+  if (effort == Effort::kFull) settle_loops();
+  if (effort == Effort::kFull && tile_large_values(module, target)) {
+    run("tiling", simplify);
+    settle_loops();
   }
   run("barriers", remove_barriers);
   // A barrier may have stood between a wide constant and the conversion that narrows it.
