@@ -6,7 +6,7 @@ make test               run the C++ and the Python tests
 make bench              measure speed, compile time and memory beside XLA
 make ecosystem          run Flax, Keras, Diffrax, NumPyro and MJX beside XLA:CPU
 make conformance        run JAX's primitive harnesses against XLA:CPU
-make models             run the demo's training and GPT-2 (a download) against XLA:CPU
+make models             run the demo's training, GPT-2 and SmolLM2 (downloads) against XLA:CPU
 make inner-loop         bound the GPU matmuls' speed from their machine code (fetches Intel's driver)
 make dry-run            build and launch the workloads with Intel's real GPU drivers (fetches one)
 make races              look for data races in the GPU kernels, with Oclgrind

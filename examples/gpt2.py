@@ -2,20 +2,18 @@
 
 import json
 import sys
-import time
 from collections.abc import Iterator
 from itertools import takewhile
-from pathlib import Path
 from typing import Any, NamedTuple
 
-import huggingface_hub
 import jax
 import numpy as np
-from safetensors.numpy import load_file
 from tokenizers import CompiledTokenizer, Tokenizer
 
 import transformer
+from checkpoint import locate, read_weights
 from command_line import DTYPES, argument_parser, positive
+from generation import print_as_written
 
 PUBLISHED = "openai-community/gpt2"
 FILES = ("config.json", "model.safetensors", "tokenizer.json")
@@ -31,22 +29,13 @@ class Model(NamedTuple):
 
 def load(source: str, dtype: str = "float32") -> Model:
     """Reads a model from a folder, or from Hugging Face by its name."""
-    config_path, weights_path, tokenizer_path = (
-        Path(source, file)
-        if Path(source).is_dir()
-        else Path(huggingface_hub.hf_hub_download(source, file))
-        for file in FILES
-    )
+    config_path, weights_path, tokenizer_path = (locate(source, file) for file in FILES)
     settings = json.loads(config_path.read_text())
     if settings.get("model_type") != "gpt2":
         raise ValueError(f"its type is {settings.get('model_type')}, not gpt2")
     config = transformer.Config(*(settings[key] for key in CONFIG_KEYS))
-    stored = {k.removeprefix("transformer."): v for k, v in load_file(weights_path).items()}
-    weights = {}
-    for name, shape in transformer.weight_shapes(config).items():
-        if name not in stored or stored[name].shape != shape:
-            raise ValueError(f"{weights_path.name} has no {name} of shape {shape}")
-        weights[name] = stored[name].astype(dtype, copy=False)
+    stored = read_weights(weights_path, transformer.weight_shapes(config), prefix="transformer.")
+    weights = {name: weight.astype(dtype, copy=False) for name, weight in stored.items()}
     tokenizer = Tokenizer.from_file(tokenizer_path).compile()
     return Model(config, weights, tokenizer, settings["eos_token_id"])
 
@@ -57,20 +46,6 @@ def continuation(
     weights = jax.device_put(model.weights, device)
     tokens = transformer.generate(model.config, weights, prompt, count, temperature, seed)
     return takewhile(lambda token: token != model.end_of_text, tokens)
-
-
-def print_as_written(tokens: Iterator[int], tokenizer: CompiledTokenizer) -> list[int]:
-    stream, written, times = tokenizer.decode_stream(), [], []
-    for token in tokens:
-        written.append(token)
-        times.append(time.perf_counter())
-        print(stream.step(token) or "", end="", flush=True)
-    print()
-    if len(written) > 2:  # the first two wait for the compiler
-        print(
-            f"\n{(len(written) - 2) / (times[-1] - times[1]):.1f} tokens a second", file=sys.stderr
-        )
-    return written
 
 
 def main(arguments: list[str]) -> None:
@@ -97,7 +72,10 @@ def main(arguments: list[str]) -> None:
         )
     request = prompt, options.length, options.temperature, options.seed
     print(options.prompt, end="", flush=True)
-    tokens = print_as_written(continuation(model, options.device, *request), model.tokenizer)
+    tokens, times = print_as_written(continuation(model, options.device, *request), model.tokenizer)
+    if len(tokens) > 2:  # the first two wait for the compiler
+        speed = (len(tokens) - 2) / (times[-1] - times[1])
+        print(f"\n{speed:.1f} tokens a second", file=sys.stderr)
     if options.check:
         expected = list(continuation(model, jax.devices("cpu")[0], *request))
         if tokens != expected:

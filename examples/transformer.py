@@ -9,6 +9,8 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array, lax
 
+from generation import sample
+
 Weights = dict[str, Array]
 Cache = list[tuple[Array, Array]]  # each layer's keys and values: [batch, head, position, depth]
 
@@ -123,7 +125,4 @@ def _next_token(
     seed: int,
 ) -> tuple[Array, Cache]:
     logits, cache = forward(config, weights, tokens, cache, start)
-    if temperature == 0:
-        return logits[:, -1:].argmax(-1), cache
-    key = jax.random.fold_in(jax.random.key(seed), start)
-    return jax.random.categorical(key, logits[:, -1:] / temperature), cache
+    return sample(logits[:, -1:], temperature, seed, start), cache

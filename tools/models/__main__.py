@@ -1,4 +1,4 @@
-"""Check the demo's training and the published GPT-2 against XLA:CPU, in float32 and bfloat16.
+"""Check the demo's training, GPT-2 and SmolLM2 against XLA:CPU, in float32 and bfloat16.
 
 Runs on the oneapi device, so JAXE_TARGET picks the kernels. Exits 1 if an error is too large.
 """
@@ -24,7 +24,7 @@ def main() -> int:
     for name in names:
         for found in compare(MODELS[name]):
             print(
-                f"{name:5} {found.dtype:9} {found.output:13} {found.error:.1e}",
+                f"{name:7} {found.dtype:9} {found.output:13} {found.error:.1e}",
                 f"(allowed: {found.allowed:.1e}) {'ok' if found.passes else 'MISSED'}",
                 flush=True,
             )

@@ -1,4 +1,4 @@
-"""The demo's training and GPT-2, each as one function that returns its losses and logits."""
+"""The demo's training, GPT-2 and SmolLM2, each as a function that returns losses and logits."""
 
 from collections.abc import Callable
 from functools import partial
@@ -10,8 +10,10 @@ import numpy as np
 import optax
 from jax import Array
 
+import chat
 import demo
 import gpt2
+import llama
 import transformer
 from command_line import DTYPES
 from transformer import Config, Weights
@@ -35,6 +37,10 @@ class Program(NamedTuple):
 
 def score(config: Config, weights: Weights, tokens: Array) -> Outputs:
     logits, _ = transformer.forward(config, weights, tokens[:, :-1])
+    return with_losses(logits, tokens)
+
+
+def with_losses(logits: Array, tokens: Array) -> Outputs:
     losses = optax.softmax_cross_entropy_with_integer_labels(logits, tokens[:, 1:])
     return {"loss": losses.mean(), "token losses": losses, "logits": logits}
 
@@ -60,8 +66,23 @@ def published_gpt2(dtype: str) -> Program:
     return Program(partial(score, model.config), (model.weights, tokens))
 
 
-MODELS: dict[str, Callable[[str], Program]] = {"demo": training, "gpt2": published_gpt2}
+def published_smollm2(dtype: str) -> Program:
+    model = chat.load(chat.PUBLISHED, dtype)
+
+    def scores(weights: llama.Weights, tokens: Array) -> Outputs:
+        states, _ = llama.forward(model.config, weights, tokens[:, :-1])
+        return with_losses(llama.logits(model.config, weights, states), tokens)
+
+    tokens = model.prompt([{"role": "user", "content": TEXT}])[: PROMPT_TOKENS + 1]
+    return Program(scores, (model.weights, np.array([tokens], np.int32)))
+
+
+MODELS: dict[str, Callable[[str], Program]] = {
+    "demo": training,
+    "gpt2": published_gpt2,
+    "smollm2": published_smollm2,
+}
 PROGRAMS = {
     f"{name}_{dtype}": partial(model, dtype) for name, model in MODELS.items() for dtype in DTYPES
 }
-NEED_A_DOWNLOAD = {f"gpt2_{dtype}" for dtype in DTYPES}
+NEED_A_DOWNLOAD = {f"{name}_{dtype}" for name in ("gpt2", "smollm2") for dtype in DTYPES}
