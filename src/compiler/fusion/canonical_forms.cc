@@ -8,6 +8,7 @@
 #include "compiler/fusion/interior_padding.h"
 #include "compiler/fusion/kinds.h"
 #include "compiler/fusion/long_sums.h"
+#include "compiler/fusion/thin_dots.h"
 #include "compiler/fusion/top_k.h"
 #include "compiler/fusion/transposed_convolutions.h"
 #include "compiler/hlo/builder.h"
@@ -64,52 +65,6 @@ Value multiply_parts(const Instruction& matmul) {
   const Value d = part(1, Opcode::kImag);
   const auto times = [&](Value x, Value y) { return with_type(matmul, {x, y}, x.dtype()); };
   return hlo::elementwise(Opcode::kComplex, {times(a, c) - times(b, d), times(a, d) + times(b, c)});
-}
-
-bool is_thin_dot(const Instruction& instruction) {
-  return instruction.opcode == Opcode::kDot && kind_of(instruction) == Kind::kReduction;
-}
-
-// As a reduce, it can be split among cores. The products lie as the larger operand does in memory.
-Value multiply_and_reduce(const Instruction& dot) {
-  const hlo::DotDims& dims = dot.attributes.dot;
-  const bool left_is_larger =
-      dot.operand(0)->shape.element_count() >= dot.operand(1)->shape.element_count();
-  const DType dtype = summing_type(dot.shape.dtype);
-  const Value large = convert(operand_of(dot, left_is_larger ? 0 : 1), dtype);
-  const Value small = convert(operand_of(dot, left_is_larger ? 1 : 0), dtype);
-  const Dims left_shared = joined(dims.lhs_batch, dims.lhs_contracting);
-  const Dims right_shared = joined(dims.rhs_batch, dims.rhs_contracting);
-  const Dims& small_shared = left_is_larger ? right_shared : left_shared;
-  const Dims small_free = other_dims(small.rank(), small_shared);
-
-  // The products' dimensions are the small operand's free ones, then all of the large operand's.
-  const Dims product_dims = joined(pick(small.dims(), small_free), large.dims());
-  const Dims large_places = other_dims(std::ssize(product_dims), iota_dims(std::ssize(small_free)));
-  const Dims shared_places = pick(large_places, left_is_larger ? left_shared : right_shared);
-  const Dims small_dims = joined(small_free, small_shared);
-  const Dims small_places = joined(iota_dims(std::ssize(small_free)), shared_places);
-  const auto ranking = [](const Dims& values) {
-    Dims order = iota_dims(std::ssize(values));
-    std::sort(order.begin(), order.end(),
-              [&](int64_t a, int64_t b) { return values[a] < values[b]; });
-    return order;
-  };
-  const Dims ascending = ranking(small_places);
-  const Value products = broadcast(large, product_dims, large_places) *
-                         broadcast(transpose(small, pick(small_dims, ascending)), product_dims,
-                                   pick(small_places, ascending));
-
-  const auto batch_end = shared_places.begin() + std::ssize(dims.lhs_batch);
-  Dims summed(batch_end, shared_places.end());
-  std::sort(summed.begin(), summed.end());
-  const Dims own_small = iota_dims(std::ssize(small_free));
-  const Dims own_large = other_dims(std::ssize(product_dims), small_places);
-  const Dims result_places =
-      joined(joined({shared_places.begin(), batch_end}, left_is_larger ? own_large : own_small),
-             left_is_larger ? own_small : own_large);
-  return convert(transpose(sum(products, summed), ranking(ranking(result_places))),
-                 dot.shape.dtype);
 }
 
 bool is_select_and_scatter(const Instruction& instruction) {
@@ -193,6 +148,7 @@ constexpr Rule kRules[] = {
     {pads_at_odd_distances, pad_in_cells, When::kOnCpus},
     {is_complex_matmul, multiply_parts, When::kRequired},
     {is_thin_dot, multiply_and_reduce, When::kPreferred},
+    {has_few_rows, multiply_and_reduce, When::kOnCpus},
     {is_deep_dot, multiply_in_pieces, When::kOnCpus},
     {is_too_deep_for_split_k, multiply_in_pieces, When::kOnGpus},
     {accumulates_in_narrow_floats, accumulate_in_f32, When::kPreferred},

@@ -48,6 +48,12 @@ Value convert_real(Value value, DType from, DType to) {
   if (is_integer(to)) {
     return is_float(from) ? saturate(value, to) : wrap(convert(value, storage_type(to)), to);
   }
+  // From the top of a word, which spares the shifts of bytes that a CPU lacks.
+  if (to == DType::kF32 && is_signed(from) && bit_width(from) < 8) {
+    const int spare = 32 - bit_width(from);
+    return convert(as_signed(convert(as_unsigned(value), DType::kU32) << spare), to) *
+           std::ldexp(1.0, -spare);
+  }
   if (!is_narrow_float(to)) return convert(value, to);
   return encode_float(from == DType::kF64 ? round_to_odd_f32(value) : convert(value, DType::kF32),
                       to);

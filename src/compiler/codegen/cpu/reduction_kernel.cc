@@ -31,7 +31,7 @@ struct ReductionConfig {
 // longer code when a short computation runs over an array far larger than the caches.
 int64_t rows_at_once(const FusionContext& context, const Dims& dims) {
   constexpr int64_t kRows = 8;
-  constexpr size_t kShortFusion = 16;
+  constexpr size_t kShortFusion = 24;
   const Shape& input = context.hero().operand(0)->shape;
   const bool pays = context.hero().opcode == hlo::Opcode::kReduce &&
                     input.byte_size() > 4 * context.target.l2_cache_bytes &&

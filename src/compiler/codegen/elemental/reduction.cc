@@ -39,6 +39,14 @@ Numbers Reduction::accumulate(const Numbers& total, const Indices& at,
                               const Indices& reduced_index) const {
   if (!contraction_) {
     const fusion::Guarded source = fusion::reduced_source(instruction_, at, reduced_index);
+    const hlo::Instruction& term = *instruction_.operand(0);
+    const DType dtype = term.shape.dtype;
+    if (instruction_.opcode == Opcode::kReduce && simple_ == Opcode::kAdd &&
+        term.opcode == Opcode::kMultiply && (dtype == DType::kF32 || dtype == DType::kF64) &&
+        term.operand(0)->shape.dtype == dtype && term.operand(1)->shape.dtype == dtype) {
+      const Numbers factors = values_.operands_at(term, 0, 2, source.index);
+      return {{dtype, multiply_add(factors[0].value, factors[1].value, total[0].value)}};
+    }
     const Numbers next = values_.operands_at(instruction_, 0, total.size(), source.index);
     return select(values_.holds(source), combine(total, next), total);
   }
