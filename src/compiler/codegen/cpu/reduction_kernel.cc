@@ -25,6 +25,8 @@ struct ReductionConfig {
   int64_t rows_at_once = 1;
   // So many vectors of results advance together. With 0, each is finished before the next begins.
   int64_t longest_strip = 0;
+  // In that case, so many neighbours in the dimension before the vectors are taken with each.
+  int64_t neighbours = 1;
 };
 
 // A core keeps more cache misses in flight when it reads several rows at once. That is worth the
@@ -37,6 +39,17 @@ int64_t rows_at_once(const FusionContext& context, const Dims& dims) {
                     input.byte_size() > 4 * context.target.l2_cache_bytes &&
                     context.analysis.computation->post_order().size() <= kShortFusion;
   return pays && !dims.empty() ? std::gcd(dims.back(), kRows) : 1;
+}
+
+// Those of a convolution share the loads of its filter, and hide each other's latency.
+int64_t neighbours_for(const FusionContext& context, const Vectorization& vectorization) {
+  constexpr int64_t kMost = 8;
+  if (context.hero().opcode != hlo::Opcode::kConvolution || vectorization.first == 0 ||
+      vectorization.end < context.box.dims.size())
+    return 1;
+  int64_t count = kMost;
+  while (context.box.dims[vectorization.first - 1] % count != 0) --count;
+  return count;
 }
 
 std::vector<ReductionConfig> candidates(const FusionContext& context, const Reduction& reduction) {
@@ -56,7 +69,8 @@ std::vector<ReductionConfig> candidates(const FusionContext& context, const Redu
       context.hero().opcode == hlo::Opcode::kReduce || product(reduced_dims) > kLargestCachedWindow;
   for (const Vectorization& each : vectorizations(dims, context.target)) {
     configs.push_back({ReductionConfig::Lanes::kResults, each, rows_at_once(context, reduced_dims),
-                       streams ? kLongestStripOfTotals : 0});
+                       streams ? kLongestStripOfTotals : 0,
+                       streams ? 1 : neighbours_for(context, each)});
   }
   return configs;
 }
@@ -112,10 +126,19 @@ void reduce_across_results(const FusionContext& context, const Reduction& reduct
     return for_each_strip(context, context.box, config.vectorization,
                           {.longest_strip = config.longest_strip}, reduce_strip);
   }
-  for_each_strip(context, context.box, config.vectorization, {}, [&](const Strip& strip) {
-    strip.each_iteration([&](const Iteration& iteration) {
-      reduce_strip(
-          {1, strip.indices_in_iteration, strip.lanes, [&](const auto& body) { body(iteration); }});
+  Box groups = Box::whole(context.box.dims);
+  const size_t dim = config.vectorization.first - 1;
+  if (config.neighbours > 1) groups.dims[dim] /= config.neighbours;
+  for_each_strip(context, groups, config.vectorization, {}, [&](const Strip& strip) {
+    strip.each_iteration([&](Iteration iteration) {
+      if (config.neighbours > 1) {
+        iteration.indices.resize(config.neighbours, Indices(iteration.indices[0]));
+        for (int64_t i = 0; i < config.neighbours; ++i)
+          iteration.indices[i][dim] = iteration.indices[i][dim] * config.neighbours + i;
+      }
+      for (Indices& index : iteration.indices) index = context.box.at(index);
+      reduce_strip({1, std::ssize(iteration.indices), strip.lanes,
+                    [&](const auto& body) { body(iteration); }});
     });
   });
 }
