@@ -128,10 +128,10 @@ int64_t plan_type() {
 template <typename Routine>
 void make_plan(ffi::CallFrame& frame) {
   const CustomCallThunk& call = frame.invocation->site().thunk;
-  const bool is_wide = component_type(only_operand(call).dtype) == DType::kF64;
-  frame.invocation->set_state(frame.stage, plan_type(),
-                              new Plan(is_wide ? Routine::template plan<double>(call)
-                                               : Routine::template plan<float>(call)));
+  auto plan = Routine::template plan<float>;
+  if (component_type(only_operand(call).dtype) == DType::kF64)
+    plan = Routine::template plan<double>;
+  frame.invocation->set_state(frame.stage, plan_type(), new Plan(plan(call)));
 }
 
 void run_plan(ffi::CallFrame& frame) {
