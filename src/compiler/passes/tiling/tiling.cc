@@ -20,8 +20,9 @@ struct Sizes {
 Sizes sizes_for(const Target& target) {
   // A GPU's launches must each be long, and fill it.
   if (is_gpu(target)) return {int64_t{1} << 24, int64_t{1} << 23, 256};
-  const int64_t slice = target.compute_units * target.l2_cache_bytes / 4;
-  return {std::max(int64_t{1} << 22, 2 * slice), slice, 128};
+  constexpr int64_t kLargest = int64_t{1} << 22;
+  const int64_t slice = std::min(target.compute_units * target.l2_cache_bytes / 4, kLargest);
+  return {std::max(kLargest, 2 * slice), slice, 128};
 }
 
 bool grows(const Instruction& instruction, int64_t largest_whole) {
