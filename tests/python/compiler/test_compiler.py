@@ -174,7 +174,7 @@ def test_dumps_show_each_stage_and_a_loop_without_copies(tmp_path):
     )
     (folder,) = tmp_path.glob("jit_decode.*")
     stages = [path.stem[3:] for path in sorted(folder.glob("*.hlo"))]
-    assert stages[:3] == ["imported", "inline", "expand"]
+    assert stages[:4] == ["imported", "inline", "routines", "expand"]
     assert stages[-2:] == ["fuse", "schedule"]
     _, _, loop = (folder / "plan.txt").read_text().partition("repeat 300")
     assert not re.search(r"^ *copy ", loop, re.MULTILINE)
