@@ -60,8 +60,8 @@ class Executable : public std::enable_shared_from_this<Executable> {
   std::deque<ffi::CallSite> call_sites_;
   std::vector<const MemorySpace*> result_spaces_;
   bool has_exchanges_ = false;
-  // No custom call, exchange or open-ended loop: the last execution's time predicts the next.
   bool calls_host_ = false;
+  // No call of the host, exchange or open-ended loop: the last execution's time predicts the next.
   bool has_steady_duration_ = true;
   mutable std::atomic<bool> was_brief_ = false;
 };

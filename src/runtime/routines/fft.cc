@@ -117,11 +117,8 @@ Fft<T> plan_real_inverse(const FftProblem& problem, InstructionSet set) {
         const Complex<T>* from = as_complex(spectra) + line * half;
         T* to = output + line * length;
         if (first == 0) to[first++] = from[0].real() * factor;
-        if (2 * --end == length)
-          to[end] = from[end].real() * factor;
-        else
-          ++end;
-        for (int64_t k = first; k < end; ++k) {
+        if (2 * (end - 1) == length) to[end - 1] = from[end - 1].real() * factor;
+        for (int64_t k = first; k < std::min(end, (length + 1) / 2); ++k) {
           to[k] = (from[k].real() - from[k].imag()) * factor;
           to[length - k] = (from[k].real() + from[k].imag()) * factor;
         }

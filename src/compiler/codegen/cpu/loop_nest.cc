@@ -69,6 +69,16 @@ VectorPosition vector_position(Builder& builder, const Index& vector, int lanes,
   return result;
 }
 
+std::vector<Indices> unrolled_indices(const Dims& dims, const Vectorization& vectorization,
+                                      Indices outer, const Index& position) {
+  append(outer, delinearize(position, slice(dims, vectorization.first, vectorization.end)));
+  const Dims unrolled = slice(dims, vectorization.end, dims.size());
+  std::vector<Indices> indices(product(unrolled), outer);
+  for (int64_t element = 0; element < std::ssize(indices); ++element)
+    append(indices[element], delinearize(Index(element), unrolled));
+  return indices;
+}
+
 void bounded_loop(Builder& builder, const Index& first, int64_t count, int64_t limit,
                   const Builder::LoopBody& body) {
   if (resolve(first).range().hi + count <= limit) return builder.loop(count, body);
@@ -116,13 +126,9 @@ void for_each_strip(const FusionContext& context, const Box& box,
             ? VectorPosition{min(builder, vector * width, last_start) + builder.lane(width),
                              {width}}
             : vector_position(builder, vector, width, product(merged));
-    append(index, delinearize(lanes.position, merged));
-    Iteration iteration{{}, lanes.tail, number};
-    for (int64_t element = 0; element < product(unrolled); ++element) {
-      Indices offset = index;
-      append(offset, delinearize(Index(element), unrolled));
-      iteration.indices.push_back(box.at(std::move(offset)));
-    }
+    Iteration iteration{unrolled_indices(box.dims, vectorization, std::move(index), lanes.position),
+                        lanes.tail, number};
+    for (Indices& each : iteration.indices) each = box.at(std::move(each));
     return iteration;
   };
   const Builder::LoopBody piece_body = [&](const Index& piece) {

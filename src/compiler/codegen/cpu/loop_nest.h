@@ -27,6 +27,10 @@ struct VectorPosition {
 };
 VectorPosition vector_position(Builder& builder, const Index& vector, int lanes, int64_t extent);
 
+// One index for each unrolled element, at this position among the merged dimensions.
+std::vector<Indices> unrolled_indices(const Dims& dims, const Vectorization& vectorization,
+                                      Indices outer, const Index& position);
+
 // One iteration of the innermost loop.
 struct Iteration {
   std::vector<Indices> indices;  // one for each unrolled element

@@ -171,17 +171,7 @@ void for_each_reduced_vector(const FusionContext& context, const Reduction& redu
   counts.back() -= peels;
   const auto visit = [&](Indices outer, const VectorPosition& vector) {
     outer.pop_back();
-    const std::span<const int64_t> merged =
-        std::span(dims).subspan(vectorization.first, vectorization.end - vectorization.first);
-    Iteration iteration{.tail = vector.tail};
-    for (int64_t element = 0; element < unrolled; ++element) {
-      Indices& index = iteration.indices.emplace_back(outer);
-      for (const Indices& part :
-           {delinearize(vector.position, merged),
-            delinearize(Index(element), std::span(dims).subspan(vectorization.end))})
-        index.insert(index.end(), part.begin(), part.end());
-    }
-    body(iteration);
+    body({unrolled_indices(dims, vectorization, std::move(outer), vector.position), vector.tail});
   };
   const auto step = [&](const Indices& at) {
     visit(at, vector_position(builder, at.back(), lanes, peels ? counts.back() * lanes : extent));

@@ -52,7 +52,7 @@ std::optional<Region> find_region(const Instruction& matmul, int64_t dim,
       // One large matmul after another is a network's layers, which are too costly to repeat.
       if (is_large(each) && each->opcode == Opcode::kDot) return std::nullopt;
       // What only passes into the region, as a bias may, stays as it is.
-      const bool belongs = operand->opcode == Opcode::kDot || !splits_of(*operand).empty();
+      const bool belongs = !splits_of(*operand).empty();
       if (belongs && !reach(operand, along(split.operand_dims[i]))) return std::nullopt;
     }
     if (!is_large(each)) continue;
