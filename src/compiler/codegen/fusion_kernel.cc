@@ -50,6 +50,10 @@ class Generator {
     const hlo::Computation& fused = *fusion_.called[0];
     if (fusion::is_block_fusion(fusion_)) {
       emit_blocks(required(fusion::analyze_blocks(fused)));
+    } else if (hlo::is_attention_fusion(fusion_)) {
+      const fusion::Attention attention = required(fusion::analyze_attention(fused));
+      (is_gpu(target_) ? gpu::emit_attention : cpu::emit_attention)(
+          {builder_, target_, attention, inputs_, outputs_, scratch_, launch_});
     } else {
       emit_fusion(required(fusion::analyze_fusion(fused)), inputs_, outputs_, 0, 1);
     }

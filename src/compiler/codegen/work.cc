@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <bit>
 
+#include "compiler/fusion/attention.h"
 #include "compiler/fusion/indexing.h"
 #include "compiler/fusion/kinds.h"
 
@@ -64,7 +65,9 @@ int64_t elements_read(const Instruction& value) {
 
 Work work_of(const Instruction& fusion) {
   const hlo::Computation& fused = *fusion.called[0];
-  Work work{count_flops(fusion)};
+  // How much a mask leaves to do is known only at run time.
+  const bool skips = hlo::is_attention_fusion(fusion) && fusion::analyze_attention(fused)->ranges;
+  Work work{skips ? 0 : count_flops(fusion)};
   for (const Instruction* parameter : fused.parameters())
     work.bytes += elements_read(*parameter) * byte_width(parameter->shape.dtype);
   const bool is_in_place = fusion::in_place_count(*fused.root()) > 0;

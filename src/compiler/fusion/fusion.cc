@@ -1,5 +1,6 @@
 #include "compiler/fusion/fusion.h"
 
+#include "compiler/fusion/attention.h"
 #include "compiler/fusion/block_fusion.h"
 #include "compiler/fusion/block_planner.h"
 #include "compiler/fusion/canonical_forms.h"
@@ -31,6 +32,10 @@ void fuse(hlo::Module& module, const Target& target, bool fuses) {
 bool is_emittable(const hlo::Instruction& fusion, const Target& target) {
   const size_t arguments = fusion.operands().size() + fusion.shape.leaves().size();
   if (static_cast<int64_t>(arguments) > max_arguments(target)) return false;
+  if (hlo::is_attention_fusion(fusion)) {
+    const std::optional<Attention> attention = analyze_attention(*fusion.called[0]);
+    return attention && suits(*attention, target);
+  }
   if (!is_block_fusion(fusion)) {
     const std::optional<FusionAnalysis> analysis = analyze_fusion(*fusion.called[0]);
     return analysis && !(analysis->kind == Kind::kTopK && is_gpu(target));

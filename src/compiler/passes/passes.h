@@ -45,6 +45,10 @@ void simplify(hlo::Module& module);
 // may now find more to do.
 bool simplify_loops(hlo::Module& module);
 
+// Makes fusions of attention and its gradient, which never store the scores. Returns whether there
+// was any.
+bool fuse_attention(hlo::Module& module, const Target& target);
+
 // Computes in loops, a slice at a time, what lies between two matmuls and is far larger than their
 // other arrays. Returns whether there was any such thing.
 bool tile_large_values(hlo::Module& module, const Target& target);

@@ -31,6 +31,7 @@ void prepare_for_fusion(hlo::Module& module, const Target& target, Effort effort
     }
   };
   if (effort == Effort::kFull) settle_loops();
+  if (effort == Effort::kFull && fuse_attention(module, target)) run("attention", simplify);
   if (effort == Effort::kFull && tile_large_values(module, target)) {
     run("tiling", simplify);
     settle_loops();

@@ -5,6 +5,7 @@
 // trying, and the first is taken unless another is estimated to be clearly faster.
 #pragma once
 
+#include "compiler/codegen/elemental/attention_context.h"
 #include "compiler/codegen/fusion_context.h"
 
 namespace jaxe::codegen::cpu {
@@ -12,6 +13,7 @@ namespace jaxe::codegen::cpu {
 void emit_loop(const FusionContext& context);
 void emit_reduction(const FusionContext& context);
 void emit_matmul(const FusionContext& context);
+void emit_attention(const AttentionContext& context);
 void emit_scan(const FusionContext& context);
 void emit_butterflies(const FusionContext& context);
 void emit_update(const FusionContext& context);

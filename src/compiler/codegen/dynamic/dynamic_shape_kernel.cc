@@ -9,6 +9,7 @@
 #include "compiler/codegen/gpu/grid.h"
 #include "compiler/fusion/block_fusion.h"
 #include "compiler/fusion/indexing.h"
+#include "compiler/hlo/attention_fusion.h"
 #include "compiler/kernel/arithmetic.h"
 #include "compiler/kernel/index_values.h"
 
@@ -395,7 +396,7 @@ std::unordered_set<const Instruction*> fusions_in_crowds(const hlo::Module& modu
 
 std::optional<FusionKernel> generate_dynamic_shape_kernel(const Instruction& fusion,
                                                           const Target& target, bool is_in_crowd) {
-  if (fusion::is_block_fusion(fusion) || !(is_in_single_op_program(fusion) || is_in_crowd)) {
+  if (fusion::is_block_fusion(fusion) || hlo::is_attention_fusion(fusion) || !(is_in_single_op_program(fusion) || is_in_crowd)) {
     return std::nullopt;
   }
   const auto is_long = [](const Instruction* each) {

@@ -2,6 +2,7 @@
 // touch neighbouring addresses. No work-group waits for another.
 #pragma once
 
+#include "compiler/codegen/elemental/attention_context.h"
 #include "compiler/codegen/fusion_context.h"
 
 namespace jaxe::codegen::gpu {
@@ -9,6 +10,7 @@ namespace jaxe::codegen::gpu {
 void emit_loop(const FusionContext& context);
 void emit_reduction(const FusionContext& context);
 void emit_matmul(const FusionContext& context);
+void emit_attention(const AttentionContext& context);
 void emit_scan(const FusionContext& context);
 void emit_butterflies(const FusionContext& context);
 void emit_update(const FusionContext& context);

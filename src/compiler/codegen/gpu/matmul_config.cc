@@ -4,6 +4,7 @@
 #include <bit>
 #include <limits>
 
+#include "compiler/codegen/gpu/registers.h"
 #include "compiler/tile/block_2d.h"
 
 namespace jaxe::codegen::gpu {
@@ -20,10 +21,6 @@ constexpr double kPrefetchedLoadClocks = 200;
 constexpr double kStepClocks = 40;
 constexpr double kLaunchClocks = 5000;
 
-// Of a work-item, in words, less those for the compiler's own values.
-constexpr int64_t kUsualRegisters = 128 - 20;
-constexpr int64_t kLargeRegisters = 256 - 20;
-constexpr int64_t kRegistersOfOtherVendors = 168;
 constexpr int64_t kMaxSubGroups = 32;
 constexpr int64_t kMaxKSplits = 4096;
 constexpr int64_t kCacheLineBytes = 64;
@@ -222,10 +219,7 @@ bool complete(MatmulConfig& config, const MatmulProblem& problem, const Target& 
         std::min<int64_t>({kCacheLineBytes / 2 / byte_width(source.dtype), 16, problem.k});
     if (source.inner == k_dim(operand) && config.k_step < shortest) return false;
   }
-  const int64_t budget = config.features.has(Feature::kLargeRegisters) ? kLargeRegisters
-                         : target.sub_group_sizes.empty()              ? kRegistersOfOtherVendors
-                                                                       : kUsualRegisters;
-  return step_bytes <= kMaxStepBytes && registers <= budget &&
+  return step_bytes <= kMaxStepBytes && registers <= register_budget(config.features, target) &&
          config.group_size() <= target.max_work_group_size &&
          local_bytes_needed(config) <= target.local_memory_bytes;
 }

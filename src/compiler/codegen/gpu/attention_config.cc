@@ -1,0 +1,130 @@
+#include "compiler/codegen/gpu/attention_config.h"
+
+#include <algorithm>
+#include <limits>
+
+#include "compiler/codegen/gpu/registers.h"
+#include "compiler/tile/block_2d.h"
+
+namespace jaxe::codegen::gpu {
+namespace {
+
+using fusion::Attention;
+
+constexpr int64_t kMaxGroupSize = 128;
+constexpr int64_t kMaxStep = 32;
+constexpr int64_t kMaxShares = 8;
+// In a part. More would take a compiler many seconds.
+constexpr int64_t kMaxInstructions = 2048;
+
+Mma instruction_for(DType dtype, const Target& target) {
+  for (const Mma& mma : mma_table(target)) {
+    if (mma.a == dtype && mma.b == dtype && !mma.is_tf32()) return mma;
+  }
+  return plain_multiply_add(DType::kF32);
+}
+
+bool allows_blocks(const Attention& attention, const AttentionConfig& config,
+                   const Target& target) {
+  const auto suits = [&](const Attention::Matrices& matrices) {
+    const int64_t bytes = byte_width(attention.dtype);
+    const int64_t row = (matrices.is_transposed ? matrices.positions : matrices.features) * bytes;
+    return row >= 64 && row % 16 == 0 && matrices.positions * matrices.features * bytes % 64 == 0 &&
+           matrices.positions * bytes <= 1 << 24;
+  };
+  return target.features.has(Feature::kBlock2d) && config.mma.sub_group_size() == 16 &&
+         config.mma.a == attention.dtype &&
+         suits_blocks(mma_a(config.mma, config.tiling(config.mma.m), config.mma.k), 1,
+                      attention.dtype) &&
+         std::ranges::all_of(attention.scores, suits, &Attention::Scores::streamed) &&
+         std::ranges::all_of(attention.products, [&](const Attention::Product& product) {
+           return product.values.is_transposed && suits(product.values);
+         });
+}
+
+// Fills in the features. Returns the time for one pair of positions, in instructions of a lane.
+std::optional<double> complete(AttentionConfig& config, const Attention& attention,
+                               const Target& target) {
+  const Mma& mma = config.mma;
+  const int64_t bytes = byte_width(mma.a);
+  int64_t depth = 0;
+  int64_t sums = 0;
+  for (const Attention::Scores& scores : attention.scores) depth += config.padded(scores.owned);
+  for (const Attention::Product& product : attention.products)
+    sums += config.share_of(product.values);
+
+  const int64_t holders = mma.kind == Mma::Kind::kPlain ? 1 : mma.n;
+  const int64_t streamed_words = config.part * config.slice * bytes / 4 / holders;
+  const int64_t registers =
+      sums + (config.holds_owned ? depth : config.slice) * bytes / 4 +
+      config.part * (std::ssize(attention.scores) + 1) +
+      (mma.kind == Mma::Kind::kPlain ? streamed_words / 2 : 2 * streamed_words) +
+      (mma.n == 8 ? 24 : 12);
+  config.features = mma.features;
+  const auto use = [&](bool is_wanted, Feature feature) {
+    if (is_wanted && target.features.has(feature)) config.features.add(feature);
+  };
+  use(mma.kind != Mma::Kind::kPlain, Feature::kLocalBlockIo);
+  use(mma.kind != Mma::Kind::kPlain && registers > kUsualRegisters, Feature::kLargeRegisters);
+  const int64_t local_elements = (config.holds_owned ? 0 : depth * config.group_size()) +
+                                 (config.reads_blocks ? 0 : (depth + sums) * config.step);
+  // Padding adds at most an eighth, and the work-items also compare their ranges.
+  const int64_t local_bytes = local_elements * bytes * 9 / 8 + 16 * config.group_size();
+  const bool is_xmx = mma.kind == Mma::Kind::kXmx;
+  if (registers > register_budget(config.features, target) ||
+      local_bytes > target.local_memory_bytes ||
+      config.group_size() > target.max_work_group_size ||
+      (!is_xmx && config.part > mma.m * 4 / (mma.kind == Mma::Kind::kPlain ? 1 : 4) &&
+       (depth + sums) * config.part > kMaxInstructions)) {
+    return std::nullopt;
+  }
+
+  constexpr double kSoftmaxInstructions = 12;
+  constexpr double kLoadInstructions = 4;
+  constexpr double kStepInstructions = 200;
+  const double all = depth + sums;
+  const double part = config.part;
+  const double in_group = std::min(config.group_size(), round_up(attention.owned, mma.n));
+  const double loads = (config.holds_owned ? 0 : depth * bytes / 4.0 / part) +
+                       (config.reads_blocks ? 0.25 : 1) * all * bytes / 4 / in_group;
+  const double time = all / mma.speed + kSoftmaxInstructions + (attention.logits ? sums / part : 0) +
+                      kLoadInstructions * loads + kStepInstructions / config.step;
+  // Cores that get no work-group, and work-items that own nothing, are idle.
+  const int64_t groups =
+      attention.batches * ceil_div(attention.owned, config.group_size()) * config.shares;
+  const double items = static_cast<double>(round_up(groups, target.compute_units)) *
+                       static_cast<double>(std::max<int64_t>(config.group_size(), 64));
+  // A core with room for one work-group waits at each of its barriers.
+  const bool is_alone = 2 * local_bytes > target.local_memory_bytes && !config.reads_blocks;
+  return time * items * (is_alone ? 1.1 : 1);
+}
+
+}  // namespace
+
+std::optional<AttentionConfig> choose_config(const Attention& attention, const Target& target) {
+  std::optional<AttentionConfig> best;
+  double least = std::numeric_limits<double>::infinity();
+  AttentionConfig config{instruction_for(attention.dtype, target)};
+  const Mma& mma = config.mma;
+  config.reads_blocks = allows_blocks(attention, config, target);
+  config.slice = mma.kind == Mma::Kind::kXmx && config.reads_blocks ? 2 * mma.k : mma.k;
+  const int64_t least_part = std::max(mma.k, 8);
+  for (config.shares = 1; config.shares <= kMaxShares; config.shares *= 2) {
+    for (const bool holds_owned : {true, false}) {
+      config.holds_owned = holds_owned;
+      for (config.sub_groups = kMaxGroupSize / mma.n; config.sub_groups > 0; config.sub_groups /= 2) {
+        for (config.step = kMaxStep; config.step >= least_part; config.step /= 2) {
+          for (config.part = config.step; config.part >= least_part; config.part /= 2) {
+            const std::optional<double> time = complete(config, attention, target);
+            if (!time || *time >= least) continue;
+            least = *time;
+            best = config;
+          }
+        }
+      }
+    }
+  }
+  return best;
+}
+
+}  // namespace jaxe::codegen::gpu

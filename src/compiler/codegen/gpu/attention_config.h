@@ -1,0 +1,38 @@
+// How a GPU cuts up an attention. Each work-item owns one position, and holds all of its sums.
+#pragma once
+
+#include <optional>
+
+#include "base/mma.h"
+#include "compiler/fusion/attention.h"
+#include "compiler/tile/layout.h"
+
+namespace jaxe::codegen::gpu {
+
+struct AttentionConfig {
+  Mma mma;
+  int64_t sub_groups = 1;
+  int64_t step = 1;   // streamed positions, between two barriers or prefetches
+  int64_t part = 1;   // those of a step whose scores are in registers at once
+  int64_t slice = 1;  // the features of a streamed matrix that are in registers at once
+  // Work-groups that own the same positions, and each sum a share of the features.
+  int64_t shares = 1;
+  bool holds_owned = true;    // in registers, and not in local memory
+  bool reads_blocks = false;  // and does not stage the streamed matrices
+  Features features;          // that it uses, or may
+
+  int64_t group_size() const { return sub_groups * mma.n; }
+  tile::MmaTiling tiling(int64_t rows) const { return {{1, sub_groups}, {rows, mma.n}}; }
+  int64_t padded(const fusion::Attention::Matrices& matrices) const {
+    return round_up(matrices.features, slice);
+  }
+  int64_t share_of(const fusion::Attention::Matrices& values) const {
+    return round_up(ceil_div(values.features, shares), slice);
+  }
+};
+
+// Nothing if the target has too little local memory.
+std::optional<AttentionConfig> choose_config(const fusion::Attention& attention,
+                                             const Target& target);
+
+}  // namespace jaxe::codegen::gpu

@@ -1,0 +1,55 @@
+// What an emitter needs to know about an attention fusion (see hlo/attention_fusion.h). A task owns
+// some positions on the side by which the results are, and streams through the other side.
+#pragma once
+
+#include <optional>
+#include <vector>
+
+#include "base/target.h"
+#include "compiler/hlo/attention_fusion.h"
+
+namespace jaxe::fusion {
+
+struct Attention {
+  // A parameter of the fusion.
+  struct Matrices {
+    size_t parameter = 0;
+    int64_t positions = 0;  // with their padding
+    int64_t features = 0;
+    bool is_transposed = false;  // [batch, features, positions]
+  };
+
+  struct Scores {
+    const hlo::Instruction* dot;
+    Matrices owned;
+    Matrices streamed;
+  };
+
+  struct Product {
+    size_t result;
+    const hlo::Instruction* weights;
+    Matrices values;
+  };
+
+  const hlo::Computation* computation = nullptr;
+  hlo::AttentionDim owned_dim = hlo::kQueryDim;
+  int64_t batches = 0;
+  int64_t owned = 0;
+  int64_t streamed = 0;
+  DType dtype = DType::kF32;  // of all matrices
+  std::vector<Scores> scores;
+  std::vector<Product> products;        // [batch, features, owned]
+  std::vector<Product> cross_products;  // [batch, streamed, features]
+  // With a softmax, every product's weights are its exponentials.
+  const hlo::Instruction* logits = nullptr;
+  const hlo::Instruction* exponential = nullptr;
+  // The numbers of these parameters.
+  std::optional<size_t> ranges;
+  std::optional<size_t> threshold;
+};
+
+// Nothing if the computation has another form.
+std::optional<Attention> analyze_attention(const hlo::Computation& computation);
+bool suits(const Attention& attention, const Target& target);
+
+}  // namespace jaxe::fusion
