@@ -1,8 +1,8 @@
 // Element types and their bit formats.
 //
-// In memory every element takes a whole number of bytes, as in NumPy: a type narrower than a byte
-// sits in the low bits of one. Readers ignore the other bits and writers clear them. A pred is the
-// byte 0 or 1.
+// Except as base/packing.h says, every element takes a whole number of bytes, as in NumPy: a type
+// narrower than a byte sits in the low bits of one. Readers ignore the other bits and writers clear
+// them. A pred is the byte 0 or 1.
 #pragma once
 
 #include <cstdint>

@@ -49,11 +49,15 @@ std::unique_ptr<hlo::Module> import_verified(std::string_view proto) {
   return module;
 }
 
-std::string signature_of(const hlo::Module& module) {
+Shape parameters_of(const hlo::Module& module) {
   std::vector<Shape> parameters;
   for (const hlo::Instruction* parameter : module.entry()->parameters())
     parameters.push_back(parameter->shape);
-  return concat(Shape::tuple(parameters).to_string(), " -> ",
+  return Shape::tuple(parameters);
+}
+
+std::string signature_of(const hlo::Module& module) {
+  return concat(parameters_of(module).to_string(), " -> ",
                 module.entry()->root()->shape.to_string());
 }
 
@@ -61,9 +65,14 @@ void drop_schedules(const hlo::Module& module) {
   for (hlo::Computation* computation : module.post_order()) computation->schedule.clear();
 }
 
-void set_layouts(std::vector<program::Port>& ports, const std::vector<Dims>& layouts) {
-  for (size_t i = 0; i < ports.size(); ++i)
+// As the caller knows them, whatever their buffers hold.
+void restore_shapes(std::vector<program::Port>& ports, const Shape& all,
+                    const std::vector<Dims>& layouts) {
+  const std::vector<Shape> shapes = all.leaves();
+  for (size_t i = 0; i < ports.size(); ++i) {
+    ports[i].shape = shapes[i];
     ports[i].shape.minor_to_major = i < layouts.size() ? layouts[i] : Dims();
+  }
 }
 
 class Compilation {
@@ -76,6 +85,8 @@ class Compilation {
 
   Compiled run() {
     dump_.write("imported", *module_);
+    const Shape parameters = parameters_of(*module_);
+    const Shape results = module_->entry()->root()->shape;
     drop_schedules(*module_);
     passes::honour_port_layouts(*module_, options_.layouts);
     expand_collectives();
@@ -93,8 +104,8 @@ class Compilation {
     }
     program::Program program = lower(*module_, flows, backend_, grid_);
     backend_.finish(program);
-    set_layouts(program.parameters, options_.layouts.parameters);
-    set_layouts(program.results, options_.layouts.results);
+    restore_shapes(program.parameters, parameters, options_.layouts.parameters);
+    restore_shapes(program.results, results, options_.layouts.results);
     program.emulates_fp64_arrays = !options_.target.has_fp64 && find_fp64(*module_, 2) != nullptr;
     dump_.write(program);
     return {std::move(program), std::move(optimized_module)};

@@ -2,6 +2,7 @@
 
 #include "base/check_shape.h"
 #include "base/error.h"
+#include "base/packing.h"
 
 namespace jaxe::program {
 namespace {
@@ -23,7 +24,7 @@ class Verifier {
       const Slot& slot = slot_at(result.slot);
       require(slot.kind == Slot::Kind::kOutput || slot.kind == Slot::Kind::kDonated,
               "a result is in a slot that is not returned");
-      require(slot.size >= result.shape.byte_size(), "a result is larger than its slot");
+      require(slot.size >= stored_size(result.shape), "a result is larger than its slot");
       require(!returned[result.slot], "two results share a slot");
       returned[result.slot] = true;
     }
@@ -52,7 +53,7 @@ class Verifier {
     }
     require(slot.parameter >= 0 && slot.parameter < std::ssize(program_.parameters),
             "a parameter does not exist");
-    require(slot.size == program_.parameters[slot.parameter].shape.byte_size(),
+    require(slot.size == stored_size(program_.parameters[slot.parameter].shape),
             "a slot differs in size from its parameter");
     require(!is_bound_[slot.parameter], "a parameter has two slots");
     is_bound_[slot.parameter] = true;
@@ -169,8 +170,8 @@ int64_t received_bytes(const ExchangeThunk& exchange) {
 MemoryUse memory_use(const Program& program) {
   MemoryUse use{.code = std::ssize(program.constants)};
   for (const Kernel& kernel : program.kernels) use.code += std::ssize(kernel.source);
-  for (const Port& parameter : program.parameters) use.arguments += parameter.shape.byte_size();
-  for (const Port& result : program.results) use.outputs += result.shape.byte_size();
+  for (const Port& parameter : program.parameters) use.arguments += stored_size(parameter.shape);
+  for (const Port& result : program.results) use.outputs += stored_size(result.shape);
   for (const Slot& slot : program.slots) {
     if (slot.kind == Slot::Kind::kDonated) use.aliased += slot.size;
     if (slot.kind == Slot::Kind::kTemporary) use.temporaries += slot.size;

@@ -14,6 +14,7 @@
 #include "compiler/fusion/kinds.h"
 #include "compiler/fusion/tracer.h"
 #include "compiler/hlo/fp64.h"
+#include "compiler/hlo/unpacking.h"
 
 namespace jaxe::fusion {
 namespace {
@@ -248,7 +249,8 @@ class Planner {
       if (instruction.opcode == Opcode::kPad) return true;
       if (moves_innermost_dim(instruction)) return false;
     }
-    if (is_view(instruction) || instruction.opcode == Opcode::kIota) return true;
+    if (is_view(instruction) || instruction.opcode == Opcode::kIota || is_unpacking(instruction))
+      return true;
     const double load = load_cost(instruction);
     // A butterfly has a copy of its operand's code for each point, which is slow to build.
     if (known.cost > kMaxButterflyOperandLoads * load &&

@@ -85,9 +85,26 @@ Value clamp(Value value, Range range) {
   return min(max(value, like(value, range.lo)), like(value, range.hi));
 }
 
+Value before_narrowing(Value value) {
+  const auto operand = [](Value of, size_t i) {
+    return Value(&of.builder(), of.node().operands[i]);
+  };
+  if (value.node().op != Op::kConvert || bit_width(value.scalar()) != 8) return {};
+  const Value wide = operand(value, 0);
+  const Op op = wide.node().op;
+  if (wide.scalar() != DType::kS32 || (op != Op::kAnd && op != Op::kShiftRight)) return {};
+  Value second = operand(wide, 1);
+  if (second.node().op == Op::kSplat) second = operand(second, 0);
+  const int64_t known = second.constant_bits().value_or(-1);
+  const bool fits = op == Op::kAnd ? known >= 0 && known <= INT8_MAX
+                                   : known >= 24 && known < 32 && is_signed(value.scalar());
+  return fits ? wide : Value();
+}
+
 Value convert(Value value, DType scalar) {
   Builder& builder = value.builder();
   if (value.scalar() == scalar) return value;
+  if (const Value wide = before_narrowing(value); wide.is_set()) return convert(wide, scalar);
   if (scalar == DType::kPred) return value != 0;
   if (value.scalar() == DType::kPred) {
     const Value zero = builder.constant_from_bits(scalar, 0);

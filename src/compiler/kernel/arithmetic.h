@@ -68,6 +68,8 @@ Value clamp(Value value, Range range);
 
 // A float must fit the integer type that it is converted to.
 Value convert(Value value, DType scalar);
+// The 32-bit integer that was converted to these bytes, if that is seen to have lost nothing.
+Value before_narrowing(Value value);
 Value bitcast(Value value, DType scalar);
 // The same bytes, in as many lanes of `scalar` as they fill.
 Value reinterpret(Value value, DType scalar);

@@ -49,7 +49,8 @@ Value convert_real(Value value, DType from, DType to) {
     return is_float(from) ? saturate(value, to) : wrap(convert(value, storage_type(to)), to);
   }
   // From the top of a word, which spares the shifts of bytes that a CPU lacks.
-  if (to == DType::kF32 && is_signed(from) && bit_width(from) < 8) {
+  if (to == DType::kF32 && is_signed(from) && bit_width(from) < 8 &&
+      !before_narrowing(value).is_set()) {
     const int spare = 32 - bit_width(from);
     return convert(as_signed(convert(as_unsigned(value), DType::kU32) << spare), to) *
            std::ldexp(1.0, -spare);
@@ -117,6 +118,18 @@ Value to_bits(const Number& number) { return as_unsigned(to_storage(number.value
 
 Number from_bits(DType dtype, Value bits) {
   return {dtype, from_storage(bitcast(bits, storage_type(dtype)), dtype)};
+}
+
+Number from_field(DType dtype, Value word, Value offset) {
+  const int bits = bit_width(dtype);
+  if (bits >= 8 || bit_width(word.scalar()) > 32)
+    return from_bits(dtype, convert(word >> convert(offset, word.scalar()), bits_type(dtype)));
+  // In words throughout, so that a conversion of the result need not pass through bytes.
+  word = convert(word, DType::kU32);
+  offset = convert(offset, DType::kU32);
+  const Value field = is_signed(dtype) ? as_signed(word << (32 - bits - offset)) >> (32 - bits)
+                                       : as_signed(word >> offset) & ((1 << bits) - 1);
+  return {dtype, convert(field, storage_type(dtype))};
 }
 
 Value total_order_key(const Number& number) {

@@ -34,6 +34,8 @@ Number convert(const Number& number, DType dtype);
 DType bits_type(DType dtype);
 Value to_bits(const Number& number);
 Number from_bits(DType dtype, Value bits);
+// From the bits of a wider integer that start at `offset`.
+Number from_field(DType dtype, Value word, Value offset);
 // A signed integer that orders floats as IEEE's totalOrder does.
 Value total_order_key(const Number& number);
 

@@ -41,6 +41,10 @@ bool expand_wide_ops(hlo::Module& module, const Target& target);
 // computed, or read by a computing op.
 void simplify(hlo::Module& module);
 
+// Gives the parameters and results the shapes that their buffers hold (see base/packing.h). Returns
+// whether that changed any.
+bool pack_ports(hlo::Module& module);
+
 // Takes out of each loop the state and the work that it does not need. Returns whether simplify()
 // may now find more to do.
 bool simplify_loops(hlo::Module& module);

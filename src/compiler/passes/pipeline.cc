@@ -24,6 +24,7 @@ void prepare_for_fusion(hlo::Module& module, const Target& target, Effort effort
   run("expand", expand);
   if (expand_wide_ops(module, target)) observe("wide", module);
   run("simplify", simplify);
+  if (pack_ports(module)) run("packing", simplify);
   const auto settle_loops = [&] {
     for (int round = 0; round < kMaxLoopRounds && simplify_loops(module); ++round) {
       observe("loops", module);

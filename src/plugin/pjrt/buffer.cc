@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "base/check_shape.h"
+#include "base/packing.h"
 #include "plugin/pjrt/api.h"
 #include "plugin/pjrt/objects.h"
 #include "runtime/core/transfer.h"
@@ -136,7 +137,7 @@ void from_host(FromHostArgs& args) {
 void create_uninitialized(UninitializedArgs& args) {
   Memory& memory = chosen_memory(args.device, args.memory);
   Shape shape = device_shape(args.type, args.dims, args.layout);
-  auto storage = std::make_shared<runtime::Storage>(*memory.space, shape.byte_size(),
+  auto storage = std::make_shared<runtime::Storage>(*memory.space, stored_size(shape),
                                                     runtime::Event::succeeded());
   args.buffer = new Buffer(std::move(shape), std::move(storage), *memory.device);
 }
@@ -145,7 +146,8 @@ void create_uninitialized(UninitializedArgs& args) {
 void create_view(ViewArgs& args) {
   Memory& memory = chosen_memory(args.device, args.memory);
   Shape shape = device_shape(args.type, args.dims, args.layout);
-  const int64_t alignment = std::max<int64_t>(1, byte_width(component_type(shape.dtype)));
+  const int64_t alignment =
+      std::max<int64_t>(1, byte_width(component_type(stored_shape(shape).dtype)));
   if (reinterpret_cast<intptr_t>(args.data) % alignment != 0) {
     invalid("the data is not aligned to its elements' ", alignment, " bytes.");
   }
@@ -153,7 +155,7 @@ void create_view(ViewArgs& args) {
   // Also for a second view of a borrowed allocation, which by then looks like the device's own.
   std::shared_ptr<void> loan = memory.space->host_can_access
                                    ? nullptr
-                                   : device.driver().borrow(args.data, shape.byte_size());
+                                   : device.driver().borrow(args.data, stored_size(shape));
   char* data = memory.space->host_can_access || loan ? args.data : device.own_address(args.data);
   if (!data && shape.byte_size() > 0)
     invalid("the data is not in the memory of ", memory.device->text);
@@ -164,7 +166,7 @@ void create_view(ViewArgs& args) {
         if (notify) notify(viewed, argument);
       });
   auto storage =
-      std::make_shared<runtime::Storage>(*memory.space, shape.byte_size(), data, std::move(owner));
+      std::make_shared<runtime::Storage>(*memory.space, stored_size(shape), data, std::move(owner));
   args.buffer = new Buffer(std::move(shape), std::move(storage), *memory.device);
 }
 
@@ -206,7 +208,7 @@ void define_property_entries(Api& api) {
   api.define("Buffer_DynamicDimensionIndices",
              [](Query<Buffer, List<size_t>>& args) { args.answer = std::span<size_t>(); });
   api.define("Buffer_OnDeviceSizeInBytes",
-             [](Query<Buffer, size_t>& args) { args.answer = args.self->shape().byte_size(); });
+             [](Query<Buffer, size_t>& args) { args.answer = stored_size(args.self->shape()); });
   api.define("Buffer_Device",
              [](Query<Buffer, Device*>& args) { args.answer = args.self->memory.device; });
   api.define("Buffer_Memory",

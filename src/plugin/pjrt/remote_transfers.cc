@@ -4,6 +4,7 @@
 // their turns among a device's collectives, and need no keys to find each other.
 
 #include "base/check_shape.h"
+#include "base/packing.h"
 #include "plugin/pjrt/api.h"
 #include "plugin/pjrt/objects.h"
 #include "runtime/core/transfer.h"
@@ -61,7 +62,7 @@ void receive(ReceiveArgs& args) {
     check_shape(shape);
     const int sender = remote_id(*args.client, args.senders[index]);
     runtime::StoragePtr storage =
-        runtime::receive_from_process(space, shape.byte_size(), args.client->network, sender);
+        runtime::receive_from_process(space, stored_size(shape), args.client->network, sender);
     args.buffers[index] = new Buffer(std::move(shape), std::move(storage), *args.device);
   }
 }

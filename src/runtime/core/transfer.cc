@@ -1,5 +1,6 @@
 #include "runtime/core/transfer.h"
 
+#include "base/packing.h"
 #include "runtime/core/profiler.h"
 #include "runtime/core/transpose_plan.h"
 #include "runtime/driver/library.h"
@@ -74,11 +75,14 @@ class ToHostTask final : public ReadTask {
  public:
   ToHostTask(const Buffer& buffer, void* data, std::span<const int64_t> strides)
       : ReadTask(buffer),
+        shape_(buffer.shape()),
         data_(data),
         plan_(buffer.shape(), strides, byte_strides(buffer.shape())) {}
 
   void run() override {
     const Profiler::Transfer recorded(*source->space().device, "copy to host", source->size());
+    if (is_packed(shape_.dtype))
+      return with_host_view(*source, [&](const char* words) { unpack(words); });
     if (plan_.is_plain_copy()) {
       return copy_on(*source->space().device, data_, source->data(), source->size());
     }
@@ -86,6 +90,14 @@ class ToHostTask final : public ReadTask {
   }
 
  private:
+  void unpack(const char* words) const {
+    if (plan_.is_plain_copy()) return unpack_elements(shape_, words, static_cast<char*>(data_));
+    std::vector<char> elements(shape_.byte_size());
+    unpack_elements(shape_, words, elements.data());
+    plan_.run(data_, elements.data());
+  }
+
+  Shape shape_;
   void* data_;
   TransposePlan plan_;
 };
@@ -144,6 +156,15 @@ StoragePtr copy_from_host(const MemorySpace& space, const Shape& shape, const vo
                           std::span<const int64_t> strides) {
   driver::check_not_forked();
   const TransposePlan plan(shape, byte_strides(shape), strides);
+  if (is_packed(shape.dtype)) {
+    std::vector<char> elements(plan.is_plain_copy() ? 0 : shape.byte_size());
+    if (!plan.is_plain_copy()) plan.run(elements.data(), data);
+    const Shape stored = stored_shape(shape);
+    std::vector<char> words(stored.byte_size());
+    pack_elements(shape, plan.is_plain_copy() ? static_cast<const char*>(data) : elements.data(),
+                  words.data());
+    return copy_from_host(space, stored, words.data(), byte_strides(stored));
+  }
   if (!space.host_can_access) return upload(space, shape.byte_size(), plan, data);
   auto storage = std::make_shared<Storage>(space, shape.byte_size(), Event::succeeded());
   const Profiler::Transfer recorded(*space.device, "copy from host", storage->size());

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <bit>
 
+#include "base/packing.h"
 #include "runtime/ffi/registry.h"
 #include "runtime/sycl/package.h"
 
@@ -10,29 +11,6 @@ namespace jaxe::runtime::ffi {
 namespace {
 
 constexpr int kBufferType = 1;
-
-bool xla_packs(DType dtype) {
-  return bit_width(dtype) > 0 && bit_width(dtype) <= 4 && dtype != DType::kPred;
-}
-
-// Both work in place. The first element of a byte is in its low bits.
-void pack(const Shape& shape, uint8_t* bytes) {
-  const int bits = bit_width(shape.dtype);
-  for (int64_t index = 0, count = shape.element_count(); index < count; ++index) {
-    const int element = bytes[index] & ((1 << bits) - 1);
-    const int64_t position = index * bits;
-    uint8_t& byte = bytes[position / 8];
-    byte = position % 8 == 0 ? element : byte | element << position % 8;
-  }
-}
-
-void unpack(const Shape& shape, uint8_t* bytes) {
-  const int bits = bit_width(shape.dtype);
-  for (int64_t index = shape.element_count() - 1; index >= 0; --index) {
-    const int64_t position = index * bits;
-    bytes[index] = bytes[position / 8] >> position % 8 & ((1 << bits) - 1);
-  }
-}
 
 std::string describe_type(int64_t type_id) {
   return concat(type_name(type_id), " (type id ", type_id, ")");
@@ -52,7 +30,7 @@ Invocation::Invocation(const CallSite& site, Run run, std::span<const Address> a
     view_types_.push_back(kBufferType);
     if (addresses.empty()) continue;
     const Address& address = addresses[index];
-    const bool is_packed = xla_packs(shape.dtype) && !(traits & kTakesUnpackedElements);
+    const bool is_packed = jaxe::is_packed(shape.dtype) && !(traits & kTakesUnpackedElements);
     if (is_packed || ((traits & kNeedsHostMemory) && !address.host_can_access)) {
       copies_.push_back({index, address.data, is_packed});
     } else {
@@ -143,7 +121,7 @@ void Invocation::copy_in() {
     run_.queue->copy(copy.block.data(), copy.original, slice.size);
     if (!copy.is_packed) continue;
     run_.queue->finish();
-    pack(buffer(copy.index).shape, reinterpret_cast<uint8_t*>(copy.block.data()));
+    pack_elements(buffer(copy.index).shape, copy.block.data(), copy.block.data());
   }
 }
 
@@ -151,8 +129,8 @@ void Invocation::copy_out() {
   run_.queue->finish();
   for (const Copy& copy : copies_) {
     if (!is_result(copy.index)) continue;
-    void* data = views_[copy.index].data;
-    if (copy.is_packed) unpack(buffer(copy.index).shape, static_cast<uint8_t*>(data));
+    char* data = static_cast<char*>(views_[copy.index].data);
+    if (copy.is_packed) unpack_elements(buffer(copy.index).shape, data, data);
     run_.queue->copy(copy.original, data, buffer(copy.index).slice.size);
   }
   run_.queue->finish();

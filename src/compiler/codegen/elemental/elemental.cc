@@ -175,11 +175,8 @@ Number Elemental::reinterpret(const Instruction& instruction, const Indices& ind
   source.resize(operand.shape.dims.size());
   if (source.size() <= index.size()) {
     Value bits = to_bits(at(operand, source));
-    if (source.size() < index.size()) {
-      bits = bits >>
-             convert(kernel::evaluate(builder_, index.back() * bit_width(dtype)), bits.scalar());
-    }
-    return from_bits(dtype, convert(bits, bits_type));
+    if (source.size() == index.size()) return from_bits(dtype, bits);
+    return from_field(dtype, bits, kernel::evaluate(builder_, index.back() * bit_width(dtype)));
   }
   Value bits = builder_.integer(bits_type, 0);
   for (int64_t piece = 0; piece < operand.shape.dims.back(); ++piece) {

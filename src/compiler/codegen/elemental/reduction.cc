@@ -92,14 +92,19 @@ Numbers Reduction::merge(const Numbers& a, const Numbers& b) const {
   return combine(select(is_swapped, b, a), select(is_swapped, a, b));
 }
 
-Numbers Reduction::merge_lanes(Numbers totals) const {
+Numbers Reduction::merge_halves(Numbers totals) const {
   for (int half = widest(totals) / 2; half >= 1; half /= 2) {
     const Numbers low = map_parts(totals, [&](Value part) { return take_lanes(part, 0, half); });
     const Numbers high =
         map_parts(totals, [&](Value part) { return take_lanes(part, half, half); });
     totals = merge(low, high);
   }
-  return simple_ ? combine(initial(), totals) : totals;
+  return totals;
+}
+
+Numbers Reduction::merge_lanes(const Numbers& totals) const {
+  const Numbers total = merge_halves(totals);
+  return simple_ ? combine(initial(), total) : total;
 }
 
 bool Reduction::sums_in_blocks(int64_t terms) const {

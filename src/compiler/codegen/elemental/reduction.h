@@ -26,7 +26,8 @@ class Reduction {
   bool may_reorder() const { return simple_ || position_input_; }
   Numbers lane_initial() const;
   Numbers merge(const Numbers& a, const Numbers& b) const;
-  Numbers merge_lanes(Numbers totals) const;
+  Numbers merge_halves(Numbers totals) const;  // until one lane is left
+  Numbers merge_lanes(const Numbers& totals) const;
 
   // The rounding errors of a long sum can all lean one way. So its terms are summed in blocks, each
   // from lane_initial(), and then the blocks are.

@@ -42,6 +42,21 @@ bool allows_blocks(const Attention& attention, const AttentionConfig& config,
          });
 }
 
+int64_t local_bytes_of(const AttentionConfig& config, const Attention& attention) {
+  constexpr int64_t kBytesToCompareRanges = 8;
+  int64_t elements = 0;
+  for (const Attention::Scores& scores : attention.scores) {
+    const int64_t depth = config.padded(scores.owned);
+    if (!config.holds_owned) elements += config.staged_slice().size() * (depth / config.slice);
+    if (!config.reads_blocks) elements += config.staged_step({config.step, depth}).size();
+  }
+  for (const Attention::Product& product : attention.products) {
+    if (config.reads_blocks) break;
+    elements += config.staged_step({config.share_of(product.values), config.step}).size();
+  }
+  return elements * byte_width(config.mma.a) + kBytesToCompareRanges * config.group_size();
+}
+
 // Fills in the features. Returns the time for one pair of positions, in instructions of a lane.
 std::optional<double> complete(AttentionConfig& config, const Attention& attention,
                                const Target& target) {
@@ -66,14 +81,10 @@ std::optional<double> complete(AttentionConfig& config, const Attention& attenti
   };
   use(mma.kind != Mma::Kind::kPlain, Feature::kLocalBlockIo);
   use(mma.kind != Mma::Kind::kPlain && registers > kUsualRegisters, Feature::kLargeRegisters);
-  const int64_t local_elements = (config.holds_owned ? 0 : depth * config.group_size()) +
-                                 (config.reads_blocks ? 0 : (depth + sums) * config.step);
-  // Padding adds at most an eighth, and the work-items also compare their ranges.
-  const int64_t local_bytes = local_elements * bytes * 9 / 8 + 16 * config.group_size();
+  const int64_t local_bytes = local_bytes_of(config, attention);
   const bool is_xmx = mma.kind == Mma::Kind::kXmx;
   if (registers > register_budget(config.features, target) ||
-      local_bytes > target.local_memory_bytes ||
-      config.group_size() > target.max_work_group_size ||
+      local_bytes > target.local_memory_bytes || config.group_size() > target.max_work_group_size ||
       (!is_xmx && config.part > mma.m * 4 / (mma.kind == Mma::Kind::kPlain ? 1 : 4) &&
        (depth + sums) * config.part > kMaxInstructions)) {
     return std::nullopt;
@@ -87,8 +98,9 @@ std::optional<double> complete(AttentionConfig& config, const Attention& attenti
   const double in_group = std::min(config.group_size(), round_up(attention.owned, mma.n));
   const double loads = (config.holds_owned ? 0 : depth * bytes / 4.0 / part) +
                        (config.reads_blocks ? 0.25 : 1) * all * bytes / 4 / in_group;
-  const double time = all / mma.speed + kSoftmaxInstructions + (attention.logits ? sums / part : 0) +
-                      kLoadInstructions * loads + kStepInstructions / config.step;
+  const double time = all / mma.speed + kSoftmaxInstructions +
+                      (attention.logits ? sums / part : 0) + kLoadInstructions * loads +
+                      kStepInstructions / config.step;
   // Cores that get no work-group, and work-items that own nothing, are idle.
   const int64_t groups =
       attention.batches * ceil_div(attention.owned, config.group_size()) * config.shares;
@@ -112,7 +124,8 @@ std::optional<AttentionConfig> choose_config(const Attention& attention, const T
   for (config.shares = 1; config.shares <= kMaxShares; config.shares *= 2) {
     for (const bool holds_owned : {true, false}) {
       config.holds_owned = holds_owned;
-      for (config.sub_groups = kMaxGroupSize / mma.n; config.sub_groups > 0; config.sub_groups /= 2) {
+      for (config.sub_groups = kMaxGroupSize / mma.n; config.sub_groups > 0;
+           config.sub_groups /= 2) {
         for (config.step = kMaxStep; config.step >= least_part; config.step /= 2) {
           for (config.part = config.step; config.part >= least_part; config.part /= 2) {
             const std::optional<double> time = complete(config, attention, target);

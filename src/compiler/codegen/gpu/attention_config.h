@@ -5,7 +5,7 @@
 
 #include "base/mma.h"
 #include "compiler/fusion/attention.h"
-#include "compiler/tile/layout.h"
+#include "compiler/tile/staged.h"
 
 namespace jaxe::codegen::gpu {
 
@@ -29,6 +29,12 @@ struct AttentionConfig {
   int64_t share_of(const fusion::Attention::Matrices& values) const {
     return round_up(ceil_div(values.features, shares), slice);
   }
+  tile::Layout columns(int64_t k) const { return mma_b(mma, tiling(mma.m), k); }
+  // In local memory: a step of a streamed matrix, and a slice of an owned one.
+  tile::StagedLayout staged_step(const Dims& dims) const {
+    return {mma_a(mma, tiling(dims[0]), dims[1]), 1, byte_width(mma.a)};
+  }
+  tile::StagedLayout staged_slice() const { return {columns(slice), 1, byte_width(mma.b)}; }
 };
 
 // Nothing if the target has too little local memory.

@@ -1,5 +1,8 @@
 // Attention, on tiles. The owned positions are the columns of every matmul. So the scores come out
 // of one in the layout in which the next takes its weights, and no work-item needs another's.
+#include <algorithm>
+#include <bit>
+
 #include "base/error.h"
 #include "compiler/codegen/gpu/attention_config.h"
 #include "compiler/codegen/gpu/grid.h"
@@ -92,11 +95,10 @@ class AttentionEmitter {
     if (config_.reads_blocks) {
       Dims dims{matrices.features, matrices.features};
       dims[streamed_dim] = matrices.positions;
-      feed.surface = {context_.inputs[matrices.parameter], batch_ * product(dims), dims, 1, dims[1]};
+      feed.surface = {context_.inputs[matrices.parameter], batch_ * product(dims), dims, 1,
+                      dims[1]};
     } else {
-      const tile::Layout layout = mma_a(mma_, config_.tiling(feed.dims[0]), feed.dims[1]);
-      feed.staged.emplace(builder_, mma_.a, tile::StagedLayout(layout, 1, byte_width(mma_.a)),
-                          config_.features);
+      feed.staged.emplace(builder_, mma_.a, config_.staged_step(feed.dims), config_.features);
     }
     return feed;
   }
@@ -104,9 +106,9 @@ class AttentionEmitter {
   // Zero past the features and the positions that are summed over.
   Number read(const Attention::Matrices& matrices, const Index& position, const Index& feature,
               bool sums_positions) const {
-    const Value is_inside =
-        sums_positions ? within(builder_, position, below(matrices.positions)).holds
-                       : within(builder_, feature, below(matrices.features)).holds;
+    const Value is_inside = sums_positions
+                                ? within(builder_, position, below(matrices.positions)).holds
+                                : within(builder_, feature, below(matrices.features)).holds;
     return select(is_inside, convert(context_.read(matrices, batch_, position, feature), mma_.a),
                   zero(builder_, mma_.a));
   }
@@ -117,15 +119,14 @@ class AttentionEmitter {
       return tile::prefetch(builder_, *feed.surface,
                             feed.origin(first + config_.step, feed.first_feature), feed.dims);
     }
-    const int width = static_cast<int>(std::clamp<int64_t>(
-        std::bit_floor<uint64_t>(product(feed.dims) / config_.group_size()), mma_.a_packing,
-        16 / byte_width(mma_.a)));
-    feed.staged->store(
-        load(builder_, tile::blocked(feed.dims, 1, config_.group_size(), width),
-             [&](const Indices& at) {
-               return read(feed.matrices, first + at[feed.streamed_dim],
-                           feed.first_feature + at[1 - feed.streamed_dim], feed.streamed_dim == 1);
-             }));
+    const int width = static_cast<int>(
+        std::clamp<int64_t>(std::bit_floor<uint64_t>(product(feed.dims) / config_.group_size()),
+                            mma_.a_packing, 16 / byte_width(mma_.a)));
+    feed.staged->store(load(
+        builder_, tile::blocked(feed.dims, 1, config_.group_size(), width), [&](const Indices& at) {
+          return read(feed.matrices, first + at[feed.streamed_dim],
+                      feed.first_feature + at[1 - feed.streamed_dim], feed.streamed_dim == 1);
+        }));
   }
 
   Tile take(const Feed& feed, const Index& first, const Index& offset, int64_t feature) const {
@@ -137,14 +138,13 @@ class AttentionEmitter {
                 feed.origin(first + offset, feed.first_feature + feature));
   }
 
-  tile::Layout columns_layout(int64_t k) const { return mma_b(mma_, config_.tiling(mma_.m), k); }
-
   Scores open_scores(const Attention::Scores& scores) const {
     const int64_t depth = config_.padded(scores.owned);
     Scores result{open_feed(scores.streamed, 0, 0, depth)};
     const auto owned = [&](int64_t first, int64_t count) {
-      return load(builder_, columns_layout(count), [&](const Indices& at) {
-        return read(scores.owned, min(builder_, owned_, attention_.owned - 1), first + at[0], false);
+      return load(builder_, config_.columns(count), [&](const Indices& at) {
+        return read(scores.owned, min(builder_, owned_, attention_.owned - 1), first + at[0],
+                    false);
       });
     };
     if (config_.holds_owned) {
@@ -152,9 +152,8 @@ class AttentionEmitter {
         result.owned.push_back(owned(first, config_.slice));
       return result;
     }
-    result.staged_owned.emplace(builder_, mma_.b,
-                                tile::StagedLayout(columns_layout(config_.slice), 1, byte_width(mma_.b)),
-                                config_.features, depth / config_.slice);
+    result.staged_owned.emplace(builder_, mma_.b, config_.staged_slice(), config_.features,
+                                depth / config_.slice);
     for (int64_t first = 0; first < depth; first += config_.slice)
       result.staged_owned->buffer(first / config_.slice).store(owned(first, config_.slice));
     return result;
@@ -245,9 +244,10 @@ class AttentionEmitter {
   Tile multiply_scores(const Scores& scores, const Index& first, const Index& offset) const {
     Tile sums = zeros(config_.part);
     for (int64_t slice = 0; slice < scores.feed.dims[1] / config_.slice; ++slice) {
-      const Tile owned = config_.holds_owned
-                             ? scores.owned[slice]
-                             : scores.staged_owned->buffer(slice).load(columns_layout(config_.slice));
+      const Tile owned =
+          config_.holds_owned
+              ? scores.owned[slice]
+              : scores.staged_owned->buffer(slice).load(config_.columns(config_.slice));
       sums = dot(mma_, take(scores.feed, first, offset, slice * config_.slice), owned,
                  std::move(sums));
     }
@@ -281,10 +281,11 @@ class AttentionEmitter {
                       const Index& first, const Index& offset) const {
     const Tile converted =
         tile::map({&weights, 1}, [&](const Numbers& x) { return convert(x[0], mma_.b); });
-    const Tile columns = Tile::of(columns_layout(config_.part), converted.registers());
+    const Tile columns = Tile::of(config_.columns(config_.part), converted.registers());
     for (int64_t slice = 0; slice < std::ssize(product.totals); ++slice) {
       Tile totals = product.totals[slice].get();
-      if (correction.is_set()) totals = map(totals, [&](Value total) { return total * correction; });
+      if (correction.is_set())
+        totals = map(totals, [&](Value total) { return total * correction; });
       product.totals[slice].set(dot(mma_, take(product.feed, first, offset, slice * config_.slice),
                                     columns, std::move(totals)));
     }

@@ -6,15 +6,14 @@ namespace jaxe::codegen::gpu {
 
 using kernel::below;
 
-namespace {
-
 // A work-item has registers for about 60 values. Vectors take four times as many, and most of all
 // where they can straddle an edge.
-bool has_registers_for_vectors(const hlo::Computation& fused) {
+bool has_registers_for_vectors(const hlo::Computation& fused, const hlo::Instruction* last) {
   constexpr int64_t kMaxValues = 20;
   int64_t values = 0;
   int64_t unrolled = 1;
   for (const hlo::Instruction* each : fused.post_order()) {
+    if (each == last) break;
     if (each->opcode == hlo::Opcode::kPad || each->opcode == hlo::Opcode::kConcatenate)
       return false;
     if (fusion::is_reduction(*each))
@@ -25,8 +24,6 @@ bool has_registers_for_vectors(const hlo::Computation& fused) {
   }
   return values * unrolled <= kMaxValues;
 }
-
-}  // namespace
 
 Index work_item(Builder& builder) { return builder.work_item(); }
 

@@ -11,6 +11,10 @@ namespace jaxe::codegen::gpu {
 constexpr int64_t kGroupSize = kUsualGroupSize;
 constexpr int64_t kGroupSide = 16;
 
+// Whether a work-item can compute short vectors of the ops, or of those before `last`.
+bool has_registers_for_vectors(const hlo::Computation& fused,
+                               const hlo::Instruction* last = nullptr);
+
 Index work_item(Builder& builder);
 
 // Runs the body if the index, which is not negative, is below `count`.
