@@ -16,12 +16,13 @@ def _minor_to_major(port: modules.Port) -> bytes:
     layout = port.attributes.get(_LAYOUT, "default")
     if layout in ("default", "auto"):
         return b""
-    if not re.fullmatch(r"\{[\d,]*\}", layout):
+    # JAX adds the size of an element that is packed.
+    if not (dims := re.fullmatch(r"\{([\d,]*)(:E\([124]\))?\}", layout)):
         raise NotImplementedError(
-            f"jaxe has no tiled or packed layouts, and cannot give {port.role} {port.position} "
+            f"jaxe has no tiled layouts, and cannot give {port.role} {port.position} "
             f"the layout {layout}"
         )
-    order = [int(dim) for dim in re.findall(r"\d+", layout)]
+    order = [int(dim) for dim in re.findall(r"\d+", dims[1])]
     return b"" if order == list(reversed(range(port.rank))) else bytes(order)
 
 

@@ -24,7 +24,7 @@ _library = ctypes.CDLL(PATH)
 _CallbackType = Callable[[Callable[..., None]], Any]
 
 ActivityVisitor = CFUNCTYPE(
-    None, c_void_p, c_char_p, c_char_p, c_char_p, c_int64, c_double, c_int64, c_int64
+    None, c_void_p, c_char_p, c_char_p, c_char_p, c_int64, c_double, c_int64, c_int64, c_double
 )
 
 Report = CFUNCTYPE(None, c_char_p, c_bool, c_char_p)

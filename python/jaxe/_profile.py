@@ -44,6 +44,7 @@ class _Activity(NamedTuple):
     seconds: float
     flops: int  # of one call, as are the bytes
     bytes: int
+    relative_peak: float  # of its arithmetic, over float32's
 
 
 def _measured(measure: Callable[..., None], *arguments: int) -> float:
@@ -64,7 +65,7 @@ class _Roofline:
         bandwidth = self._rate(
             _library.measure_bandwidth, activity.device, min(footprint, _LARGEST_FOOTPRINT)
         )
-        flops = self._rate(_library.measure_peak_flops, activity.device)
+        flops = self._rate(_library.measure_peak_flops, activity.device) * activity.relative_peak
         return activity.calls * max(activity.bytes / bandwidth, activity.flops / flops)
 
     def _rate(self, measure: Callable[..., None], *arguments: int) -> float:

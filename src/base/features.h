@@ -1,4 +1,4 @@
-// What a GPU may have beyond plain OpenCL C with sub-groups. A target offers some of these, a
+// What a device may have beyond plain OpenCL C with sub-groups. A target offers some of these, a
 // kernel uses some, and each is checked on the device before its first use.
 #pragma once
 
@@ -17,6 +17,12 @@ enum class Feature : uint8_t {
   kXmxTf32,
   kBlock2d,
   kEmulatedFp64,  // by the compiler, on a GPU that has none
+  // A CPU's, each for vectors of so many bits.
+  kBf16Dot512,
+  kByteDot512,
+  kByteDot256,
+  kPairDot512,
+  kPairDot256,
 };
 
 struct FeatureInfo {
@@ -35,6 +41,11 @@ constexpr FeatureInfo kFeatures[] = {
     {Feature::kXmxTf32, "XMX for tf32", "cl_intel_subgroup_matrix_multiply_accumulate_tf32"},
     {Feature::kBlock2d, "2D block reads", "cl_intel_subgroup_2d_block_io"},
     {Feature::kEmulatedFp64, "emulated float64", ""},
+    {Feature::kBf16Dot512, "AVX-512 BF16", ""},
+    {Feature::kByteDot512, "AVX-512 VNNI", ""},
+    {Feature::kByteDot256, "AVX-VNNI", ""},
+    {Feature::kPairDot512, "AVX-512 integer multiply-adds", ""},
+    {Feature::kPairDot256, "AVX2 integer multiply-adds", ""},
 };
 
 struct Features {

@@ -109,6 +109,7 @@ std::optional<DebugModes> parse_debug_modes(std::string_view text) {
     bool* mode = word == "unfused"       ? &modes.unfused
                  : word == "checked"     ? &modes.checked
                  : word == "specialized" ? &modes.specialized
+                 : word == "emulated"    ? &modes.emulated
                                          : nullptr;
     if (mode == nullptr) return {};
     *mode = true;
@@ -150,8 +151,8 @@ Settings Settings::from_environment() {
   read("JAXE_IPC", "true or false", parse_switch, settings.ipc);
   read("JAXE_MPI_GPU_AWARE", "true or false", parse_switch, settings.mpi_is_gpu_aware);
   read("JAXE_TARGET", "one of " + join(gpu_names(), ", "), parse_target, settings.target);
-  read("JAXE_DEBUG", "unfused, checked or specialized, with commas between", parse_debug_modes,
-       settings.debug);
+  read("JAXE_DEBUG", "unfused, checked, specialized or emulated, with commas between",
+       parse_debug_modes, settings.debug);
   read("JAXE_LIBRARIES", "auto, off or all", parse_library_use, settings.libraries);
   if (lower_case_without_spaces(variable("JAXE_LIBRARIES")) == "none")
     settings.libraries = LibraryUse::kOff;

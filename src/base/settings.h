@@ -11,6 +11,7 @@ struct DebugModes {
   bool unfused = false;
   bool checked = false;
   bool specialized = false;
+  bool emulated = false;
 };
 
 // Which ops go to oneMKL and oneDNN: none, the large ones on a GPU, or all that they can take.

@@ -128,7 +128,24 @@ def quantized_matvec() -> Case:
 
     arguments: list[Operand] = [((N,), BF16), ((ROWS, N), jnp.int4), ((ROWS, N // 128), BF16)]
     work = Work("bfloat16", ROWS * N, ROWS * (N // 2 + N // 128 * 2))
-    return Case(f"{ROWS} x {N}, a scale for 128 weights", multiply, arguments, work, None)
+    return Case(f"{ROWS} x {N}, a scale for 128 weights", multiply, arguments, work, MAIN_FLOOR)
+
+
+def attention(size: int, *, is_causal: bool = False, is_gradient: bool = False) -> Case:
+    """Counts the multiply-adds that no algorithm saves: none for masked or recomputed scores."""
+    shape = (1, TOKENS, 32, size)
+    forward = partial(jax.nn.dot_product_attention, is_causal=is_causal)
+
+    def backward(cotangent: Array, *inputs: Array) -> Array:
+        return jnp.stack(jax.vjp(forward, *inputs)[1](cotangent))
+
+    matmuls, arrays = (6, 7) if is_gradient else (2, 4)
+    macs = matmuls * math.prod(shape) * TOKENS // (2 if is_causal else 1)
+    work = Work("bfloat16", macs, 2 * arrays * math.prod(shape))
+    about = f"{TOKENS} tokens, 32 heads of {size}" + ", causal" * is_causal
+    if is_gradient:
+        return Case(f"{about}: gradients", backward, [(shape, BF16)] * 4, work, None)
+    return Case(about, forward, [(shape, BF16)] * 3, work, None)
 
 
 LOGITS = product(BF16, (TOKENS, WIDTH, VOCABULARY), "b")
@@ -162,4 +179,8 @@ CASES = {
     "few_columns": product(BF16, (ROWS, N, 8), floor=None),
     "deep_k": product(BF16, (128, 65536, 128), floor=None),
     "matvec_int4": quantized_matvec(),
+    "attention": attention(128),
+    "attention_64": attention(64),
+    "attention_causal": attention(128, is_causal=True),
+    "attention_grad": attention(128, is_gradient=True),
 }

@@ -146,6 +146,8 @@ def bound(work: Work, gpu: Gpu, launches: list[tuple[Kernel, int]], moved: int) 
     )
     if not trip["macs"]:
         raise UncountableError("no loop with a constant trip count multiplies")
+    if sum(bool(each["dpas"]) for *_, each in loops) > 1:
+        raise UncountableError("several kernels share the work")
     # A loop of unknown length may be around the hot one, but all of the problem must pass through.
     all_trips = max(
         threads * trips,

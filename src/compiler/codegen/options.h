@@ -16,6 +16,8 @@ struct CodegenOptions {
   // For finding faults.
   bool fuses = true;
   bool checks_bounds = false;
+  // CPU matmuls take the steps of the bf16 and VNNI instructions, in plain arithmetic.
+  bool emulates_dots = false;
 
   // Is given a GPU matmul's candidates, of which the first is then emitted.
   std::function<void(std::vector<gpu::MatmulConfig>&)> edit_matmul_configs;

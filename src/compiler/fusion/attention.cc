@@ -2,7 +2,6 @@
 
 #include <algorithm>
 #include <limits>
-#include <numbers>
 
 #include "compiler/fusion/indexing.h"
 #include "compiler/fusion/kinds.h"
@@ -22,7 +21,8 @@ bool is_parameter(const Instruction& instruction) {
 }
 
 bool is_filled_with(const Instruction& instruction, float value) {
-  if (instruction.opcode == Opcode::kBroadcast) return is_filled_with(*instruction.operand(0), value);
+  if (instruction.opcode == Opcode::kBroadcast)
+    return is_filled_with(*instruction.operand(0), value);
   return instruction.opcode == Opcode::kConstant &&
          instruction.attributes.literal ==
              std::string_view(reinterpret_cast<const char*>(&value), sizeof value);
@@ -79,7 +79,10 @@ class Analyzer {
         return std::nullopt;
     }
     read_hints();
-    if (std::min(attention_.owned, attention_.streamed) < kMinSide) return std::nullopt;
+    if (attention_.streamed < kMinSide ||
+        (!attention_.is_decoding() && (attention_.owned < kMinSide || !are_parameters_))) {
+      return std::nullopt;
+    }
     return std::move(attention_);
   }
 
@@ -91,7 +94,7 @@ class Analyzer {
                : hlo::kKeyDim;
   }
 
-  // exp2((logits - their maximum) * log2(e))
+  // exp(logits - their maximum)
   bool read_softmax() {
     const std::vector<Instruction*>& results = root_.operands();
     if (results.size() < 2 ||
@@ -101,13 +104,8 @@ class Analyzer {
     }
     attention_.logits = results[0]->operand(0);
     attention_.exponential = results[1]->operand(0);
-    if (attention_.exponential->opcode != Opcode::kExp2) return false;
-    const Instruction& scaled = *attention_.exponential->operand(0);
-    if (scaled.opcode != Opcode::kMultiply ||
-        !is_filled_with(*scaled.operand(1), std::numbers::log2e_v<float>)) {
-      return false;
-    }
-    const Instruction& difference = *scaled.operand(0);
+    if (attention_.exponential->opcode != Opcode::kExp) return false;
+    const Instruction& difference = *attention_.exponential->operand(0);
     if (difference.opcode != Opcode::kSubtract || difference.operand(0) != attention_.logits)
       return false;
     const Instruction& spread = *difference.operand(1);
@@ -116,20 +114,22 @@ class Analyzer {
   }
 
   std::optional<Attention::Matrices> matrices(const Instruction& operand, bool is_transposed) {
-    if (!is_parameter(operand) || (has_dtype_ && operand.shape.dtype != attention_.dtype))
+    if (!visit(operand) || reads_scores_[operand.id()] == true ||
+        (has_dtype_ && operand.shape.dtype != attention_.dtype)) {
       return std::nullopt;
+    }
+    are_parameters_ &= is_parameter(operand);
     has_dtype_ = true;
     attention_.dtype = operand.shape.dtype;
     const Dims& dims = operand.shape.dims;
-    return Attention::Matrices{static_cast<size_t>(operand.attributes.index),
-                               dims[is_transposed ? 2 : 1], dims[is_transposed ? 1 : 2],
+    return Attention::Matrices{&operand, dims[is_transposed ? 2 : 1], dims[is_transposed ? 1 : 2],
                                is_transposed};
   }
 
   bool add_product(size_t result) {
     const Instruction& dot = *root_.operand(result);
     if (!is_batched_matmul(dot)) return false;
-    const bool is_cross = !is_parameter(*dot.operand(0));
+    const bool is_cross = !attention_.logits && !is_parameter(*dot.operand(0));
     const hlo::DotDims& dims = dot.attributes.dot;
     const auto values = matrices(*dot.operand(is_cross ? 1 : 0),
                                  (is_cross ? dims.rhs_contracting : dims.lhs_contracting)[0] == 2);
@@ -177,7 +177,7 @@ class Analyzer {
       if (!visit(*operand)) return false;
       *reads_scores |= reads_scores_[operand->id()] == true;
     }
-    if (*reads_scores && instruction.opcode == Opcode::kExp2 && !attention_.logits)
+    if (*reads_scores && instruction.opcode == Opcode::kExp && !attention_.logits)
       attention_.exponential = &instruction;
     return *reads_scores ? is_elementwise(instruction.opcode) : kind_of(instruction) == Kind::kLoop;
   }
@@ -199,6 +199,7 @@ class Analyzer {
   const Instruction& root_;
   Attention attention_;
   bool has_dtype_ = false;
+  bool are_parameters_ = true;                     // all matrices
   std::vector<std::optional<bool>> reads_scores_;  // by id, for those visited
 };
 
@@ -211,8 +212,9 @@ std::optional<Attention> analyze_attention(const hlo::Computation& computation) 
 bool suits(const Attention& attention, const Target& target) {
   if (!is_gpu(target)) return attention.dtype == DType::kF32;
   const int64_t most = hlo::max_attention_features(target);
-  return attention.cross_products.empty() && is_float(attention.dtype) &&
-         bit_width(attention.dtype) <= 32 && attention.scores.size() <= hlo::kMaxAttentionScores &&
+  return !attention.is_decoding() && attention.cross_products.empty() &&
+         is_float(attention.dtype) && bit_width(attention.dtype) <= 32 &&
+         attention.scores.size() <= hlo::kMaxAttentionScores &&
          attention.products.size() <= hlo::kMaxAttentionProducts &&
          std::ranges::all_of(attention.scores,
                              [&](const auto& each) { return each.owned.features <= most; }) &&

@@ -11,10 +11,9 @@
 namespace jaxe::fusion {
 
 struct Attention {
-  // A parameter of the fusion.
   struct Matrices {
-    size_t parameter = 0;
-    int64_t positions = 0;  // with their padding
+    const hlo::Instruction* source = nullptr;  // a parameter, except in decoding
+    int64_t positions = 0;                     // with their padding
     int64_t features = 0;
     bool is_transposed = false;  // [batch, features, positions]
   };
@@ -46,6 +45,8 @@ struct Attention {
   // The numbers of these parameters.
   std::optional<size_t> ranges;
   std::optional<size_t> threshold;
+
+  bool is_decoding() const { return logits && owned <= hlo::kMaxDecodingQueries; }
 };
 
 // Nothing if the computation has another form.

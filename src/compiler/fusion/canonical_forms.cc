@@ -8,6 +8,7 @@
 #include "compiler/fusion/interior_padding.h"
 #include "compiler/fusion/kinds.h"
 #include "compiler/fusion/long_sums.h"
+#include "compiler/fusion/quantized_weights.h"
 #include "compiler/fusion/thin_dots.h"
 #include "compiler/fusion/top_k.h"
 #include "compiler/fusion/transposed_convolutions.h"
@@ -133,7 +134,12 @@ Value concatenate_in_groups(const Instruction& instruction) {
   return concatenate(groups, dim);
 }
 
-enum class When : uint8_t { kRequired, kPreferred, kOnCpus, kOnGpus };
+enum class When : uint8_t { kRequired, kPreferred, kOnCpus, kOnPlainCpus, kOnGpus };
+
+bool holds_on(When when, const Target& target) {
+  if (when == When::kOnPlainCpus && target.features.has(Feature::kBf16Dot512)) return false;
+  return when < When::kOnCpus || is_gpu(target) == (when == When::kOnGpus);
+}
 
 struct Rule {
   bool (*applies)(const Instruction&);
@@ -147,8 +153,10 @@ constexpr Rule kRules[] = {
     {pads_its_input, pad_explicitly, When::kRequired},
     {pads_at_odd_distances, pad_in_cells, When::kOnCpus},
     {is_complex_matmul, multiply_parts, When::kRequired},
+    {has_few_rows_and_packed_weights, multiply_by_words, When::kOnCpus},
     {is_thin_dot, multiply_and_reduce, When::kPreferred},
     {has_few_rows, multiply_and_reduce, When::kOnCpus},
+    {rounds_its_weights, widen_weights, When::kOnPlainCpus},
     {is_deep_dot, multiply_in_pieces, When::kOnCpus},
     {is_too_deep_for_split_k, multiply_in_pieces, When::kOnGpus},
     {accumulates_in_narrow_floats, accumulate_in_f32, When::kPreferred},
@@ -167,8 +175,7 @@ void make_canonical(hlo::Computation& computation, const Target& target) {
   for (bool changed = true; std::exchange(changed, false);) {
     for (Instruction* instruction : computation.post_order()) {
       const Rule* rule = std::find_if(std::begin(kRules), std::end(kRules), [&](const Rule& each) {
-        return each.when != (is_gpu(target) ? When::kOnCpus : When::kOnGpus) &&
-               each.applies(*instruction);
+        return holds_on(each.when, target) && each.applies(*instruction);
       });
       if (rule == std::end(kRules)) continue;
       instruction->replace_uses_with(rule->rewrite(*instruction).get());

@@ -33,6 +33,7 @@ constexpr double kGpuLaunchCost = 20'000;
 constexpr size_t kMaxCopiesOfAnOp = 64;
 // Each reshape that cuts across the one before multiplies the length of an index.
 constexpr int64_t kLongestIndex = 256;
+constexpr double kRowsThatPayForTranspose = 32;
 constexpr double kMaxButterflyOperandLoads = 2.5;
 
 // Arrays that outgrow the caches cost more to move.
@@ -248,6 +249,12 @@ class Planner {
     if (is_gpu_ && feeds_only_convolutions(instruction)) {
       if (instruction.opcode == Opcode::kPad) return true;
       if (moves_innermost_dim(instruction)) return false;
+    }
+    // Or a CPU would gather it again for every row.
+    if (!is_gpu_ && moves_innermost_dim(instruction) &&
+        evaluations >= kRowsThatPayForTranspose * size_of(instruction) &&
+        plans_[demands.begin()->first].kind == Kind::kReduction) {
+      return false;
     }
     if (is_view(instruction) || instruction.opcode == Opcode::kIota || is_unpacking(instruction))
       return true;

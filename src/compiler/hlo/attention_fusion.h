@@ -20,6 +20,9 @@ namespace jaxe::hlo {
 
 inline constexpr std::string_view kAttentionFusionKind = "kOutput";
 
+// With so few, the scores are no larger than the keys and values, which must then not be copied.
+// Only a CPU has a kernel for that. Its keys and values may be any elementwise ops and views.
+constexpr int64_t kMaxDecodingQueries = 31;
 constexpr size_t kMaxAttentionScores = 2;
 constexpr size_t kMaxAttentionProducts = 2;
 
@@ -27,7 +30,8 @@ constexpr size_t kMaxAttentionProducts = 2;
 inline int64_t max_attention_features(const Target& target) {
   constexpr int64_t kMost = 256;
   constexpr int64_t kLocalBytesPerFeature = 384;
-  return is_gpu(target) ? std::min(kMost, target.local_memory_bytes / kLocalBytesPerFeature) : kMost;
+  return is_gpu(target) ? std::min(kMost, target.local_memory_bytes / kLocalBytesPerFeature)
+                        : kMost;
 }
 
 // The dimensions of the scores.

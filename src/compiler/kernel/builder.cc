@@ -306,10 +306,14 @@ void Builder::prefetch_for(const Body& body) {
 
 double Builder::trial(const Body& body) {
   const int64_t max_tasks = function_.max_tasks;
+  const Features features = function_.attributes.features;
+  const double relative_peak = function_.attributes.relative_peak;
   open(true);
   body();
   const double cycles = open_.back().cycles;
   open_.pop_back();
+  function_.attributes.features = features;
+  function_.attributes.relative_peak = relative_peak;
   function_.max_tasks = max_tasks;
   return cycles;
 }

@@ -7,6 +7,7 @@
 #include <unordered_map>
 #include <vector>
 
+#include "base/mma.h"
 #include "base/target.h"
 #include "compiler/kernel/index.h"
 #include "compiler/kernel/ir.h"
@@ -78,6 +79,10 @@ class Builder {
   // For tasks that are work-groups. Sizes are set before the numbers that they bound are asked for.
   void set_group_size(int64_t size) { function_.attributes.group_size = size; }
   void require_sub_group(int size) { function_.attributes.sub_group_size = size; }
+  void use(const Mma& mma) {
+    use(mma.features);
+    function_.attributes.relative_peak = mma.peak;
+  }
   void use(Features features) {
     function_.attributes.features = function_.attributes.features | features;
   }

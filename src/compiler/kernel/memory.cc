@@ -257,6 +257,8 @@ void store(const Buffer& buffer, const Index& position, Value value, const Tail&
   Builder& builder = value.builder();
   const Index resolved = resolve(position);
   const LanePattern pattern = lane_pattern(builder, resolved);
+  // The position of a vector that is known to have one real lane.
+  if (pattern.lanes == 1 && tail.short_count == 1) value = take_lanes(value, 0);
   if (pattern.is_contiguous()) {
     value = splat(value, pattern.lanes);
     for_real_lanes(builder, tail, pattern.lanes,

@@ -5,6 +5,7 @@
 
 #include "base/error.h"
 #include "base/hash.h"
+#include "base/mma.h"
 #include "base/shape.h"
 
 namespace jaxe::kernel {
@@ -136,6 +137,8 @@ class Printer {
     mark_live(function_.body);
     print_nested("", function_.body);
     text_ += "}\n";
+    if (std::string builtins = define_builtins(function_.attributes.features); !builtins.empty())
+      declarations_.insert(std::move(builtins));
     return {"f" + digest_of(text_).hex(), text_, declarations_, buffer_count, function_.attributes};
   }
 

@@ -84,7 +84,7 @@ Tile dot(const Mma& mma, const Tile& a, const Tile& b, Tile sums) {
       sums.dtype() != mma.accumulator) {
     internal("tiles do not suit the instruction that multiplies them");
   }
-  builder.use(mma.features);
+  builder.use(mma);
   const int64_t in_left = std::ssize(left) / steps / down;
   for (int64_t step = 0; step < steps; ++step) {
     const auto rows = [&](int64_t i) {

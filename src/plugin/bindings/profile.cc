@@ -12,7 +12,7 @@ using runtime::Profiler;
 
 using ActivityVisitor = void (*)(Device* device, const char* name, const char* label,
                                  const char* source, int64_t calls, double seconds, int64_t flops,
-                                 int64_t bytes);
+                                 int64_t bytes, double relative_peak);
 
 JAXE_BINDING Profiler* jaxe_private_start_recording() { return new Profiler(0); }
 
@@ -21,7 +21,8 @@ JAXE_BINDING void jaxe_private_stop_recording(Profiler* profiler, ActivityVisito
   for (const Activity& each : recording.activities) {
     if (each.kind == Activity::Kind::kProgram) continue;
     visit(each.device, each.name.c_str(), each.label.c_str(), each.source.c_str(), each.calls,
-          std::chrono::duration<double>(each.time).count(), each.flops, each.bytes);
+          std::chrono::duration<double>(each.time).count(), each.flops, each.bytes,
+          each.relative_peak);
   }
 }
 

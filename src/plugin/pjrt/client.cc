@@ -272,6 +272,7 @@ Client::Client(std::span<const NamedValue> named_options, const StoreCallbacks& 
       info.driver_version, ", target ", info.target.name, " with ", info.target.compute_units,
       " compute units", settings.debug.unfused ? ", unfused" : "",
       settings.debug.checked ? ", checked" : "", settings.debug.specialized ? ", specialized" : "",
+      settings.debug.emulated ? ", emulated" : "",
       describe_libraries(*addressable_devices.front()->runtime, settings));
 }
 

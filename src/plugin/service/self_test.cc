@@ -153,6 +153,7 @@ void check(Feature feature, runtime::Device& device);
 
 // Empty if there is none.
 std::string find_fault(Feature feature, runtime::Device& device) {
+  if (std::string fault = device.driver().feature_fault(feature); !fault.empty()) return fault;
   for (const Probe& probe : kProbes) {
     if (probe.feature != feature) continue;
     for (const FeatureInfo& other : kFeatures) {

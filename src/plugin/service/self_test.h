@@ -1,4 +1,4 @@
-// A feature of a GPU is not trusted until matmuls that use it have given the right values there.
+// A feature of a device is not trusted until kernels that use it have given the right values there.
 #pragma once
 
 #include "base/features.h"

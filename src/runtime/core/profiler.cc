@@ -28,6 +28,7 @@ Activity describe(const program::Program& program, const program::Thunk* thunk) 
     activity.kind = Activity::Kind::kKernel;
     activity.name = program.kernels[launch->kernel].name;
     activity.flops = launch->flops;
+    activity.relative_peak = program.kernels[launch->kernel].attributes.relative_peak;
     activity.bytes = launch->bytes_accessed;
   } else if (const auto* copy = std::get_if<program::CopyThunk>(&thunk->action)) {
     activity.kind = Activity::Kind::kCopy;

@@ -33,6 +33,7 @@ struct Activity {
   std::string source;
   int64_t flops = 0;  // of one call, as are the bytes
   int64_t bytes = 0;
+  double relative_peak = 1;  // of its arithmetic, over float32's
   int64_t calls = 0;
   Clock::duration time{};
 };

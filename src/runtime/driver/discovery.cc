@@ -162,7 +162,11 @@ std::shared_ptr<Device> open_cpu(const Settings& settings, int number) {
       known().cpu_devices[{number, settings.shareable_memory, settings.target}];
   std::shared_ptr<Device> device = live.lock();
   if (device) return device;
-  device = opencl::cpu_platform()->open_device({number, settings.shareable_memory, fault.empty()});
+  device =
+      opencl::cpu_platform()->open_device({.number = number,
+                                           .shareable_memory = settings.shareable_memory,
+                                           .direct_calls = fault.empty(),
+                                           .cache = {settings.cache_dir, settings.cache_limit}});
   if (!settings.target.empty())
     device = emulate_device_memory(device, emulated_gpu(settings.target));
   live = device;

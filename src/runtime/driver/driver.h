@@ -139,6 +139,8 @@ class Device {
   virtual Builder& builder() = 0;
   virtual std::unique_ptr<Queue> create_queue() = 0;
   virtual NativeDevice native() = 0;
+  // Why a kernel that uses the feature must not even be built; empty if it may.
+  virtual std::string feature_fault(Feature /*feature*/) { return ""; }
 
   // Aligned to at least 64 bytes. Null when memory has run out.
   virtual void* allocate(int64_t size, MemoryKind kind) = 0;

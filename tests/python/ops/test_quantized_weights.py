@@ -28,6 +28,7 @@ def arguments(rows, stored, dtype, group):
     [
         pytest.param(jnp.int4, "bfloat16", 32, marks=pytest.mark.sample),
         (jnp.uint4, "float16", 12),
+        (jnp.uint4, "float32", 24),
         (jnp.int8, "bfloat16", INPUTS),
         (jnp.int2, "float32", 128),
     ],
@@ -38,7 +39,7 @@ def test_whole_numbers_give_exact_sums(rows, stored, dtype, group):
     assert_matches(run(layer, x, codes, scales), x.astype(np.float32) @ weights.T)
 
 
-@pytest.mark.parametrize("rows", [(1,), (4,)])
+@pytest.mark.parametrize("rows", [(1,), (4,), (40,)])
 def test_the_weights_are_not_written_out(rows):
     args = jax.device_put(arguments(rows, jnp.int4, "bfloat16", 32), jax.devices(PLATFORM)[0])
     use = jax.jit(layer).lower(*args).compile().memory_analysis()

@@ -1,10 +1,8 @@
 // Attention. A task packs a few vectors of owned positions, and takes the streamed ones in steps
 // whose scores stay in the first cache. Streamed matrices give scalars, and so need no packing.
-#include <numeric>
-
+#include "compiler/codegen/cpu/attention_steps.h"
 #include "compiler/codegen/cpu/kernels.h"
 #include "compiler/codegen/cpu/loop_nest.h"
-#include "compiler/codegen/cpu/matmul_tiling.h"
 #include "compiler/codegen/cpu/packing.h"
 #include "compiler/kernel/arithmetic.h"
 #include "compiler/kernel/index_values.h"
@@ -18,10 +16,6 @@ using kernel::Buffer;
 using kernel::Variable;
 
 constexpr int64_t kStep = 48;
-
-RegisterTile tile_for(int64_t rows, int64_t columns, const Target& target) {
-  return choose_register_tile({.rows = rows, .columns = columns, .row_group = rows}, target);
-}
 
 class AttentionEmitter {
  public:
@@ -40,27 +34,20 @@ class AttentionEmitter {
         emit_block(number / blocks_, number % blocks_);
       });
     }
-    // All blocks of a batch add to the same cross products, so each task that has some needs its own.
-    const int64_t cores = context_.target.compute_units;
-    const int64_t parts =
-        attention_.batches >= 4 * cores
-            ? 1
-            : std::min({cores / std::gcd(cores, attention_.batches),
-                        ceil_div(4 * cores, attention_.batches), blocks_});
+    // All blocks of a batch add to the same cross products, so each task that has some needs its
+    // own.
+    const int64_t parts = parts_of_batch(context_, blocks_);
     for (const Attention::Product& product : attention_.cross_products) {
       const Array& result = context_.outputs[product.result];
-      cross_sums_.push_back(
-          parts == 1 ? result
-                     : context_.scratch.allocate(builder_, DType::kF32, parts * result.buffer.count));
+      cross_sums_.push_back(parts == 1 ? result
+                                       : context_.scratch.allocate(builder_, DType::kF32,
+                                                                   parts * result.buffer.count));
     }
     context_.launch.count = parts == 1 ? 1 : 2;
     context_.launch.number == 0 ? emit_parts(parts) : add_parts(parts);
   }
 
  private:
-  using Vectors = std::function<Value(const Index& k, int vector)>;
-  using Scalars = std::function<Value(const Index& k, int row)>;
-
   // Streamed positions.
   struct Step {
     Index first;
@@ -167,43 +154,22 @@ class AttentionEmitter {
       });
       return all.get();
     };
-    context_.stream({first.get(), end.get()}, attention_.streamed, can_stop,
-                    [&](const Index& from, const Index& to) {
-                      builder_.loop(0, (to - from + step_ - 1) / step_,
-                                    ceil_div(attention_.streamed, step_), [&](const Index& trip) {
-                                      const Index start = from + trip * step_;
-                                      emit_step({narrow(builder_, start, below(attention_.streamed)),
-                                                 narrow(builder_, min(builder_, to - start, step_),
-                                                        {1, step_})});
-                                    });
-                    });
+    context_.stream(
+        {first.get(), end.get()}, attention_.streamed, can_stop,
+        [&](const Index& from, const Index& to) {
+          builder_.loop(
+              0, (to - from + step_ - 1) / step_, ceil_div(attention_.streamed, step_),
+              [&](const Index& trip) {
+                const Index start = from + trip * step_;
+                emit_step({narrow(builder_, start, below(attention_.streamed)),
+                           narrow(builder_, min(builder_, to - start, step_), {1, step_})});
+              });
+        });
     store_results();
   }
 
   Index streamed(const Step& step, const Index& position) const {
     return narrow(builder_, step.first + position, below(attention_.streamed));
-  }
-
-  // The sums, by rows.
-  std::vector<Value> multiply(const RegisterTile& tile, const Index& length, const Scalars& scalars,
-                              const Vectors& vectors) const {
-    std::vector<Variable> sums;
-    for (int i = 0; i < tile.rows * tile.vectors; ++i)
-      sums.emplace_back(builder_.real(DType::kF32, 0), tile.lanes);
-    builder_.loop(0, length, length.range().hi, [&](const Index& k) {
-      std::vector<Value> loaded;
-      for (int vector = 0; vector < tile.vectors; ++vector) loaded.push_back(vectors(k, vector));
-      for (int row = 0; row < tile.rows; ++row) {
-        const Value scalar = scalars(k, row);
-        for (int vector = 0; vector < tile.vectors; ++vector) {
-          const Variable& sum = sums[row * tile.vectors + vector];
-          sum.set(multiply_add(scalar, loaded[vector], sum.get()));
-        }
-      }
-    });
-    std::vector<Value> results;
-    for (const Variable& sum : sums) results.push_back(sum.get());
-    return results;
   }
 
   void for_each_row_tile(const Step& step, int rows, const Builder::LoopBody& body) const {
@@ -225,7 +191,7 @@ class AttentionEmitter {
     for_each_row_tile(step, tile_.rows, [&](const Index& offset) {
       const Index first = min(builder_, step.first + offset, attention_.streamed - tile_.rows);
       const std::vector<Value> sums = multiply(
-          tile_, matrices.features,
+          builder_, tile_, matrices.features,
           [&](const Index& k, int row) {
             return context_.read(matrices, batch_, first + row, k).value;
           },
@@ -277,7 +243,8 @@ class AttentionEmitter {
     });
     store(maxima_, lanes, softmax.maximum());
     store(corrections_, lanes, softmax.correction());
-    store(sums_, lanes, multiply_add(load(builder_, sums_, lanes), softmax.correction(), sum.get()));
+    store(sums_, lanes,
+          multiply_add(load(builder_, sums_, lanes), softmax.correction(), sum.get()));
   }
 
   void add_to_product(const Step& step, size_t number) const {
@@ -286,7 +253,7 @@ class AttentionEmitter {
     builder_.loop(ceil_div(values.features, tile_.rows), [&](const Index& row_tile) {
       const Index first = row_tile * tile_.rows;
       const std::vector<Value> sums = multiply(
-          tile_, step.count,
+          builder_, tile_, step.count,
           [&](const Index& k, int row) {
             const Index feature = min(builder_, first + row, values.features - 1);
             return context_.read(values, batch_, streamed(step, k), feature).value;
@@ -314,13 +281,14 @@ class AttentionEmitter {
       builder_.loop(ceil_div(vectors, tile.vectors), [&](const Index& column_tile) {
         const Index first_vector = column_tile * tile.vectors;
         const std::vector<Value> sums = multiply(
-            tile, owned_count_,
+            builder_, tile, owned_count_,
             [&](const Index& k, int row) {
               return load(builder_, weights, (offset + row + tile_.rows) * width_ + k);
             },
             [&](const Index& k, int vector) {
               const Index position = narrow(builder_, first_owned_ + k, below(attention_.owned));
-              const Index feature = (first_vector + vector) * tile.lanes + builder_.lane(tile.lanes);
+              const Index feature =
+                  (first_vector + vector) * tile.lanes + builder_.lane(tile.lanes);
               return context_.read(values, batch_, position, feature).value;
             });
         for (int i = 0; i < std::ssize(sums); ++i) {
@@ -397,6 +365,8 @@ class AttentionEmitter {
 
 }  // namespace
 
-void emit_attention(const AttentionContext& context) { AttentionEmitter(context).emit(); }
+void emit_attention(const AttentionContext& context) {
+  context.attention.is_decoding() ? emit_decoding(context) : AttentionEmitter(context).emit();
+}
 
 }  // namespace jaxe::codegen::cpu

@@ -14,6 +14,7 @@ void emit_loop(const FusionContext& context);
 void emit_reduction(const FusionContext& context);
 void emit_matmul(const FusionContext& context);
 void emit_attention(const AttentionContext& context);
+void emit_decoding(const AttentionContext& context);
 void emit_scan(const FusionContext& context);
 void emit_butterflies(const FusionContext& context);
 void emit_update(const FusionContext& context);

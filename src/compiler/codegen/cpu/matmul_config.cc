@@ -34,7 +34,8 @@ int64_t even_run(const MatmulView& view, const std::vector<int>& operands, bool 
   return run;
 }
 
-MatmulConfig config_for(const FusionContext& context, int row_operand) {
+MatmulConfig config_for(const FusionContext& context, int row_operand,
+                        const std::optional<WordDot>& dot) {
   const Target& target = context.target;
   const MatmulView view(context);
   const int column_operand = 1 - row_operand;
@@ -44,14 +45,14 @@ MatmulConfig config_for(const FusionContext& context, int row_operand) {
   MatmulProblem problem{.batches = view.batches(),
                         .rows = view.extent(row_operand),
                         .columns = view.extent(column_operand),
-                        .k_size = view.k_size(),
-                        .element_bytes = byte_width(view.scalar()),
+                        .k_size = ceil_div(view.k_size(), dot ? dot->mma().k : 1),
+                        .element_bytes = byte_width(dot ? dot->mma().accumulator : view.scalar()),
                         .cores = context.shares_tasks ? target.compute_units : 1};
-  MatmulConfig config{.row_operand = row_operand};
+  MatmulConfig config{.row_operand = row_operand, .dot = dot};
 
   const std::optional<int64_t> row_step =
       view.spacing(row_operand, true, even_run(view, {row_operand}, true, view.reduced_dims()));
-  config.packs_rows = !row_step || is_converted(row_operand) ||
+  config.packs_rows = dot || !row_step || is_converted(row_operand) ||
                       std::abs(*row_step) * problem.element_bytes > kWidestUnpackedStepBytes;
   problem.row_group = config.packs_rows
                           ? problem.rows
@@ -65,7 +66,7 @@ MatmulConfig config_for(const FusionContext& context, int row_operand) {
   const bool is_packed_already =
       !is_converted(column_operand) && problem.columns == tile.columns() &&
       view.spacing(column_operand, true, problem.k_size) == problem.columns;
-  config.packs_columns = !is_contiguous || (row_tiles > 2 && !is_packed_already);
+  config.packs_columns = dot || !is_contiguous || (row_tiles > 2 && !is_packed_already);
   const bool is_large =
       problem.columns * problem.k_size * problem.element_bytes > target.l2_cache_bytes / 8;
   const bool streams = !config.packs_columns && (!config.packs_rows || row_tiles == 1) &&
@@ -84,9 +85,9 @@ MatmulConfig config_for(const FusionContext& context, int row_operand) {
   std::vector<int> unpacked;
   if (!config.packs_rows) unpacked.push_back(row_operand);
   if (!config.packs_columns) unpacked.push_back(column_operand);
-  config.k_blocks =
-      choose_k_blocks(problem.k_size, even_run(view, unpacked, true, view.reduced_dims()),
-                      streams ? kStreamedKBlock : k_bytes / problem.element_bytes);
+  config.k_blocks = choose_k_blocks(
+      problem.k_size, dot ? problem.k_size : even_run(view, unpacked, true, view.reduced_dims()),
+      streams ? kStreamedKBlock : k_bytes / problem.element_bytes);
 
   // The rows' elements and the partial sums each get a share of a cache.
   const int64_t budget =
@@ -100,6 +101,15 @@ MatmulConfig config_for(const FusionContext& context, int row_operand) {
       problem, tile,
       {ceil_div(max_rows, tile.rows), std::max<int64_t>(ceil_div(max_columns, tile.columns()), 1)});
   return config;
+}
+
+// Words pay where the columns would be packed anyway, and fill a vector.
+MatmulConfig config_for(const FusionContext& context, int row_operand) {
+  const MatmulConfig plain = config_for(context, row_operand, std::nullopt);
+  const std::optional<WordDot> dot = WordDot::of(context, row_operand);
+  if (!dot || !plain.packs_columns) return plain;
+  const MatmulConfig in_words = config_for(context, row_operand, dot);
+  return in_words.tile.lanes == dot->mma().n ? in_words : plain;
 }
 
 }  // namespace

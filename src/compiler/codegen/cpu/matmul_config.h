@@ -4,12 +4,14 @@
 #include <vector>
 
 #include "compiler/codegen/cpu/matmul_tiling.h"
+#include "compiler/codegen/cpu/word_dot.h"
 #include "compiler/codegen/fusion_context.h"
 
 namespace jaxe::codegen::cpu {
 
 struct MatmulConfig {
-  int row_operand = 0;  // supplies the scalars, and the other operand the vectors
+  int row_operand = 0;         // supplies the scalars, and the other operand the vectors
+  std::optional<WordDot> dot;  // with it both operands are packed, and K is counted in words
   RegisterTile tile;
   KBlocks k_blocks;
   Block block;

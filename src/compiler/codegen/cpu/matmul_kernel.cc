@@ -30,7 +30,9 @@ class MatmulEmitter {
       : context_(context),
         builder_(context.builder),
         view_(context),
-        scalar_(view_.scalar()),
+        dot_(config.dot),
+        scalar_(dot_ ? dot_->mma().accumulator : view_.scalar()),
+        packed_type_(dot_ ? DType::kU32 : scalar_),
         config_(config),
         tile_(config.tile),
         k_blocks_(config.k_blocks),
@@ -43,6 +45,7 @@ class MatmulEmitter {
         column_tiles_(ceil_div(columns_, tile_.columns())) {}
 
   void emit() {
+    if (!dot_) builder_.use(plain_multiply_add(scalar_));
     const Dims blocks{view_.batches(), ceil_div(row_tiles_, block_.row_tiles),
                       ceil_div(column_tiles_, block_.column_tiles)};
     context_.parallel_for(product(blocks), [&](const Index& number) {
@@ -58,20 +61,25 @@ class MatmulEmitter {
         2, [&](size_t option) { (option == 0 ? pack : pack_transposed)(builder_, tile, source); });
   }
 
+  Value packed_element(int operand, const Index& position, const Index& step) const {
+    return dot_ ? dot_->word(view_, operand, position, step)
+                : view_.wide_element(operand, position, step);
+  }
+
   void pack_rows(const Index& first_row, const Index& first_step) {
     packed_rows_ =
-        PackedTile::allocate(builder_, scalar_, block_.row_tiles * tile_.rows, k_blocks_.length(),
-                             lanes_for(k_blocks_.length(), context_.target));
+        PackedTile::allocate(builder_, packed_type_, block_.row_tiles * tile_.rows,
+                             k_blocks_.length(), lanes_for(k_blocks_.length(), context_.target));
     pack_cheapest(packed_rows_, [&](const Index& row, const Index& step) {
-      return view_.wide_element(row_operand_, first_row + row, first_step + step);
+      return packed_element(row_operand_, first_row + row, first_step + step);
     });
   }
 
   void pack_columns(const Index& first_column, const Index& first_step) {
-    packed_columns_ =
-        PackedTile::allocate(builder_, scalar_, k_blocks_.length(), tile_.columns(), tile_.lanes);
+    packed_columns_ = PackedTile::allocate(builder_, packed_type_, k_blocks_.length(),
+                                           tile_.columns(), tile_.lanes);
     pack_cheapest(packed_columns_, [&](const Index& step, const Index& column) {
-      return view_.wide_element(column_operand_, first_column + column, first_step + step);
+      return packed_element(column_operand_, first_column + column, first_step + step);
     });
   }
 
@@ -95,6 +103,7 @@ class MatmulEmitter {
           [&](const Index& column_tile) {
             const Index first_vector = (first_column_tile + column_tile) * tile_.vectors;
             if (config_.packs_columns) pack_columns(first_vector * tile_.lanes, first_step);
+            const std::vector<Value> initial = initial_sums(k_block);
             bounded_loop(
                 builder_, first_row_tile, block_.row_tiles, row_tiles_, [&](const Index& row_tile) {
                   Tile tile{
@@ -116,7 +125,7 @@ class MatmulEmitter {
                   };
                   if (config_.prefetches)
                     after_last_block([&] { builder_.prefetch_for([&] { emit_epilogue(tile); }); });
-                  multiply(tile, k_block);
+                  multiply(tile, k_block, initial);
                   after_last_block([&] { emit_epilogue(tile); });
                 });
           });
@@ -137,41 +146,68 @@ class MatmulEmitter {
            builder_.lane(tile_.lanes);
   }
 
-  void multiply(const Tile& tile, const Index& k_block) const {
+  // The body gets each step's number in all of K, and in the packed block.
+  void for_each_step(const Index& k_block,
+                     const std::function<void(const Index&, const Index&)>& body) const {
+    const std::pair<Index, Index> start = k_start(k_block);
+    const int64_t runs = dot_ ? 1 : view_.k_size() / k_blocks_.run;
+    bounded_loop(builder_, start.first, k_blocks_.runs_in_block, runs, [&](const Index& run) {
+      const Index whole_run = narrow(builder_, start.first + run, below(runs));
+      bounded_loop(builder_, start.second, k_blocks_.piece, k_blocks_.run, [&](const Index& step) {
+        body(
+            whole_run * k_blocks_.run + narrow(builder_, start.second + step, below(k_blocks_.run)),
+            run * k_blocks_.piece + step);
+      });
+    });
+  }
+
+  Index column_of(int vector) const { return vector * tile_.lanes + builder_.lane(tile_.lanes); }
+
+  // For each vector of the packed columns.
+  std::vector<Value> initial_sums(const Index& k_block) const {
+    std::vector<Value> sums(tile_.vectors, builder_.constant_from_bits(scalar_, 0));
+    if (!dot_ || dot_->flipped_bits() == 0) return sums;
+    std::vector<Variable> excess;
+    for (const Value zero : sums) excess.emplace_back(zero, tile_.lanes);
+    const Value row = builder_.integer(DType::kU32, dot_->flipped_bits());
+    for_each_step(k_block, [&](const Index&, const Index& step) {
+      for (int i = 0; i < tile_.vectors; ++i) {
+        excess[i].set(dot_->multiply_add(row, packed_columns_.load(builder_, step, column_of(i)),
+                                         excess[i].get()));
+      }
+    });
+    for (int i = 0; i < tile_.vectors; ++i) sums[i] = -excess[i].get();
+    return sums;
+  }
+
+  void multiply(const Tile& tile, const Index& k_block, const std::vector<Value>& initial) const {
     const int count = tile_.rows * tile_.vectors;
     const auto position = [&](int i) {
       return sum_position(tile, i / tile_.vectors, i % tile_.vectors);
     };
     std::vector<Variable> sums;
-    for (int i = 0; i < count; ++i)
-      sums.emplace_back(builder_.constant_from_bits(scalar_, 0), tile_.lanes);
+    for (int i = 0; i < count; ++i) sums.emplace_back(initial[i % tile_.vectors], tile_.lanes);
 
-    const std::pair<Index, Index> start = k_start(k_block);
-    const int64_t runs = view_.k_size() / k_blocks_.run;
-    bounded_loop(builder_, start.first, k_blocks_.runs_in_block, runs, [&](const Index& run) {
-      const Index whole_run = narrow(builder_, start.first + run, below(runs));
-      bounded_loop(builder_, start.second, k_blocks_.piece, k_blocks_.run, [&](const Index& step) {
-        const Index k =
-            whole_run * k_blocks_.run + narrow(builder_, start.second + step, below(k_blocks_.run));
-        const Index packed_step = run * k_blocks_.piece + step;
-        std::vector<Value> vectors;
-        for (int vector = 0; vector < tile_.vectors; ++vector) {
-          const Index column = vector * tile_.lanes + builder_.lane(tile_.lanes);
-          vectors.push_back(config_.packs_columns
-                                ? packed_columns_.load(builder_, packed_step, column)
-                                : view_.wide_element(column_operand_,
-                                                     tile.first_vector * tile_.lanes + column, k));
-        }
-        for (int i = 0; i < count; i += tile_.vectors) {
-          const int row = i / tile_.vectors;
-          const Value scalar =
-              config_.packs_rows ? packed_rows_.load(builder_, tile.row_in_block + row, packed_step)
+    for_each_step(k_block, [&](const Index& k, const Index& packed_step) {
+      std::vector<Value> vectors;
+      for (int vector = 0; vector < tile_.vectors; ++vector) {
+        const Index column = column_of(vector);
+        vectors.push_back(
+            config_.packs_columns
+                ? packed_columns_.load(builder_, packed_step, column)
+                : view_.wide_element(column_operand_, tile.first_vector * tile_.lanes + column, k));
+      }
+      for (int i = 0; i < count; i += tile_.vectors) {
+        const int row = i / tile_.vectors;
+        const Value scalar = config_.packs_rows
+                                 ? packed_rows_.load(builder_, tile.row_in_block + row, packed_step)
                                  : view_.wide_element(row_operand_, tile.first_row + row, k);
-          for (int vector = 0; vector < tile_.vectors; ++vector) {
-            sums[i + vector].set(multiply_add(scalar, vectors[vector], sums[i + vector].get()));
-          }
+        for (int vector = 0; vector < tile_.vectors; ++vector) {
+          const Value sum = sums[i + vector].get();
+          sums[i + vector].set(dot_ ? dot_->multiply_add(scalar, vectors[vector], sum)
+                                    : multiply_add(scalar, vectors[vector], sum));
         }
-      });
+      }
     });
     // Last, so that no product is rounded to the size of a long sum.
     builder_.when(~within(builder_, k_block, {0, 0}).holds, 1, [&] {
@@ -198,9 +234,8 @@ class MatmulEmitter {
             std::array<Index, 2> positions;
             positions[row_operand_] = row;
             positions[column_operand_] = column.position;
-            view_.emit_epilogue(positions,
-                                load(builder_, tile.sums, sum_position(tile, row_in_tile, vector)),
-                                column.tail);
+            const Value sums = load(builder_, tile.sums, sum_position(tile, row_in_tile, vector));
+            view_.emit_epilogue(positions, convert(sums, view_.scalar()), column.tail);
           });
     });
   }
@@ -208,7 +243,9 @@ class MatmulEmitter {
   const FusionContext& context_;
   Builder& builder_;
   MatmulView view_;
+  const std::optional<WordDot>& dot_;
   DType scalar_;
+  DType packed_type_;
   const MatmulConfig& config_;
   const RegisterTile& tile_;
   const KBlocks& k_blocks_;

@@ -30,6 +30,13 @@ Value power_of_two(Value x) {
   return multiply_add(sum, fraction, like(x, 1)) * bitcast(as_unsigned(rounded) << 23, DType::kF32);
 }
 
+Elemental bound_values(const AttentionContext& context) {
+  Elemental values(context.builder);
+  for (size_t i = 0; i < context.inputs.size(); ++i)
+    values.bind(*context.attention.computation->parameters()[i], context.inputs[i]);
+  return values;
+}
+
 }  // namespace
 
 Value minus_infinity(Builder& builder) {
@@ -38,18 +45,22 @@ Value minus_infinity(Builder& builder) {
 
 Number AttentionContext::read(const fusion::Attention::Matrices& matrices, const Index& batch,
                               const Index& position, const Index& feature) const {
+  if (matrices.source->opcode != hlo::Opcode::kParameter) {
+    Indices index{batch, assume(position, below(matrices.positions)),
+                  assume(feature, below(matrices.features))};
+    if (matrices.is_transposed) std::swap(index[1], index[2]);
+    return bound_values(*this).at(*matrices.source, index);
+  }
   const Index within = matrices.is_transposed ? feature * matrices.positions + position
                                               : position * matrices.features + feature;
-  return inputs[matrices.parameter].read(builder,
-                                         batch * (matrices.positions * matrices.features) + within);
+  return array_of(matrices).read(builder,
+                                 batch * (matrices.positions * matrices.features) + within);
 }
 
 Number AttentionContext::evaluate(const hlo::Instruction& instruction, const Index& batch,
                                   const Index& owned, const Index& streamed,
                                   std::span<const Value> scores) const {
-  Elemental values(builder);
-  for (size_t i = 0; i < inputs.size(); ++i)
-    values.bind(*attention.computation->parameters()[i], inputs[i]);
+  Elemental values = bound_values(*this);
   for (size_t i = 0; i < scores.size(); ++i)
     values.bind(*attention.scores[i].dot, Numbers{{DType::kF32, scores[i]}});
   Indices index(3, assume(streamed, below(attention.streamed)));
@@ -57,7 +68,8 @@ Number AttentionContext::evaluate(const hlo::Instruction& instruction, const Ind
   index[attention.owned_dim] = assume(owned, below(attention.owned));
   if (attention.exponential && !attention.logits) {
     const Value power = values.at(*attention.exponential->operand(0), index).value;
-    values.bind(*attention.exponential, Numbers{{DType::kF32, power_of_two(power)}});
+    values.bind(*attention.exponential,
+                Numbers{{DType::kF32, power_of_two(power * std::numbers::log2e)}});
   }
   return values.at(instruction, index);
 }

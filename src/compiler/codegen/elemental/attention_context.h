@@ -24,6 +24,9 @@ struct AttentionContext {
   Scratch& scratch;
   Launch& launch;
 
+  const Array& array_of(const fusion::Attention::Matrices& parameter) const {
+    return inputs[parameter.source->attributes.index];
+  }
   // Past the ends the value is unspecified.
   Number read(const fusion::Attention::Matrices& matrices, const Index& batch,
               const Index& position, const Index& feature) const;

@@ -14,6 +14,7 @@ class MatmulView {
  public:
   explicit MatmulView(const FusionContext& context);
 
+  Builder& builder() const { return context_.builder; }
   int64_t batches() const { return product(dims_with(fusion::Contraction::Role::kBatch)); }
   int64_t k_size() const { return product(reduced_dims()); }
   const Dims& reduced_dims() const { return contraction_.reduced_dims(); }

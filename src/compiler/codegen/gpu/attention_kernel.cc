@@ -95,8 +95,7 @@ class AttentionEmitter {
     if (config_.reads_blocks) {
       Dims dims{matrices.features, matrices.features};
       dims[streamed_dim] = matrices.positions;
-      feed.surface = {context_.inputs[matrices.parameter], batch_ * product(dims), dims, 1,
-                      dims[1]};
+      feed.surface = {context_.array_of(matrices), batch_ * product(dims), dims, 1, dims[1]};
     } else {
       feed.staged.emplace(builder_, mma_.a, config_.staged_step(feed.dims), config_.features);
     }

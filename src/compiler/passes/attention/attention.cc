@@ -15,8 +15,6 @@ using hlo::kKeyDim;
 using hlo::kQueryDim;
 using Sink = AttentionRegion::Sink;
 
-// With fewer, the scores are no larger than the keys and values, which the kernels would copy.
-constexpr int64_t kMinQueries = 32;
 constexpr int64_t kMinKeys = 32;
 constexpr int64_t kMinKeysToSkip = 128;
 // Shorter rows of scores stay in a CPU's cache anyway.
@@ -109,9 +107,13 @@ std::vector<Labelled> matrices_of(const AttentionRegion& region) {
   return all;
 }
 
+bool is_decoding(const AttentionRegion& region) {
+  return region.extent(kQueryDim) <= hlo::kMaxDecodingQueries;
+}
+
 bool suits(const AttentionRegion& region, const Target& target) {
   const int64_t max_features = hlo::max_attention_features(target);
-  return region.extent(kQueryDim) >= kMinQueries && region.extent(kKeyDim) >= kMinKeys &&
+  return (!is_decoding(region) || !is_gpu(target)) && region.extent(kKeyDim) >= kMinKeys &&
          std::max(region.extent(kQueryDim), region.extent(kKeyDim)) < (1 << 30) &&
          region.scores.size() <= hlo::kMaxAttentionScores &&
          std::ranges::all_of(matrices_of(region), [&](const Labelled& each) {
@@ -133,7 +135,7 @@ MatrixFormat format_for(const AttentionRegion& region, const Target& target) {
       std::ranges::all_of(region.sinks, [&](const Sink& sink) {
         return !sink.values || sink.weights->shape.dtype == dtype;
       });
-  return {is_narrow ? dtype : DType::kF32, is_gpu(target)};
+  return {is_narrow ? dtype : DType::kF32, is_gpu(target), is_decoding(region)};
 }
 
 class Rewriter {
@@ -151,7 +153,8 @@ class Rewriter {
         region_.extent(kKeyDim) < kMinUnmaskedKeysOnCpu) {
       return false;
     }
-    if (!sort_sinks() || !add_forward()) return false;
+    if (!sort_sinks() || (is_decoding(region_) && !backward_.empty()) || !add_forward())
+      return false;
     // A CPU's core can add to the sums of both sides. A GPU's work-groups would race for one.
     std::vector<const Sink*> by_side[2];
     for (const Sink* sink : backward_) by_side[sink->kept == kKeyDim].push_back(sink);
@@ -188,8 +191,8 @@ class Rewriter {
       if (sum.product == values_.size()) values_.push_back(*values);
     }
     const auto by_key = static_cast<size_t>(std::ranges::count(backward_, kKeyDim, &Sink::kept));
-    return !values_.empty() &&
-           std::max({values_.size(), by_key, backward_.size() - by_key}) <= hlo::kMaxAttentionProducts;
+    return !values_.empty() && std::max({values_.size(), by_key, backward_.size() - by_key}) <=
+                                   hlo::kMaxAttentionProducts;
   }
 
   bool can_replace(Value fusion, const std::vector<const Sink*>& sinks) const {
@@ -209,11 +212,12 @@ class Rewriter {
 
   bool add_forward() {
     KernelBody body(region_, format_);
-    for (const Labelled& values : values_) body.add_product(*region_.exponential, kQueryDim, values);
-    const Value fusion = body.finish(
-        mask_.conditions.empty()
-            ? Values()
-            : Values{as_hint(ranges_.of(region_, mask_, kQueryDim)), threshold()});
+    for (const Labelled& values : values_)
+      body.add_product(*region_.exponential, kQueryDim, values);
+    const Value fusion =
+        body.finish(mask_.conditions.empty()
+                        ? Values()
+                        : Values{as_hint(ranges_.of(region_, mask_, kQueryDim)), threshold()});
     maxima_ = element(fusion, 0);
     replace(region_.maximum, maxima_, {region_.axes[kBatchDim], region_.axes[kQueryDim]});
     for (const LinearSum& linear : linear_) replace_linear(linear, fusion);

@@ -1,7 +1,6 @@
 #include "compiler/passes/attention/kernel_body.h"
 
 #include <limits>
-#include <numbers>
 
 namespace jaxe::passes {
 namespace {
@@ -39,8 +38,9 @@ KernelBody::KernelBody(const AttentionRegion& region, const MatrixFormat& format
     return;
   }
   const Value logits = member(*region.logits);
-  maxima_ = reduce(logits, Opcode::kMaximum,
-                   scalar(logits, DType::kF32, -std::numeric_limits<double>::infinity()), {kKeyDim});
+  maxima_ =
+      reduce(logits, Opcode::kMaximum,
+             scalar(logits, DType::kF32, -std::numeric_limits<double>::infinity()), {kKeyDim});
   results_ = {maxima_, sum(member(*region.exponential), {kKeyDim})};
 }
 
@@ -59,6 +59,7 @@ Value KernelBody::compute(const Instruction& instruction) {
   if (instruction.opcode == Opcode::kDot) {
     const auto operand = [&](AttentionDim side) {
       const Labelled& matrices = region_.scores.at(instruction.id())[side == kKeyDim];
+      if (side == kKeyDim && format_.is_in_place) return in_place(matrices);
       return outline_.parameter(convert(as_matrices(region_, matrices, side), format_.dtype));
     };
     const Value queries = operand(kQueryDim);
@@ -66,11 +67,12 @@ Value KernelBody::compute(const Instruction& instruction) {
   }
   if (&instruction == region_.exponential) {
     const Value logits = member(*region_.logits);
-    return hlo::elementwise(Opcode::kExp2, {(logits - spread(maxima_)) * std::numbers::log2e});
+    return hlo::elementwise(Opcode::kExp, {logits - spread(maxima_)});
   }
   if (!is_elementwise(instruction.opcode)) return member(*instruction.operand(0));
   const DType dtype = widened(instruction.shape.dtype);
-  if (instruction.opcode == Opcode::kConvert) return convert(member(*instruction.operand(0)), dtype);
+  if (instruction.opcode == Opcode::kConvert)
+    return convert(member(*instruction.operand(0)), dtype);
 
   // One division then serves all keys.
   const bool multiplies = instruction.opcode == Opcode::kDivide &&
@@ -96,10 +98,21 @@ Value KernelBody::outsider(const Labelled& array, bool is_inverted) {
   return as_wanted(convert(inner.arranged(region_.axes), widened(array.value.dtype())));
 }
 
+Value KernelBody::in_place(Labelled matrices) {
+  const Instruction& outer = *matrices.value.get();
+  // Widening a whole cache would cost more than the attention.
+  const bool is_widened =
+      outer.opcode == Opcode::kConvert && matrices.value.dtype() == format_.dtype;
+  matrices.value = outline_.generated(is_widened ? *outer.operand(0) : *matrices.value.get());
+  return convert(as_matrices(region_, matrices, kKeyDim), format_.dtype);
+}
+
 void KernelBody::add_product(const Instruction& weights, AttentionDim kept, const Labelled& values,
                              bool has_features_last) {
   const AttentionDim summed = opposite(kept);
   Value left = convert(member(weights), format_.dtype);
+  if (format_.is_in_place)
+    return results_.push_back(batched_dot(in_place(values), 1, left, summed));
   Value right = convert(as_matrices(region_, values, summed), format_.dtype);
   if (format_.transposes_values) {
     const int64_t padding = round_up(right.size(1), kPitchMultiple) - right.size(1);

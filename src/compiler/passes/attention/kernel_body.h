@@ -13,6 +13,8 @@ struct MatrixFormat {
   DType dtype = DType::kF32;
   // Values are transposed, so that the positions that are summed over are neighbours.
   bool transposes_values = false;
+  // Keys and values are read as the program has them.
+  bool is_in_place = false;
 };
 
 // [batch, queries] of float32, for an array that is the same for all keys.
@@ -35,6 +37,7 @@ class KernelBody {
   Value member(const Instruction& instruction);
   Value compute(const Instruction& instruction);
   Value outsider(const Labelled& array, bool is_inverted);
+  Value in_place(Labelled matrices);
   Value spread(Value for_queries) const;
 
   const AttentionRegion& region_;

@@ -5,6 +5,7 @@
 
 #include "base/error.h"
 #include "runtime/driver/mapped_memory.h"
+#include "runtime/driver/opencl/cpu_features.h"
 #include "runtime/driver/opencl/cpu_queue.h"
 #include "runtime/driver/opencl/direct_call_check.h"
 #include "runtime/driver/parallel_builder.h"
@@ -18,7 +19,9 @@ std::string instruction_sets() {
   __get_cpuid(1, &model, &b, &c, &d);
   const std::string basic = concat(model, " ", c, " ", d);
   __get_cpuid_count(7, 0, &a, &b, &c, &d);
-  return concat(basic, " ", b, " ", c, " ", d);
+  const std::string extended = concat(b, " ", c, " ", d);
+  __get_cpuid_count(7, 1, &a, &b, &c, &d);
+  return concat(basic, " ", extended, " ", a);
 }
 
 int64_t cache_bytes(int level, int64_t otherwise) {
@@ -32,6 +35,7 @@ DeviceInfo describe_cpu(const Context& context) {
   Target& target = info.target;
   target.vector_bytes = static_cast<int>(context.number(kDeviceNativeFloatWidth) * sizeof(float));
   target.vector_registers = target.vector_bytes >= 64 ? 32 : 16;
+  target.features = cpu_features(target.vector_bytes);
   target.l1_cache_bytes = cache_bytes(_SC_LEVEL1_DCACHE_SIZE, target.l1_cache_bytes);
   target.l2_cache_bytes = cache_bytes(_SC_LEVEL2_CACHE_SIZE, target.l2_cache_bytes);
   target.max_argument_bytes -= int64_t{ClKernel::kLeadingArguments * sizeof(uintptr_t)};
@@ -40,8 +44,9 @@ DeviceInfo describe_cpu(const Context& context) {
 
 // What the devices of one platform share.
 struct Machine {
-  Machine(const Api& api, Handle device, const std::string& library)
-      : context(api, device),
+  Machine(const Api& api, Handle device, const std::string& path)
+      : library(path),
+        context(api, device),
         info(describe_cpu(context)),
         direct_builder(context, instruction_sets(), api.get_function_pointer != nullptr),
         queue_builder(context, instruction_sets(), false),
@@ -55,6 +60,7 @@ struct Machine {
     return parallel_builder;
   }
 
+  std::string library;
   Context context;
   DeviceInfo info;
   ClBuilder direct_builder;
@@ -69,8 +75,11 @@ class CpuDevice final : public Device {
       : machine_(machine),
         info_(machine.info),
         builder_(machine.builder_for(options)),
-        memory_(options.shareable_memory) {
+        memory_(options.shareable_memory),
+        cache_(options.cache) {
     info_.node_id = options.number;
+    // Their test makes a direct call.
+    if (!options.direct_calls) info_.target.features = {};
   }
 
   const DeviceInfo& info() const override { return info_; }
@@ -81,6 +90,10 @@ class CpuDevice final : public Device {
   }
 
   NativeDevice native() override { return machine_.context.native(); }
+
+  std::string feature_fault(Feature feature) override {
+    return ask_child(feature_test(feature), machine_.direct_builder, machine_.library, cache_);
+  }
 
   void* allocate(int64_t size, MemoryKind kind) override {
     return size <= info().memory_bytes ? memory_.allocate(size, kind) : nullptr;
@@ -104,6 +117,7 @@ class CpuDevice final : public Device {
   DeviceInfo info_;
   Builder& builder_;
   MappedMemory memory_;
+  CachePlace cache_;
 };
 
 class IntelCpuPlatform final : public CpuPlatform {
@@ -123,7 +137,7 @@ class IntelCpuPlatform final : public CpuPlatform {
   std::string direct_call_fault(const CachePlace& place) override {
     if (!api_.get_function_pointer) return "the runtime does not give out its kernels' addresses";
     const std::lock_guard lock(mutex_);
-    if (!fault_) fault_ = find_direct_call_fault(machine().direct_builder, library_, place);
+    if (!fault_) fault_ = ask_child(direct_call_test(), machine().direct_builder, library_, place);
     return *fault_;
   }
 

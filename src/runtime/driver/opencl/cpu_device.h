@@ -16,6 +16,7 @@ struct CpuOptions {
   bool direct_calls = true;
   // Child processes help with large batches of kernels.
   bool parallel_builds = true;
+  CachePlace cache;  // for what its self-tests find
 };
 
 // Must outlive its devices, and all that they make.
