@@ -85,7 +85,8 @@ class PlanPrinter {
 
   std::string line(const program::WhileThunk& loop) {
     if (loop.trip_count) return concat("repeat ", *loop.trip_count, ' ', block(loop.body));
-    return concat("while ", text_of(loop.predicate), " of ", block(loop.condition), " do ",
+    return concat(loop.guarded_trips > 0 ? concat("guarded ", loop.guarded_trips, " trips ") : "",
+                  "while ", text_of(loop.predicate), " of ", block(loop.condition), " do ",
                   block(loop.body));
   }
 

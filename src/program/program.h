@@ -71,11 +71,15 @@ struct CopyThunk {
 
 // Runs `body` exactly `trip_count` times where that is known. Otherwise runs `condition`, which
 // leaves a pred in `predicate`, before each iteration.
+//
+// A guarded loop runs `condition` only once. Its body ends with the condition, and does nothing
+// once the predicate is false, so the host enqueues several trips for each read.
 struct WhileThunk {
   Sequence condition;
   Slice predicate;
   Sequence body;
   std::optional<int64_t> trip_count;
+  int64_t guarded_trips = 0;
 };
 
 // A one-byte selector is a pred, and true takes branch 0. Otherwise it is an s32, and an index out

@@ -225,12 +225,16 @@ void Execution::run(const program::CopyThunk& thunk) {
 }
 
 void Execution::run(const program::WhileThunk& thunk) {
-  if (thunk.trip_count) {
-    if (bindings_ && repeat_as_batches(thunk.body, *thunk.trip_count)) return;
-    for (int64_t trip = 0; trip < *thunk.trip_count; ++trip) {
+  const auto repeat = [&](int64_t trips) {
+    if (bindings_ && repeat_as_batches(thunk.body, trips)) return;
+    for (int64_t trip = 0; trip < trips; ++trip) {
       interruption_.check();
       run(thunk.body);
     }
+  };
+  if (thunk.trip_count) return repeat(*thunk.trip_count);
+  if (thunk.guarded_trips > 0) {
+    for (run(thunk.condition); read(thunk.predicate);) repeat(thunk.guarded_trips);
     return;
   }
   for (run(thunk.condition); read(thunk.predicate); run(thunk.condition)) {
