@@ -27,6 +27,7 @@ struct Target {
   // For the GPU schedule.
   int64_t resident_work_items = 0;  // about as many as fill the device
   Features features;
+  bool has_global_atomics = true;  // on every array that the program is given or returns
 
   // Limits.
   std::vector<int> sub_group_sizes;                 // ascending; empty without cl_intel_subgroups

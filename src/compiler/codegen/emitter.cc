@@ -7,7 +7,7 @@
 #include "compiler/codegen/dynamic/dynamic_shape_kernel.h"
 #include "compiler/codegen/fusion_kernel.h"
 #include "compiler/codegen/kernel_module.h"
-#include "compiler/codegen/while_kernel.h"
+#include "compiler/codegen/launches/launches.h"
 #include "compiler/codegen/work.h"
 #include "compiler/kernel/arithmetic.h"
 #include "compiler/kernel/memory.h"
@@ -266,7 +266,7 @@ void Emitter::append_launches(const Instruction& fusion, const FusionMemory& mem
 }
 
 void Emitter::finish(program::Program& program) {
-  form_while_kernels(program.thunks, state_->module, state_->target);
+  save_launches(program, state_->module, state_->target, state_->options.fuses);
   state_->collect_kernels(program.thunks, program.kernels);
 }
 

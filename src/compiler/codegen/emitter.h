@@ -34,7 +34,7 @@ class Emitter {
   int64_t scratch_bytes(const hlo::Instruction& fusion);
   void append_launches(const hlo::Instruction& fusion, const FusionMemory& memory,
                        program::Sequence& thunks);
-  // Merges loops of small launches in `program.thunks`, and fills `program.kernels`.
+  // Merges the small launches in `program.thunks`, and fills `program.kernels`.
   void finish(program::Program& program);
 
  private:

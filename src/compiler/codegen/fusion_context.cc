@@ -7,13 +7,14 @@ namespace {
 
 using hlo::Instruction;
 
-// Follows one-to-one users to the root. Every such path gives the same index.
-std::optional<Indices> follow_to_root(const Instruction& instruction, const Indices& index,
-                                      std::unordered_set<const Instruction*>& seen) {
-  if (&instruction == instruction.parent()->root()) return index;
+// Every path of one-to-one users gives the same index.
+std::optional<Indices> follow(const Instruction& instruction, const Indices& index,
+                              const Instruction& goal,
+                              std::unordered_set<const Instruction*>& seen) {
+  if (&instruction == &goal) return index;
   for (const Instruction* user : instruction.users()) {
     if (!fusion::is_one_to_one(*user) || !seen.insert(user).second) continue;
-    if (auto found = follow_to_root(*user, fusion::result_index(*user, index), seen)) return found;
+    if (auto found = follow(*user, fusion::result_index(*user, index), goal, seen)) return found;
   }
   return std::nullopt;
 }
@@ -21,11 +22,15 @@ std::optional<Indices> follow_to_root(const Instruction& instruction, const Indi
 Indices root_index(const FusionContext& context, const Indices& index) {
   const Indices own =
       delinearize(linearize(index, context.analysis.space), fusion::result_dims(context.hero()));
-  std::unordered_set<const Instruction*> seen;
-  return follow_to_root(context.hero(), own, seen).value();
+  return index_after(context.hero(), own, *context.analysis.computation->root());
 }
 
 }  // namespace
+
+Indices index_after(const Instruction& instruction, const Indices& index, const Instruction& user) {
+  std::unordered_set<const Instruction*> seen;
+  return follow(instruction, index, user, seen).value();
+}
 
 Indices Box::at(Indices offset) const {
   for (size_t dim = 0; dim < offset.size(); ++dim) offset[dim] = offset[dim] + origin[dim];
@@ -34,6 +39,11 @@ Indices Box::at(Indices offset) const {
 
 Array Scratch::allocate(Builder& builder, DType dtype, int64_t count) {
   sizes_.push_back(count * byte_width(dtype));
+  return Array::parameter(builder, dtype, count);
+}
+
+Array Scratch::constant(Builder& builder, DType dtype, std::string bytes) {
+  const int64_t count = std::ssize(constants_.emplace_back(std::move(bytes))) / byte_width(dtype);
   return Array::parameter(builder, dtype, count);
 }
 

@@ -2,6 +2,7 @@
 #pragma once
 
 #include <functional>
+#include <string>
 #include <vector>
 
 #include "base/target.h"
@@ -23,14 +24,22 @@ struct Box {
   Indices at(Indices offset) const;
 };
 
+// Where an element goes in a user that is made of it by one-to-one ops.
+Indices index_after(const hlo::Instruction& instruction, const Indices& index,
+                    const hlo::Instruction& user);
+
 // The temporary global memory of one launch, handed out as further parameters.
 class Scratch {
  public:
   Array allocate(Builder& builder, DType dtype, int64_t count);
+  // Elements that are known when the kernel is made. These come after all other arrays.
+  Array constant(Builder& builder, DType dtype, std::string bytes);
   const Dims& sizes() const { return sizes_; }
+  const std::vector<std::string>& constants() const { return constants_; }
 
  private:
   Dims sizes_;  // in bytes
+  std::vector<std::string> constants_;
 };
 
 // Work whose steps must wait for one another is emitted once for each of several launches, which

@@ -27,11 +27,12 @@ constexpr Schedules kSchedules[] = {
     {Kind::kReduction, cpu::emit_reduction, gpu::emit_reduction},
     {Kind::kMatmul, cpu::emit_matmul, gpu::emit_matmul},
     {Kind::kScan, cpu::emit_scan, gpu::emit_scan},
-    {Kind::kButterfly, cpu::emit_butterflies, gpu::emit_butterflies},
+    {Kind::kButterfly, cpu::emit_butterflies, gpu::emit_fft},
     {Kind::kUpdate, cpu::emit_update, gpu::emit_update},
     {Kind::kScatter, cpu::emit_scatter, gpu::emit_scatter},
     {Kind::kSort, cpu::emit_sort, gpu::emit_sort},
-    {Kind::kTopK, cpu::emit_top_k, nullptr},
+    {Kind::kTopK, cpu::emit_top_k, gpu::emit_top_k},
+    {Kind::kPanel, nullptr, gpu::emit_panel},
 };
 
 class Generator {
@@ -52,12 +53,14 @@ class Generator {
       emit_blocks(required(fusion::analyze_blocks(fused)));
     } else if (hlo::is_attention_fusion(fusion_)) {
       const fusion::Attention attention = required(fusion::analyze_attention(fused));
-      (is_gpu(target_) ? gpu::emit_attention : cpu::emit_attention)(
+      const auto on_gpu = attention.is_decoding() ? gpu::emit_decoding : gpu::emit_attention;
+      (is_gpu(target_) ? on_gpu : cpu::emit_attention)(
           {builder_, target_, attention, inputs_, outputs_, scratch_, launch_});
     } else {
-      emit_fusion(required(fusion::analyze_fusion(fused)), inputs_, outputs_, 0, 1);
+      emit_fusion(required(fusion::analyze_fusion(fused)), inputs_, outputs_, std::nullopt, 1);
     }
     kernel.scratch_sizes = scratch_.sizes();
+    kernel.constants = scratch_.constants();
     kernel.launches.push_back(builder_.finish());
   }
 
@@ -73,23 +76,24 @@ class Generator {
   }
 
   void emit_fusion(const fusion::FusionAnalysis& analysis, const std::vector<Array>& inputs,
-                   std::vector<Array> outputs, const Index& block, int64_t blocks) {
+                   std::vector<Array> outputs, const std::optional<Index>& block, int64_t blocks) {
     Elemental values(builder_);
     for (size_t i = 0; i < inputs.size(); ++i)
       values.bind(*analysis.computation->parameters()[i], inputs[i]);
     const Dims grid = required(fusion::block_grid(analysis.space, blocks));
-    Box box{delinearize(block, grid), analysis.space};
+    Box box{delinearize(block.value_or(0), grid), analysis.space};
     for (size_t dim = 0; dim < grid.size(); ++dim) {
       box.dims[dim] /= grid[dim];
       box.origin[dim] = box.origin[dim] * box.dims[dim];
     }
     const FusionContext context{builder_, target_, options_,           analysis,       values,
-                                scratch_, launch_, std::move(outputs), std::move(box), blocks == 1};
+                                scratch_, launch_, std::move(outputs), std::move(box), !block};
     const Schedules* schedules =
         std::find_if(std::begin(kSchedules), std::end(kSchedules),
                      [&](const Schedules& each) { return each.kind == analysis.kind; });
     const FusionEmitter emit = is_gpu(target_) ? schedules->gpu : schedules->cpu;
-    if (emit == nullptr) internal("the schedule has no such kernel");
+    if (!is_gpu(target_) && fusion::needs_gpu(*analysis.hero))
+      unimplemented("only a GPU has such a kernel");
     emit(context);
   }
 

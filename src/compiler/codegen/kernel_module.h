@@ -17,11 +17,14 @@ class KernelModule {
   struct Function {
     kernel::PrintedFunction printed;
     std::vector<int32_t> callees;
-    double cycles = 0;  // a rough estimate, for one core or work-item
+    double cycles = 0;         // a rough estimate, for one core or work-item
+    std::vector<bool> writes;  // for each buffer: whether it may
+    bool is_callable = true;   // it knows its task only from its caller
   };
 
-  // Returns the function's number. Its callees call nothing themselves.
+  // Both return the function's number.
   int32_t add(const kernel::Function& function, std::vector<int32_t> callees = {});
+  int32_t add(Function function);
   const Function& at(int32_t number) const { return functions_.at(number); }
 
   // Calls a function from another, which takes on its attributes. Returns false if one kernel
@@ -32,6 +35,8 @@ class KernelModule {
   program::Kernel kernel(int32_t number) const;
 
  private:
+  void list_with_callees(int32_t number, std::vector<const kernel::PrintedFunction*>& list) const;
+
   std::vector<Function> functions_;
   std::unordered_map<std::string, int32_t> numbers_;
 };

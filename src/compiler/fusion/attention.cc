@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <limits>
 
+#include "compiler/fusion/attention_epilogue.h"
 #include "compiler/fusion/indexing.h"
 #include "compiler/fusion/kinds.h"
 #include "compiler/hlo/combiners.h"
@@ -75,14 +76,12 @@ class Analyzer {
       }
     }
     for (const Attention::Product& product : attention_.cross_products) {
-      if (has_softmax || kept_dim(*results[product.result], 0) == attention_.owned_dim)
-        return std::nullopt;
+      if (has_softmax || kept_dim(*product.dot, 0) == attention_.owned_dim) return std::nullopt;
     }
     read_hints();
     if (attention_.streamed < kMinSide ||
-        (!attention_.is_decoding() && (attention_.owned < kMinSide || !are_parameters_))) {
+        (!attention_.is_decoding() && attention_.owned < kMinSide))
       return std::nullopt;
-    }
     return std::move(attention_);
   }
 
@@ -103,6 +102,7 @@ class Analyzer {
       return false;
     }
     attention_.logits = results[0]->operand(0);
+    attention_.sums = results[1];
     attention_.exponential = results[1]->operand(0);
     if (attention_.exponential->opcode != Opcode::kExp) return false;
     const Instruction& difference = *attention_.exponential->operand(0);
@@ -118,7 +118,7 @@ class Analyzer {
         (has_dtype_ && operand.shape.dtype != attention_.dtype)) {
       return std::nullopt;
     }
-    are_parameters_ &= is_parameter(operand);
+    attention_.reads_only_parameters &= is_parameter(operand);
     has_dtype_ = true;
     attention_.dtype = operand.shape.dtype;
     const Dims& dims = operand.shape.dims;
@@ -127,8 +127,10 @@ class Analyzer {
   }
 
   bool add_product(size_t result) {
-    const Instruction& dot = *root_.operand(result);
-    if (!is_batched_matmul(dot)) return false;
+    const Instruction* found =
+        epilogue_source(*root_.operand(result), is_batched_matmul, attention_.sums);
+    if (found == nullptr) return false;
+    const Instruction& dot = *found;
     const bool is_cross = !attention_.logits && !is_parameter(*dot.operand(0));
     const hlo::DotDims& dims = dot.attributes.dot;
     const auto values = matrices(*dot.operand(is_cross ? 1 : 0),
@@ -149,7 +151,7 @@ class Analyzer {
     }
     if (!is_cross && attention_.products.empty()) attention_.owned_dim = kept;
     (is_cross ? attention_.cross_products : attention_.products)
-        .push_back({result, weights, *values});
+        .push_back({result, weights, *values, &dot});
     return is_cross || kept == attention_.owned_dim;
   }
 
@@ -199,7 +201,6 @@ class Analyzer {
   const Instruction& root_;
   Attention attention_;
   bool has_dtype_ = false;
-  bool are_parameters_ = true;                     // all matrices
   std::vector<std::optional<bool>> reads_scores_;  // by id, for those visited
 };
 
@@ -210,9 +211,19 @@ std::optional<Attention> analyze_attention(const hlo::Computation& computation) 
 }
 
 bool suits(const Attention& attention, const Target& target) {
-  if (!is_gpu(target)) return attention.dtype == DType::kF32;
+  if (!is_gpu(target)) {
+    const auto is_bare = [&](const Attention::Product& product) {
+      return product.dot == attention.computation->root()->operand(product.result);
+    };
+    return attention.dtype == DType::kF32 &&
+           (attention.is_decoding() || attention.reads_only_parameters) &&
+           std::ranges::all_of(attention.products, is_bare) &&
+           std::ranges::all_of(attention.cross_products, is_bare);
+  }
   const int64_t most = hlo::max_attention_features(target);
-  return !attention.is_decoding() && attention.cross_products.empty() &&
+  const bool can_decode = attention.scores.size() == 1 && attention.products.size() == 1 &&
+                          attention.dtype == DType::kF32;
+  return (can_decode || !attention.is_decoding()) && attention.cross_products.empty() &&
          is_float(attention.dtype) && bit_width(attention.dtype) <= 32 &&
          attention.scores.size() <= hlo::kMaxAttentionScores &&
          attention.products.size() <= hlo::kMaxAttentionProducts &&

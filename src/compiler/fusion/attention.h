@@ -12,7 +12,7 @@ namespace jaxe::fusion {
 
 struct Attention {
   struct Matrices {
-    const hlo::Instruction* source = nullptr;  // a parameter, except in decoding
+    const hlo::Instruction* source = nullptr;  // a parameter, or what is computed from some
     int64_t positions = 0;                     // with their padding
     int64_t features = 0;
     bool is_transposed = false;  // [batch, features, positions]
@@ -28,6 +28,7 @@ struct Attention {
     size_t result;
     const hlo::Instruction* weights;
     Matrices values;
+    const hlo::Instruction* dot;  // the result, unless there is an epilogue
   };
 
   const hlo::Computation* computation = nullptr;
@@ -39,9 +40,11 @@ struct Attention {
   std::vector<Scores> scores;
   std::vector<Product> products;        // [batch, features, owned]
   std::vector<Product> cross_products;  // [batch, streamed, features]
+  bool reads_only_parameters = true;    // as matrices
   // With a softmax, every product's weights are its exponentials.
   const hlo::Instruction* logits = nullptr;
   const hlo::Instruction* exponential = nullptr;
+  const hlo::Instruction* sums = nullptr;
   // The numbers of these parameters.
   std::optional<size_t> ranges;
   std::optional<size_t> threshold;

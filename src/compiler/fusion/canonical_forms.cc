@@ -134,6 +134,10 @@ Value concatenate_in_groups(const Instruction& instruction) {
   return concatenate(groups, dim);
 }
 
+bool is_long_top_k_of_long_lines(const Instruction& instruction) {
+  return is_long_top_k(instruction) && has_long_lines(instruction);
+}
+
 enum class When : uint8_t { kRequired, kPreferred, kOnCpus, kOnPlainCpus, kOnGpus };
 
 bool holds_on(When when, const Target& target) {
@@ -161,12 +165,12 @@ constexpr Rule kRules[] = {
     {is_too_deep_for_split_k, multiply_in_pieces, When::kOnGpus},
     {accumulates_in_narrow_floats, accumulate_in_f32, When::kPreferred},
     {has_large_window, reduce_window_in_steps, When::kPreferred},
-    {has_long_lines, search_best_chunks, When::kPreferred},
+    {has_long_lines, search_best_chunks, When::kOnCpus},
+    {is_long_top_k_of_long_lines, search_best_chunks, When::kOnGpus},
     {is_select_and_scatter, select_then_scatter, When::kRequired},
     {is_long_top_k, sort_and_slice, When::kRequired},
     {needs_kernels_for_pieces, concatenate_in_groups, When::kPreferred},
     {has_many_pieces, concatenate_in_groups, When::kOnGpus},
-    {is_top_k, sort_and_slice, When::kOnGpus},
 };
 
 }  // namespace

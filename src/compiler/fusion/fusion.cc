@@ -1,6 +1,7 @@
 #include "compiler/fusion/fusion.h"
 
 #include "compiler/fusion/attention.h"
+#include "compiler/fusion/attention_epilogue.h"
 #include "compiler/fusion/block_fusion.h"
 #include "compiler/fusion/block_planner.h"
 #include "compiler/fusion/canonical_forms.h"
@@ -16,7 +17,9 @@ void fuse(hlo::Module& module, const Target& target, bool fuses) {
   const int64_t max_operands = max_arguments(target) / 2;
   for (hlo::Computation* computation : module.control_flow_computations()) {
     make_canonical(*computation, target);
-    if (is_gpu(target)) prepare_scatters_for_gpu(*computation);
+    if (!is_gpu(target)) continue;
+    prepare_scatters_for_gpu(*computation, target);
+    if (fuses) absorb_attention_epilogues(*computation);
   }
   for (hlo::Computation* computation : module.control_flow_computations()) {
     split_scans(*computation, target);
@@ -38,7 +41,7 @@ bool is_emittable(const hlo::Instruction& fusion, const Target& target) {
   }
   if (!is_block_fusion(fusion)) {
     const std::optional<FusionAnalysis> analysis = analyze_fusion(*fusion.called[0]);
-    return analysis && !(analysis->kind == Kind::kTopK && is_gpu(target));
+    return analysis && (is_gpu(target) || !needs_gpu(*analysis->hero));
   }
   const std::optional<BlockFusion> block_fusion = analyze_blocks(*fusion.called[0]);
   return block_fusion && choose_blocks(*block_fusion, target);

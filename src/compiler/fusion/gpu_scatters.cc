@@ -1,11 +1,9 @@
 #include "compiler/fusion/gpu_scatters.h"
 
 #include <algorithm>
-#include <bit>
-#include <cmath>
 
-#include "base/target.h"
 #include "compiler/fusion/indexing.h"
+#include "compiler/fusion/kinds.h"
 #include "compiler/fusion/window_list.h"
 #include "compiler/hlo/combiners.h"
 
@@ -20,8 +18,6 @@ using hlo::Values;
 
 // So few windows are as soon applied one after another.
 constexpr int64_t kMaxUnsortedWindows = 32;
-// Even if they all meet, these take about as long as the launches that would share them out.
-constexpr int64_t kMaxWholeRun = 4096;
 // Of steps that wait for each other, in one launch: a quarter of a second at a microsecond each.
 constexpr int64_t kMaxSerialSteps = int64_t{1} << 18;
 
@@ -38,18 +34,26 @@ void drop_weak_sorted_flag(hlo::IndexingDims& indexing) {
   if (indexing.index_map.size() > 1 || !batches_lead) indexing.indices_are_sorted = false;
 }
 
+int64_t window_count(const Instruction& scatter) {
+  return product(pick(scatter.operands().back()->shape.dims, listing_dims(scatter)));
+}
+
 bool overwrites(const Instruction& scatter) {
   const hlo::Computation& combiner = *scatter.called[0];
   return combiner.parameters().size() == 2 && combiner.root() == combiner.parameters()[1];
 }
 
-// The op that joins several updates into one with the same effect.
-std::optional<Opcode> joining_op(const Instruction& scatter) {
+bool subtracts(const Instruction& scatter) {
   const hlo::Computation& combiner = *scatter.called[0];
-  const Instruction& root = *combiner.root();
-  const bool subtracts =
-      root.opcode == Opcode::kSubtract && root.operands() == combiner.parameters();
-  return subtracts ? Opcode::kAdd : simple_combiner(combiner);
+  return combiner.root()->opcode == Opcode::kSubtract &&
+         combiner.root()->operands() == combiner.parameters();
+}
+
+Value add_negated(const Instruction& scatter) {
+  const Value updates = operand_of(scatter, 2);
+  return build(updates, Opcode::kScatter,
+               {operand_of(scatter, 0), operand_of(scatter, 1), -updates}, scatter.attributes, {},
+               {make_combiner(updates, Opcode::kAdd)});
 }
 
 Value dropped_where(Value condition, Value keys) {
@@ -66,39 +70,14 @@ Value apply_last(const Instruction& scatter, WindowList list) {
   return list.apply(scatter, operands_of(scatter, 0, 1), {.unique_indices = true});
 }
 
-// The list is cut into about as many pieces as each has windows. Where a run goes on from the piece
-// before, its windows are joined into one, which a second scatter applies.
-Value apply_in_pieces(const Instruction& scatter, const WindowList& list, Opcode op) {
-  const int64_t count = list.count();
-  const auto length = static_cast<int64_t>(std::bit_ceil(static_cast<uint64_t>(std::sqrt(count))));
-  const int64_t pieces = ceil_div(count, length);
-  const Value keys = list.keys;
-  const Value rows = list.rows[0];
-  const Value before = slice_in_dim(shifted(keys, 1), 0, 0, count, length);
-  const Value spread = slice_in_dim(
-      reshape(broadcast(before, {pieces, length}, {0}), {pieces * length}), 0, 0, count);
-  const Value goes_on = compare(Direction::kEq, keys, spread) & compare(Direction::kGe, keys, 0);
-
-  Dims dims = rows.dims();
-  dims[0] = pieces;
-  const Value identity =
-      constant(rows, Shape::array(rows.dtype()), *hlo::identity_of(op, rows.dtype()));
-  const Value piece = iota(keys, keys.dtype(), {count}, 0) / static_cast<double>(length);
-  const hlo::IndexingDims by_piece{.window_dims = other_dims(rows.rank(), Dims{0}),
-                                   .collapsed_dims = {0},
-                                   .index_map = {0},
-                                   .index_vector_dim = 1,
-                                   .indices_are_sorted = true};
-  const Value joined_rows =
-      build(keys, Opcode::kScatter,
-            {broadcast(identity, dims), select(goes_on, piece, filled_like(piece, -1)), rows},
-            {.indexing = by_piece}, {}, {make_combiner(rows, op)});
-  const Value joined_keys = dropped_where(
-      compare(Direction::kNe, before, slice_in_dim(keys, 0, 0, count, length)), before);
-
-  const Value beginnings = WindowList{dropped_where(goes_on, keys), list.rows}.apply(
-      scatter, operands_of(scatter, 0, 1), kSorted);
-  return WindowList{joined_keys, {joined_rows}}.apply(scatter, {beginnings}, kSorted);
+// Rows that are written once, with their updates, need not be filled beforehand.
+bool can_write_all_rows(const Instruction& scatter, const WindowList& list) {
+  constexpr int64_t kShortestRow = 16;
+  const Dims indexed = indexed_dims(scatter);
+  const int64_t row = list.rows[0]->shape.element_count() / list.count();
+  return scatter.shape.is_array() && scatter.operand(0)->opcode == Opcode::kBroadcast &&
+         indexed == iota_dims(std::ssize(indexed)) && row >= kShortestRow &&
+         row == product(std::span(scatter.shape.dims).subspan(indexed.size()));
 }
 
 // What cannot be joined takes a launch for each stretch of the list.
@@ -128,39 +107,72 @@ Value apply_in_turns(const Instruction& scatter, const WindowList& list, int64_t
   return array_or_tuple(state);
 }
 
-// Nothing if it stays as it is.
-Value prepared(const Instruction& scatter) {
+bool needs_no_preparation(const Instruction& scatter) {
   const hlo::IndexingDims& indexing = scatter.attributes.indexing;
-  const Shape& updates = scatter.operands().back()->shape;
-  const int64_t count = product(pick(updates.dims, listing_dims(scatter)));
-  if (indexing.unique_indices || indexing.index_map.empty() || count <= kMaxUnsortedWindows)
+  return indexing.unique_indices || indexing.index_map.empty() || writes_all_rows(scatter) ||
+         window_count(scatter) <= kMaxUnsortedWindows;
+}
+
+// Nothing if it stays as it is.
+Value prepared(const Instruction& scatter, const Target& target) {
+  if (needs_no_preparation(scatter) || unordered_method(scatter, target) != Unordered::kNo)
     return {};
+  const int64_t count = window_count(scatter);
   if (!has_aligned_windows(scatter)) {
     // One work-group applies each in turn.
-    const int64_t length =
-        ceil_div(kMaxSerialSteps, ceil_div(updates.element_count() / count, kUsualGroupSize));
+    const int64_t size = scatter.operands().back()->shape.element_count() / count;
+    const int64_t length = ceil_div(kMaxSerialSteps, ceil_div(size, kUsualGroupSize));
     return count <= length ? Value() : apply_in_turns(scatter, WindowList::of(scatter), length, {});
   }
-  if (indexing.indices_are_sorted && count <= kMaxWholeRun) return {};
+  const bool is_sorted = scatter.attributes.indexing.indices_are_sorted;
+  const bool joins = joining_op(scatter).has_value();
+  if (is_sorted && (joins || count <= kMaxWholeRun)) return {};
   WindowList list = WindowList::of(scatter);
-  if (!indexing.indices_are_sorted) list = list.sorted();
-  if (count > kMaxWholeRun) {
-    if (overwrites(scatter)) return apply_last(scatter, list);
-    const std::optional<Opcode> op = joining_op(scatter);
-    if (op && hlo::identity_of(*op, updates.dtype)) return apply_in_pieces(scatter, list, *op);
-  }
-  if (count > kMaxSerialSteps) return apply_in_turns(scatter, list, kMaxSerialSteps, kSorted);
-  return list.apply(scatter, operands_of(scatter, 0, list.rows.size()), kSorted);
+  if (!is_sorted) list = list.sorted(scatter);
+  if (count > kMaxWholeRun && overwrites(scatter)) return apply_last(scatter, list);
+  if (count > kMaxSerialSteps && !joins)
+    return apply_in_turns(scatter, list, kMaxSerialSteps, kSorted);
+  const Value result = list.apply(scatter, operands_of(scatter, 0, list.rows.size()), kSorted);
+  if (!is_sorted && can_write_all_rows(scatter, list))
+    result->attributes.backend_config = kWritesAllRows;
+  return result;
 }
 
 }  // namespace
 
-void prepare_scatters_for_gpu(hlo::Computation& computation) {
+std::optional<Opcode> joining_op(const Instruction& scatter) {
+  return scatter.shape.is_array() ? simple_combiner(*scatter.called[0]) : std::nullopt;
+}
+
+Unordered unordered_method(const Instruction& scatter, const Target& target) {
+  constexpr int64_t kMinUpdatesPerElement = 4;
+  const std::optional<Opcode> op = joining_op(scatter);
+  if (!op || needs_no_preparation(scatter)) return Unordered::kNo;
+  const Shape& shape = scatter.shape;
+  const int64_t elements = shape.element_count();
+  const int64_t room = target.local_memory_bytes * 3 / 4;
+  if (is_integer(shape.dtype) && bit_width(shape.dtype) == 32 && op != Opcode::kMultiply) {
+    const int64_t updates = scatter.operands().back()->shape.element_count();
+    const bool is_crowded = updates >= kMinUpdatesPerElement * elements;
+    if (shape.byte_size() <= room && (is_crowded || !target.has_global_atomics))
+      return Unordered::kLocalAtomics;
+    return target.has_global_atomics ? Unordered::kGlobalAtomics : Unordered::kNo;
+  }
+  const int64_t copy_bytes = shape.byte_size() + elements * kWorkItemsPerCopy / 8;
+  return window_count(scatter) > kMaxWholeRun &&
+                 copy_bytes * (kUsualGroupSize / kWorkItemsPerCopy) <= room
+             ? Unordered::kLocalCopies
+             : Unordered::kNo;
+}
+
+void prepare_scatters_for_gpu(hlo::Computation& computation, const Target& target) {
   for (Instruction* instruction : computation.post_order()) {
     if (instruction->opcode != Opcode::kScatter) continue;
-    drop_weak_sorted_flag(instruction->attributes.indexing);
-    if (const Value replacement = prepared(*instruction))
-      instruction->replace_uses_with(replacement.get());
+    Instruction* scatter = subtracts(*instruction) ? add_negated(*instruction).get() : instruction;
+    drop_weak_sorted_flag(scatter->attributes.indexing);
+    const Value replacement = prepared(*scatter, target);
+    if (replacement || scatter != instruction)
+      instruction->replace_uses_with(replacement ? replacement.get() : scatter);
   }
 }
 

@@ -4,6 +4,7 @@
 
 #include "compiler/fusion/contraction.h"
 #include "compiler/fusion/indexing.h"
+#include "compiler/hlo/panels.h"
 #include "compiler/hlo/short_fft.h"
 
 namespace jaxe::fusion {
@@ -71,7 +72,9 @@ Kind kind_of(const Instruction& instruction) {
       if (is_unrolled(instruction)) return Kind::kLoop;
       return as_scan(instruction) ? Kind::kScan : Kind::kReduction;
     case Opcode::kFft:
-      return is_short_fft(instruction) ? Kind::kButterfly : Kind::kNotFusible;
+      return is_local_fft(instruction) ? Kind::kButterfly : Kind::kNotFusible;
+    case Opcode::kCustomCall:
+      return panel_op(instruction) ? Kind::kPanel : Kind::kNotFusible;
     case Opcode::kDynamicUpdateSlice:
       return Kind::kUpdate;
     case Opcode::kScatter:
@@ -94,9 +97,16 @@ bool takes_epilogue(const Instruction& hero) {
   return hero.shape.is_array() && kind >= Kind::kReduction && kind <= Kind::kButterfly;
 }
 
+bool needs_gpu(const Instruction& hero) {
+  return kind_of(hero) == Kind::kPanel || writes_all_rows(hero) ||
+         (hero.opcode == Opcode::kFft && !is_short_fft(hero));
+}
+
 size_t in_place_count(const Instruction& instruction) {
   if (instruction.opcode == Opcode::kDynamicUpdateSlice) return 1;
-  return instruction.opcode == Opcode::kScatter ? instruction.operands().size() / 2 : 0;
+  return instruction.opcode == Opcode::kScatter && !writes_all_rows(instruction)
+             ? instruction.operands().size() / 2
+             : 0;
 }
 
 std::optional<Scan> as_scan(const Instruction& instruction) {

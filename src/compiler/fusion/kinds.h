@@ -15,16 +15,26 @@ enum class Kind : uint8_t {
   kReduction,
   kMatmul,
   kScan,
-  kButterfly,  // a short FFT
+  kButterfly,  // an FFT whose lines fit in registers or in local memory
   // These end their kernel. The first two work in place.
   kUpdate,
   kScatter,
   kSort,
   kTopK,
+  kPanel,  // see hlo/panels.h
 };
 
 Kind kind_of(const hlo::Instruction& instruction);
 bool takes_epilogue(const hlo::Instruction& hero);
+// Whether only the GPU's schedule has a kernel for it.
+bool needs_gpu(const hlo::Instruction& hero);
+
+// The configuration of a scatter that does not work in place. Its windows are whole rows in
+// ascending order, and then those that are dropped.
+inline constexpr std::string_view kWritesAllRows = "jaxe.writes_all_rows";
+inline bool writes_all_rows(const hlo::Instruction& scatter) {
+  return scatter.attributes.backend_config == kWritesAllRows;
+}
 // How many of the first operands are updated in place.
 size_t in_place_count(const hlo::Instruction& instruction);
 

@@ -18,6 +18,9 @@ constexpr int64_t kShortestRun = 64;
 // tree's.
 constexpr int64_t kMaxReducedInLane = 1024;
 constexpr int64_t kMinSharedElements = 32768;
+constexpr int64_t kManyColumns = 1024;
+constexpr int64_t kRowsPerColumn = 16;
+constexpr int64_t kMaxRowsInGroup = 32768;
 
 // How many reduced elements a run should have, or 0 to leave the reduction whole.
 int64_t wanted_run(const Instruction& reduce, const Target& target) {
@@ -29,6 +32,11 @@ int64_t wanted_run(const Instruction& reduce, const Target& target) {
       product(std::span(dims).subspan(*std::max_element(reduced.begin(), reduced.end()) + 1));
   const int64_t outer_results =
       product(std::span(dims).first(*std::min_element(reduced.begin(), reduced.end())));
+  // So many columns give every core of a GPU work-groups, each of which shares out the rows.
+  if (is_gpu(target) && columns >= kManyColumns &&
+      reduced_elements <= std::min(kRowsPerColumn * columns, kMaxRowsInGroup)) {
+    return 0;
+  }
   const int64_t lanes = target.vector_bytes / 4;
   const int64_t run = std::clamp(kRunElements / columns, kShortestRun,
                                  columns == 1 ? kRunElements : kMaxReducedInLane);

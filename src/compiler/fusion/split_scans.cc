@@ -38,7 +38,8 @@ Instruction* split(Instruction& instruction, const Target& target) {
   // The kernel makes up for the rounding of sums alone.
   const bool rounds = !combiner && is_float(component_type(instruction.shape.dtype));
   const int64_t run = rounds ? kRoundingRun : kRun;
-  if (length <= run * (is_gpu(target) || rounds ? 4 : 64)) return nullptr;
+  // A GPU's kernel cuts long lines by itself.
+  if (length <= run * (rounds ? 4 : 64) || (is_gpu(target) && !rounds)) return nullptr;
 
   const Value input = operand_of(instruction, 0);
   // A window is padded with its initial value, which must therefore change nothing.

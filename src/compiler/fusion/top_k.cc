@@ -54,9 +54,9 @@ Value take_along_lines(Value x, Value places) {
                 .indexing = {other_dims(x.rank(), Dims{0, 1}), {1}, {1}, 2, {0}, {0}}});
 }
 
-}  // namespace
-
 bool is_top_k(const Instruction& instruction) { return instruction.opcode == Opcode::kTopK; }
+
+}  // namespace
 
 bool is_long_top_k(const Instruction& instruction) {
   return is_top_k(instruction) && instruction.attributes.k > kLargestTopK;

@@ -5,7 +5,6 @@
 
 namespace jaxe::fusion {
 
-bool is_top_k(const hlo::Instruction& instruction);
 bool is_long_top_k(const hlo::Instruction& instruction);
 hlo::Value sort_and_slice(const hlo::Instruction& top_k);
 

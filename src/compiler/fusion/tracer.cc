@@ -4,6 +4,7 @@
 
 #include "compiler/fusion/contraction.h"
 #include "compiler/fusion/kinds.h"
+#include "compiler/hlo/short_fft.h"
 
 namespace jaxe::fusion {
 namespace {
@@ -155,9 +156,15 @@ void Tracer::trace(const Instruction& instruction, const Access& access, const V
     case Opcode::kFft: {
       Indices index = at;
       index.back() = pool_.variable(kernel::below(instruction.shape.dims.back()));
-      next.copies *= instruction.shape.dims.back();
+      if (is_short_fft(instruction)) next.copies *= instruction.shape.dims.back();
       return need(*operands[0], index);
     }
+    case Opcode::kCustomCall:
+      for (Instruction* operand : operands) {
+        const Dims& dims = operand->shape.dims;
+        need(*operand, pool_.variables(dims), count_of(dims) / access.evaluations);
+      }
+      return;
     case Opcode::kSort:
     case Opcode::kTopK: {
       const Dims& dims = operands[0]->shape.dims;
@@ -175,6 +182,13 @@ void Tracer::trace(const Instruction& instruction, const Access& access, const V
                        : need(*operands[0], source_index(instruction, at, read_start));
     }
     case Opcode::kScatter: {
+      if (writes_all_rows(instruction)) {
+        need(*operands[0], at);
+        const Dims& dims = update_dims(instruction);
+        const Indices index = pool_.variables(dims);
+        update_destination(instruction, index, read_start);
+        return need(*operands[2], index, count_of(dims) / access.evaluations);
+      }
       update_destination(instruction, at, read_start);
       // Only the windows are vectors.
       const double window =

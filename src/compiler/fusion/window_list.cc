@@ -1,6 +1,7 @@
 #include "compiler/fusion/window_list.h"
 
 #include <algorithm>
+#include <bit>
 
 #include "compiler/fusion/indexing.h"
 
@@ -32,13 +33,12 @@ Values coordinates(const Instruction& scatter, const Dims& listing) {
   return result;
 }
 
-// The operand's dimensions for those coordinates.
+}  // namespace
+
 Dims indexed_dims(const Instruction& scatter) {
   return joined(scatter.attributes.indexing.index_map,
                 scatter.attributes.indexing.operand_batching_dims);
 }
-
-}  // namespace
 
 Dims listing_dims(const Instruction& scatter) {
   return other_dims(scatter.operands().back()->shape.rank(),
@@ -72,11 +72,15 @@ WindowList WindowList::of(const Instruction& scatter) {
   return list;
 }
 
-WindowList WindowList::sorted() const {
+// The mask also tells a sort by radix how few bits there are.
+WindowList WindowList::sorted(const Instruction& scatter) const {
+  const auto places =
+      static_cast<uint64_t>(product(pick(result_dims(scatter), indexed_dims(scatter))));
+  const auto mask = static_cast<double>(std::bit_ceil(places + 1) - 1);
   const Shape element = Shape::array(keys.dtype());
-  hlo::Computation* comparator =
-      make_computation(keys, "precedes", {element, element, element, element},
-                       [](const Values& p) { return compare(Direction::kLt, p[0], p[1]); });
+  hlo::Computation* comparator = make_computation(
+      keys, "precedes", {element, element, element, element},
+      [&](const Values& p) { return compare(Direction::kLt, p[0] & mask, p[1] & mask); });
   const Value both = build(keys, Opcode::kSort, {keys, iota(keys, keys.dtype(), {count()}, 0)},
                            {.dimensions = {0}, .is_stable = true}, {}, {comparator});
   WindowList list{hlo::element(both, 0)};

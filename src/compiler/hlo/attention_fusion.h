@@ -3,7 +3,8 @@
 // Its body is plain HLO. Scores are dots of parameters [batch, queries, d] and [batch, keys, d].
 // Elementwise ops on [batch, queries, keys] make weights of them, and each result is a dot of some
 // weights with a parameter. With a softmax, the first two results are the largest logit of each
-// query and the sum of its weights.
+// query and the sum of its weights. On a GPU the parameters may be read through views, and a dot
+// may have an epilogue (see fusion/attention_epilogue.h).
 //
 // Two last parameters, which nothing in the body reads, may say what can be skipped:
 // - s32[2, batch, n]: for each query, or each key if the results are by key, the first position
@@ -21,7 +22,7 @@ namespace jaxe::hlo {
 inline constexpr std::string_view kAttentionFusionKind = "kOutput";
 
 // With so few, the scores are no larger than the keys and values, which must then not be copied.
-// Only a CPU has a kernel for that. Its keys and values may be any elementwise ops and views.
+// Its keys and values may be any elementwise ops and views.
 constexpr int64_t kMaxDecodingQueries = 31;
 constexpr size_t kMaxAttentionScores = 2;
 constexpr size_t kMaxAttentionProducts = 2;

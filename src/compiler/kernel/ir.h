@@ -60,7 +60,7 @@ enum class Op : uint8_t {
 
   // Ordered. For memory, `immediate` is the buffer and the first operand counts its elements,
   // whatever the type of the access.
-  kAddress,  // a pointer to the type, for kInvoke
+  kAddress,  // a pointer to the type, for kInvoke; or the third operand, unless the second holds
   kLoad,
   kStore,
   kAllocate,  // a private or local buffer

@@ -305,6 +305,13 @@ Value address(Builder& builder, const Buffer& buffer, const Index& position, int
   return builder.ordered({Op::kAddress, {scalar.value_or(buffer.scalar)}, {first.id()}, buffer.id});
 }
 
+Value address_if(Value condition, const Buffer& buffer, Value other) {
+  Builder& builder = condition.builder();
+  const Value start = builder.integer(DType::kS32, 0);
+  return builder.ordered(
+      {Op::kAddress, {buffer.scalar}, {start.id(), condition.id(), other.id()}, buffer.id});
+}
+
 Value load_as(Builder& builder, const Buffer& buffer, const Index& position, Type type) {
   const Value first =
       checked(buffer, evaluate(builder, position), type.bytes() / byte_width(buffer.scalar));

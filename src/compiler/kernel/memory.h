@@ -35,6 +35,8 @@ void store_interleaved(const Buffer& buffer, const Index& position, std::span<co
 // `count` of the buffer's elements.
 Value address(Builder& builder, const Buffer& buffer, const Index& position, int64_t count = 1,
               std::optional<DType> scalar = {});
+// A pointer to the buffer's start if the scalar condition holds, and else `other`.
+Value address_if(Value condition, const Buffer& buffer, Value other);
 // The bytes at a position, which is aligned for the type's scalar, as a value of another type.
 Value load_as(Builder& builder, const Buffer& buffer, const Index& position, Type type);
 

@@ -310,7 +310,12 @@ class Printer {
     if (node.op == Op::kHalfToFloat || node.op == Op::kFloatToHalf) {
       print_half_conversion(node, name);
     } else if (node.op == Op::kAddress) {
-      line(pointer_type(node), ' ', name, " = (", pointer_type(node), ")(", pointer(node), ");");
+      const std::string own = concat('(', pointer_type(node), ")(", pointer(node), ')');
+      line(pointer_type(node), ' ', name, " = ",
+           node.operands.size() == 1
+               ? own
+               : concat(operand(node, 1), " ? ", own, " : ", operand(node, 2)),
+           ';');
     } else if (node.type.lanes == 0) {
       line(expression(node), ';');
     } else if (node.near_edge) {

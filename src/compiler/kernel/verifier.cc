@@ -37,8 +37,9 @@ class Verifier {
     const auto type_of = [&](size_t i) { return operand(node, i).type; };
     for (size_t i = 0; i < node.operands.size(); ++i) {
       require(is_defined_[node.operands[i]], node, "uses a value that is not in scope");
-      require(operand(node, i).op != Op::kAddress || node.op == Op::kInvoke, node,
-              "uses a pointer as a number");
+      require(operand(node, i).op != Op::kAddress || node.op == Op::kInvoke ||
+                  (node.op == Op::kAddress && i == 2),
+              node, "uses a pointer as a number");
     }
     bool agree = true;
     if (node.op >= Op::kAdd && node.op <= Op::kLessEqual) {

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <unordered_map>
 
+#include "compiler/hlo/panels.h"
 #include "compiler/passes/passes.h"
 #include "compiler/passes/patterns.h"
 
@@ -100,7 +101,7 @@ bool is_fusible(const Computation& computation) {
       return value->shape.dims == each->shape.dims;
     };
     const auto& operands = each->operands();
-    return !has_flag(each->opcode, hlo::kHasNoKernel) && !is_empty(each) &&
+    return (!has_flag(each->opcode, hlo::kHasNoKernel) || panel_op(*each)) && !is_empty(each) &&
            (!hlo::is_elementwise(each->opcode) ||
             std::all_of(operands.begin(), operands.end(), is_whole)) &&
            std::all_of(each->called.begin(), each->called.end(),

@@ -31,7 +31,7 @@ void dissolve_fusions(hlo::Module& module,
 void inline_calls(hlo::Module& module);
 
 // Rewrites the ops that have no kernel of their own in terms of those that do.
-void expand(hlo::Module& module);
+void expand(hlo::Module& module, const Target& target);
 
 // Rewrites the ops with more arrays than a kernel of `target` takes. Returns whether there were
 // any.

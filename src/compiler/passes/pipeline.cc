@@ -21,7 +21,8 @@ void prepare_for_fusion(hlo::Module& module, const Target& target, Effort effort
     observe("libraries", module);
   }
   if (!is_gpu(target)) run("routines", call_routines);
-  run("expand", expand);
+  expand(module, target);
+  observe("expand", module);
   if (expand_wide_ops(module, target)) observe("wide", module);
   run("simplify", simplify);
   if (pack_ports(module)) run("packing", simplify);

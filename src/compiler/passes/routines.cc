@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "base/text.h"
+#include "compiler/hlo/panels.h"
 #include "compiler/hlo/short_fft.h"
 #include "compiler/passes/expand/fourier.h"
 #include "compiler/passes/linalg/lapack.h"
@@ -70,7 +71,7 @@ void call_routines(Module& module) { rewrite_all(module, call_routine); }
 bool is_routine_call(const Instruction& instruction) {
   const std::string& target = instruction.attributes.custom_call.target;
   return target == program::kFftTarget || target == program::kEighTarget ||
-         !lapack_routine(instruction).empty();
+         !lapack_routine(instruction).empty() || panel_op(instruction);
 }
 
 }  // namespace jaxe::passes

@@ -135,6 +135,10 @@ Compiled compile_for(const Device& device, const Source& source, compiler::Optio
   for (const std::string& kind : module.parameter_memory_kinds) {
     options.has_host_parameters |= kind != "device";
   }
+  // Some cards have none on the host's memory.
+  options.target.has_global_atomics =
+      !options.has_host_parameters && std::ranges::count(module.result_memory_kinds, "device") ==
+                                          std::ssize(module.result_memory_kinds);
   options.layouts = {module.parameter_layouts, module.result_layouts};
   compiler::Compiled result = compiler::compile(module.proto, options);
   set_memory_kinds(result.program.parameters, module.parameter_memory_kinds);

@@ -186,7 +186,10 @@ void reduce_across_lanes(const FusionContext& context, const Reduction& reductio
   const Dims groups = in_groups(context.box.dims, config.rows_at_once);
   loop_nest(context, Box::whole(groups), {groups.size(), groups.size(), 1}, {},
             [&](const Iteration& group) {
-              std::vector<Indices> indices = members(group.indices[0], config.rows_at_once);
+              std::vector<Indices> indices(config.rows_at_once, group.indices[0]);
+              // Far apart, each is a long stream for the prefetcher, however short a row is.
+              for (int64_t i = 1; i < config.rows_at_once; ++i)
+                indices[i].back() = indices[i].back() + i * groups.back();
               for (Indices& index : indices) index = context.box.at(index);
               const auto new_totals = [&] {
                 std::vector<kernel::NumberVariables> totals;

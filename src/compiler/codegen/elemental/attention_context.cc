@@ -57,6 +57,44 @@ Number AttentionContext::read(const fusion::Attention::Matrices& matrices, const
                                  batch * (matrices.positions * matrices.features) + within);
 }
 
+std::optional<Elemental::Source> AttentionContext::source_of(
+    const fusion::Attention::Matrices& matrices, const Index& batch, const Index& position,
+    const Index& feature) const {
+  Indices index{batch, position, feature};
+  if (matrices.is_transposed) std::swap(index[1], index[2]);
+  const hlo::Instruction* source = matrices.source;
+  for (; fusion::is_view(*source); source = source->operand(0))
+    index = fusion::source_index(*source, index, {});
+  if (source->opcode != hlo::Opcode::kParameter) return std::nullopt;
+  return Elemental::Source{inputs[source->attributes.index], fusion::position_in(*source, index)};
+}
+
+void AttentionContext::store(const fusion::Attention::Product& product, const Index& batch,
+                             const Index& first, const Index& owned, std::span<const Value> totals,
+                             Value sum) const {
+  const hlo::Instruction& result = *attention.computation->root()->operand(product.result);
+  Indices positions;
+  Numbers numbers;
+  bool are_neighbours = true;
+  for (int64_t i = 0; i < std::ssize(totals); ++i) {
+    Elemental values(builder);
+    values.bind(*product.dot, Numbers{{DType::kF32, totals[i]}});
+    if (attention.sums) values.bind(*attention.sums, Numbers{{DType::kF32, sum}});
+    const Indices index = index_after(*product.dot, {batch, first + i, owned}, result);
+    numbers.push_back(values.at(result, index));
+    positions.push_back(fusion::position_in(result, index));
+    are_neighbours &= positions[i] == positions[0] + i;
+  }
+  const Array& output = outputs[product.result];
+  if (are_neighbours && !is_complex(output.dtype)) {
+    std::vector<Value> lanes;
+    for (const Number& number : numbers) lanes.push_back(number.value);
+    return output.store(positions[0] + builder.lane(static_cast<int>(lanes.size())),
+                        {output.dtype, make_vector(lanes)});
+  }
+  for (size_t i = 0; i < numbers.size(); ++i) output.store(positions[i], numbers[i]);
+}
+
 Number AttentionContext::evaluate(const hlo::Instruction& instruction, const Index& batch,
                                   const Index& owned, const Index& streamed,
                                   std::span<const Value> scores) const {

@@ -30,6 +30,14 @@ struct AttentionContext {
   // Past the ends the value is unspecified.
   Number read(const fusion::Attention::Matrices& matrices, const Index& batch,
               const Index& position, const Index& feature) const;
+  // If the matrices are only a view of an input: that input, and the element's position there.
+  std::optional<Elemental::Source> source_of(const fusion::Attention::Matrices& matrices,
+                                             const Index& batch, const Index& position,
+                                             const Index& feature) const;
+  // Takes the totals of the features from `first` on through a product's epilogue, and stores them.
+  // `sum` is the softmax's, if there is one.
+  void store(const fusion::Attention::Product& product, const Index& batch, const Index& first,
+             const Index& owned, std::span<const Value> totals, Value sum) const;
   // The logits or some weights, given each of the scores there.
   Number evaluate(const hlo::Instruction& instruction, const Index& batch, const Index& owned,
                   const Index& streamed, std::span<const Value> scores) const;

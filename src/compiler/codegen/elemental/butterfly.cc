@@ -49,15 +49,17 @@ Numbers transform_prime(const Numbers& x, int sign) {
   return y;
 }
 
-// Decimation in time. It asks for each input only when it needs it, to spare registers.
-Numbers transform(int64_t n, int sign, const std::function<Number(int64_t)>& input) {
+}  // namespace
+
+// Decimation in time.
+Numbers butterfly(int64_t n, int sign, const std::function<Number(int64_t)>& input) {
   if (n == 1) return {input(0)};
   int64_t prime = 2;
   while (n % prime != 0) ++prime;
   const int64_t rest = n / prime;
   std::vector<Numbers> parts;
   for (int64_t first = 0; first < prime; ++first)
-    parts.push_back(transform(rest, sign, [&](int64_t j) { return input(first + j * prime); }));
+    parts.push_back(butterfly(rest, sign, [&](int64_t j) { return input(first + j * prime); }));
   Numbers y(n);
   for (int64_t k = 0; k < rest; ++k) {
     Numbers turned;
@@ -68,8 +70,6 @@ Numbers transform(int64_t n, int sign, const std::function<Number(int64_t)>& inp
   }
   return y;
 }
-
-}  // namespace
 
 Box transforms_in(const FusionContext& context) {
   Box box = context.box;
@@ -84,7 +84,7 @@ void compute_butterfly(const FusionContext& context, const Indices& index, const
   std::vector<Indices> indices(length, index);
   for (int64_t i = 0; i < length; ++i) indices[i].back() = i;
   std::vector<Numbers> results;
-  for (const Number& output : transform(length, is_inverse ? 1 : -1, [&](int64_t i) {
+  for (const Number& output : butterfly(length, is_inverse ? 1 : -1, [&](int64_t i) {
          return context.values.at(*fft.operand(0), indices[i]);
        })) {
     results.push_back({is_inverse ? times(output, 1 / static_cast<double>(length)) : output});

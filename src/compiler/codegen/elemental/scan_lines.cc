@@ -52,10 +52,9 @@ Numbers ScanLines::extend(const Numbers& total, const Numbers& next) const {
   return scan_.is_reverse ? reduction_.combine(next, total) : reduction_.combine(total, next);
 }
 
-Numbers ScanLines::first_carry() const {
-  Numbers carry = initial();
-  if (compensates_) carry.push_back(zero(context_.builder, carry[0].dtype));
-  return carry;
+Numbers ScanLines::carry_of(Numbers total) const {
+  if (compensates_) total.push_back(zero(context_.builder, total[0].dtype));
+  return total;
 }
 
 Numbers ScanLines::advance(const Numbers& carry, const Numbers& next) const {

@@ -18,13 +18,18 @@ class ScanLines {
   Indices index_at(Indices line, const Index& step) const;
 
   Numbers initial() const { return reduction_.initial(); }
+  // What changes nothing. A window is padded with its initial value, so that must be such.
+  Numbers identity() const {
+    return reduction_.may_reorder() ? reduction_.lane_initial() : initial();
+  }
   Numbers inputs_at(const Indices& index) const;
   // Takes in what follows in the order of the steps.
   Numbers extend(const Numbers& total, const Numbers& next) const;
 
   // What goes from step to step: the total, and for a long sum of floats what it has lost by
   // rounding.
-  Numbers first_carry() const;
+  Numbers first_carry() const { return carry_of(initial()); }
+  Numbers carry_of(Numbers total) const;
   Numbers advance(const Numbers& carry, const Numbers& next) const;
   Numbers total_of(const Numbers& carry) const;
 

@@ -1,8 +1,11 @@
 #include "compiler/codegen/elemental/sort_keys.h"
 
+#include <algorithm>
+#include <bit>
 #include <set>
 
 #include "compiler/codegen/elemental/elementwise.h"
+#include "compiler/hlo/literal.h"
 #include "compiler/kernel/arithmetic.h"
 
 namespace jaxe::codegen {
@@ -45,6 +48,16 @@ std::optional<SortKeys> SortKeys::of(const hlo::Computation& comparator) {
 
 DType SortKeys::dtype() const {
   return kernel::bits_type(comparator_->root()->operand(0)->shape.dtype);
+}
+
+int SortKeys::varying_bits() const {
+  const Instruction& key = *comparator_->root()->operand(0);
+  if (key.opcode != hlo::Opcode::kAnd || key.operand(1)->opcode != hlo::Opcode::kConstant ||
+      bit_width(key.shape.dtype) < 8) {
+    return bit_width(dtype());
+  }
+  const uint64_t mask = hlo::read_bits(key.operand(1)->attributes.literal, key.shape.dtype, 0);
+  return std::clamp(static_cast<int>(std::bit_width(mask)), 1, bit_width(dtype()));
 }
 
 Value SortKeys::key(const Numbers& elements) const {

@@ -13,6 +13,8 @@ class SortKeys {
   static std::optional<SortKeys> of(const hlo::Computation& comparator);
 
   DType dtype() const;
+  // All keys agree in the bits above these.
+  int varying_bits() const;
   // An unsigned integer that rises in sorted order, from one element of each operand of the sort.
   Value key(const Numbers& elements) const;
 

@@ -4,7 +4,6 @@
 #include <limits>
 
 #include "compiler/codegen/gpu/registers.h"
-#include "compiler/tile/block_2d.h"
 
 namespace jaxe::codegen::gpu {
 namespace {
@@ -24,13 +23,13 @@ Mma instruction_for(DType dtype, const Target& target) {
   return plain_multiply_add(DType::kF32);
 }
 
-bool allows_blocks(const Attention& attention, const AttentionConfig& config,
-                   const Target& target) {
+bool allows_blocks(const AttentionContext& context, const AttentionConfig& config) {
+  const Attention& attention = context.attention;
+  const Target& target = context.target;
   const auto suits = [&](const Attention::Matrices& matrices) {
-    const int64_t bytes = byte_width(attention.dtype);
-    const int64_t row = (matrices.is_transposed ? matrices.positions : matrices.features) * bytes;
-    return row >= 64 && row % 16 == 0 && matrices.positions * matrices.features * bytes % 64 == 0 &&
-           matrices.positions * bytes <= 1 << 24;
+    const std::optional<tile::Surface> surface = surface_of(
+        context, matrices, context.builder.indices().variable(kernel::below(attention.batches)));
+    return surface && surface->allows_blocks();
   };
   return target.features.has(Feature::kBlock2d) && config.mma.sub_group_size() == 16 &&
          config.mma.a == attention.dtype &&
@@ -113,12 +112,30 @@ std::optional<double> complete(AttentionConfig& config, const Attention& attenti
 
 }  // namespace
 
-std::optional<AttentionConfig> choose_config(const Attention& attention, const Target& target) {
+std::optional<tile::Surface> surface_of(const AttentionContext& context,
+                                        const Attention::Matrices& matrices, const Index& batch) {
+  Dims dims{matrices.positions, matrices.features};
+  Indices index = context.builder.indices().variables(dims);
+  const auto source = context.source_of(matrices, batch, index[0], index[1]);
+  if (!source) return std::nullopt;
+  if (matrices.is_transposed) {
+    std::swap(dims[0], dims[1]);
+    std::swap(index[0], index[1]);
+  }
+  const Index first = context.source_of(matrices, batch, 0, 0).value().position;
+  const int64_t pitch = stride_along(source->position, index[0]);
+  if (source->position != first + index[0] * pitch + index[1]) return std::nullopt;
+  return tile::Surface{source->array, first, dims, 1, pitch};
+}
+
+std::optional<AttentionConfig> choose_config(const AttentionContext& context) {
+  const Attention& attention = context.attention;
+  const Target& target = context.target;
   std::optional<AttentionConfig> best;
   double least = std::numeric_limits<double>::infinity();
   AttentionConfig config{instruction_for(attention.dtype, target)};
   const Mma& mma = config.mma;
-  config.reads_blocks = allows_blocks(attention, config, target);
+  config.reads_blocks = allows_blocks(context, config);
   config.slice = mma.kind == Mma::Kind::kXmx && config.reads_blocks ? 2 * mma.k : mma.k;
   const int64_t least_part = std::max(mma.k, 8);
   for (config.shares = 1; config.shares <= kMaxShares; config.shares *= 2) {

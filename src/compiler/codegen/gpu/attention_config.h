@@ -4,7 +4,8 @@
 #include <optional>
 
 #include "base/mma.h"
-#include "compiler/fusion/attention.h"
+#include "compiler/codegen/elemental/attention_context.h"
+#include "compiler/tile/block_2d.h"
 #include "compiler/tile/staged.h"
 
 namespace jaxe::codegen::gpu {
@@ -37,8 +38,12 @@ struct AttentionConfig {
   tile::StagedLayout staged_slice() const { return {columns(slice), 1, byte_width(mma.b)}; }
 };
 
+// One of the matrices, if it lies evenly in memory with its last dimension innermost.
+std::optional<tile::Surface> surface_of(const AttentionContext& context,
+                                        const fusion::Attention::Matrices& matrices,
+                                        const Index& batch);
+
 // Nothing if the target has too little local memory.
-std::optional<AttentionConfig> choose_config(const fusion::Attention& attention,
-                                             const Target& target);
+std::optional<AttentionConfig> choose_config(const AttentionContext& context);
 
 }  // namespace jaxe::codegen::gpu

@@ -2,6 +2,7 @@
 // of one in the layout in which the next takes its weights, and no work-item needs another's.
 #include <algorithm>
 #include <bit>
+#include <numeric>
 
 #include "base/error.h"
 #include "compiler/codegen/gpu/attention_config.h"
@@ -23,6 +24,8 @@ using kernel::Variable;
 using tile::Staged;
 using tile::Tile;
 using tile::TileVariable;
+
+constexpr int64_t kLongestStoredRun = 8;
 
 Number as_number(Value value) { return {value.scalar(), value}; }
 
@@ -93,9 +96,7 @@ class AttentionEmitter {
     Feed feed{matrices, streamed_dim, first_feature, {features, features}};
     feed.dims[streamed_dim] = config_.step;
     if (config_.reads_blocks) {
-      Dims dims{matrices.features, matrices.features};
-      dims[streamed_dim] = matrices.positions;
-      feed.surface = {context_.array_of(matrices), batch_ * product(dims), dims, 1, dims[1]};
+      feed.surface = surface_of(context_, matrices, batch_);
     } else {
       feed.staged.emplace(builder_, mma_.a, config_.staged_step(feed.dims), config_.features);
     }
@@ -291,28 +292,29 @@ class AttentionEmitter {
   }
 
   void store_results(Value maximum, Value sum) const {
+    const auto finished = [&](Value total) {
+      return attention_.logits ? RunningSoftmax::final_sum(maximum, total) : total;
+    };
     when_below(builder_, owned_, attention_.owned, [&](const Index& owned) {
-      const auto put = [&](size_t result, const Index& line, Value value) {
-        context_.outputs[result].store(line * attention_.owned + owned, as_number(value));
-      };
-      const auto put_sum = [&](size_t result, const Index& line, Value value) {
-        put(result, line, attention_.logits ? RunningSoftmax::final_sum(maximum, value) : value);
-      };
       when_below(builder_, share_, attention_.logits ? 1 : 0, [&](const Index&) {
-        put(0, batch_, maximum);
-        put_sum(1, batch_, sum);
+        context_.outputs[0].store(batch_ * attention_.owned + owned, as_number(maximum));
+        context_.outputs[1].store(batch_ * attention_.owned + owned, as_number(finished(sum)));
       });
       for (size_t i = 0; i < products_.size(); ++i) {
         const Attention::Product& product = attention_.products[i];
-        Index feature = products_[i].feed.first_feature;
-        for (const TileVariable& totals : products_[i].totals) {
-          for (const tile::Element& total : totals.get().registers()) {
-            when_below(builder_, feature, product.values.features, [&](const Index& real) {
-              put_sum(product.result, batch_ * product.values.features + real,
-                      tile::gather({&total, 1}).value);
-            });
-            feature = feature + 1;
-          }
+        std::vector<Value> totals;
+        for (const TileVariable& slice : products_[i].totals) {
+          for (const tile::Element& total : slice.get().registers())
+            totals.push_back(finished(tile::gather({&total, 1}).value));
+        }
+        const int64_t features = product.values.features;
+        const int64_t run = std::gcd(std::gcd(features, std::ssize(totals)), kLongestStoredRun);
+        for (int64_t first = 0; first < std::ssize(totals); first += run) {
+          when_below(builder_, (products_[i].feed.first_feature + first) / run, features / run,
+                     [&](const Index& number) {
+                       context_.store(product, batch_, number * run, owned,
+                                      std::span(totals).subspan(first, run), finished(sum));
+                     });
         }
       }
     });
@@ -335,7 +337,7 @@ class AttentionEmitter {
 }  // namespace
 
 void emit_attention(const AttentionContext& context) {
-  const std::optional<AttentionConfig> config = choose_config(context.attention, context.target);
+  const std::optional<AttentionConfig> config = choose_config(context);
   if (!config) internal("no config suits the attention");
   AttentionEmitter(context, *config).emit();
 }

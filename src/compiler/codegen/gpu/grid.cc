@@ -1,5 +1,8 @@
 #include "compiler/codegen/gpu/grid.h"
 
+#include <algorithm>
+#include <bit>
+
 #include "compiler/kernel/index_values.h"
 
 namespace jaxe::codegen::gpu {
@@ -26,6 +29,16 @@ bool has_registers_for_vectors(const hlo::Computation& fused, const hlo::Instruc
 }
 
 Index work_item(Builder& builder) { return builder.work_item(); }
+
+int usual_sub_group(const Target& target) {
+  const std::vector<int>& sizes = target.sub_group_sizes;
+  if (sizes.empty()) return 0;
+  return std::find(sizes.begin(), sizes.end(), 16) != sizes.end() ? 16 : sizes.front();
+}
+
+int64_t power_of_two_above(int64_t count) {
+  return static_cast<int64_t>(std::bit_ceil<uint64_t>(std::clamp<int64_t>(count, 1, kGroupSize)));
+}
 
 void when_below(Builder& builder, const Index& index, int64_t count,
                 const Builder::LoopBody& body) {
@@ -54,8 +67,7 @@ void for_each_element(const FusionContext& context, const Box& box,
                       const std::function<void(const Indices&)>& body) {
   constexpr int kLanes = 4;
   const int64_t count = product(box.dims);
-  const int64_t work_items = context.shares_tasks ? context.target.resident_work_items : kGroupSize;
-  const int lanes = count >= kLanes * std::max(work_items, kGroupSize) &&
+  const int lanes = count >= kLanes * kGroupSize &&
                             box.dims[innermost_dim(box.dims)] % kLanes == 0 &&
                             has_registers_for_vectors(*context.analysis.computation)
                         ? kLanes

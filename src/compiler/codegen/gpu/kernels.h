@@ -11,10 +11,13 @@ void emit_loop(const FusionContext& context);
 void emit_reduction(const FusionContext& context);
 void emit_matmul(const FusionContext& context);
 void emit_attention(const AttentionContext& context);
+void emit_decoding(const AttentionContext& context);
 void emit_scan(const FusionContext& context);
-void emit_butterflies(const FusionContext& context);
+void emit_fft(const FusionContext& context);
 void emit_update(const FusionContext& context);
 void emit_scatter(const FusionContext& context);
 void emit_sort(const FusionContext& context);
+void emit_top_k(const FusionContext& context);
+void emit_panel(const FusionContext& context);
 
 }  // namespace jaxe::codegen::gpu

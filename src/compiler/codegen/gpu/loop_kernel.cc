@@ -1,5 +1,4 @@
-// Fusions with no hero, updates in place and short FFTs.
-#include "compiler/codegen/elemental/butterfly.h"
+// Fusions with no hero, and updates in place.
 #include "compiler/codegen/elemental/transpose.h"
 #include "compiler/codegen/gpu/grid.h"
 #include "compiler/codegen/gpu/kernels.h"
@@ -59,17 +58,6 @@ void emit_loop(const FusionContext& context) {
     return emit_tiled_transposes(context, *transposes);
   for_each_element(context, context.box,
                    [&](const Indices& index) { context.compute({index}, {}); });
-}
-
-void emit_butterflies(const FusionContext& context) {
-  // The narrowest sub-group leaves each work-item the most registers.
-  constexpr int64_t kMaxPointsAtAnyWidth = 8;
-  const std::vector<int>& widths = context.target.sub_group_sizes;
-  if (context.box.dims.back() > kMaxPointsAtAnyWidth && !widths.empty())
-    context.builder.require_sub_group(widths.front());
-  const Box box = transforms_in(context);
-  for_each_item(context, product(box.dims),
-                [&](const Index& item) { compute_butterfly(context, index_in(box, item), {}); });
 }
 
 void emit_update(const FusionContext& context) {

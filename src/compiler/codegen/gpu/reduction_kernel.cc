@@ -1,11 +1,12 @@
 // Reductions, windows and thin convolutions. Several work-items take turns at the reduced
 // elements of one result, and merge their totals by sub-group shuffles and through local memory.
 #include <algorithm>
-#include <bit>
 
 #include "compiler/codegen/elemental/reduction.h"
 #include "compiler/codegen/gpu/grid.h"
 #include "compiler/codegen/gpu/kernels.h"
+#include "compiler/kernel/arithmetic.h"
+#include "compiler/kernel/index_values.h"
 #include "compiler/tile/reduce.h"
 
 namespace jaxe::codegen::gpu {
@@ -22,7 +23,8 @@ struct WorkItemsPerOutput {
 
 struct ReductionConfig {
   WorkItemsPerOutput per_output;
-  int lanes = 1;  // neighbouring reduced elements that a work-item takes at once
+  int lanes = 1;    // neighbouring reduced elements that a work-item takes at once
+  int columns = 1;  // or neighbouring outputs
 };
 
 bool reduces_rows(const hlo::Instruction& hero) {
@@ -31,60 +33,96 @@ bool reduces_rows(const hlo::Instruction& hero) {
 }
 
 // One message then brings each work-item up to 16 bytes of the narrowest large input.
-int choose_lanes(const FusionContext& context, const Reduction& reduction) {
+int widest_vector(const FusionContext& context, const Reduction& reduction) {
   constexpr int kMostLanes = 8;
   const hlo::Instruction& hero = context.hero();
-  if (!reduction.may_reorder() || !reduces_rows(hero) || hero.shape.is_tuple()) return 1;
-  int lanes = kMostLanes / 2;
+  if (!reduction.may_reorder() || hero.opcode != hlo::Opcode::kReduce || hero.shape.is_tuple() ||
+      !has_registers_for_vectors(*context.analysis.computation, &hero)) {
+    return 1;
+  }
   for (const hlo::Instruction* each : context.analysis.computation->post_order()) {
     if (each->shape.is_array() && bit_width(each->shape.dtype) <= 16 &&
         each->shape.dtype != DType::kPred &&
         each->shape.element_count() >= hero.operand(0)->shape.element_count()) {
-      lanes = kMostLanes;
+      return kMostLanes;
     }
   }
+  return kMostLanes / 2;
+}
+
+int64_t useful_work_items(const FusionContext& context, int64_t outputs, int64_t terms) {
+  const int64_t idle =
+      ceil_div(context.shares_tasks ? context.target.resident_work_items : kGroupSize, outputs);
+  return power_of_two_above(std::min(idle, terms / kMinElementsPerWorkItem));
+}
+
+ReductionConfig config_for_rows(const FusionContext& context, const Reduction& reduction) {
   const Dims& dims = reduction.reduced_dims();
+  int lanes = widest_vector(context, reduction);
   while (lanes > 1 && (dims[innermost_dim(dims)] % lanes != 0 ||
                        product(dims) < lanes * kGroupSide * kMinElementsPerWorkItem)) {
     lanes /= 2;
   }
-  return has_registers_for_vectors(*context.analysis.computation, &hero) ? lanes : 1;
+  const int64_t terms = product(dims) / lanes;
+  return {{std::max(useful_work_items(context, product(context.box.dims), terms),
+                    power_of_two_above(std::min(terms, kGroupSide))),
+           1},
+          lanes};
 }
 
-WorkItemsPerOutput choose_work_items(const FusionContext& context, const Reduction& reduction,
-                                     int lanes) {
-  if (!reduction.may_reorder()) return {};
-  const int64_t reduced_elements = product(reduction.reduced_dims()) / lanes;
-  const int64_t results = product(context.box.dims);
-  const auto fitting = [](int64_t count) {
-    return static_cast<int64_t>(std::bit_ceil<uint64_t>(std::clamp<int64_t>(count, 1, kGroupSize)));
-  };
-  const int64_t idle =
-      ceil_div(context.shares_tasks ? context.target.resident_work_items : kGroupSize, results);
-  const int64_t useful = fitting(std::min(idle, reduced_elements / kMinElementsPerWorkItem));
-  if (reduces_rows(context.hero())) {
-    return {std::max(useful, fitting(std::min(reduced_elements, kGroupSide))), 1};
+// Neighbours read at least a cache line together. Each column of a vector is finished by a
+// work-item of its own.
+ReductionConfig config_for_columns(const FusionContext& context, const Reduction& reduction) {
+  constexpr int64_t kMinNeighbours = 4;
+  const Dims& dims = context.box.dims;
+  for (int columns = widest_vector(context, reduction);; columns /= 2) {
+    const int64_t vectors = product(dims) / columns;
+    if (columns > 1 && (vectors < kGroupSide || dims[innermost_dim(dims)] % columns != 0)) continue;
+    const int64_t neighbours = std::min(vectors, std::max(kGroupSide / columns, kMinNeighbours));
+    const int64_t size =
+        std::min(useful_work_items(context, vectors, product(reduction.reduced_dims())),
+                 kGroupSize / power_of_two_above(neighbours));
+    if (size >= columns) return {{size, kGroupSize / size}, 1, columns};
   }
-  const int64_t size = std::min(useful, kGroupSize / fitting(std::min(results, kGroupSide)));
-  return {size, kGroupSize / size};
 }
 
 std::vector<ReductionConfig> candidates(const FusionContext& context, const Reduction& reduction) {
-  const int lanes = choose_lanes(context, reduction);
-  return {{choose_work_items(context, reduction, lanes), lanes}};
+  if (!reduction.may_reorder()) return {ReductionConfig{}};
+  return {reduces_rows(context.hero()) ? config_for_rows(context, reduction)
+                                       : config_for_columns(context, reduction)};
 }
 
-// The size that a kernel with sub-group ops asks for, or 0 if the target has no sub-groups.
-int usual_sub_group(const Target& target) {
-  const std::vector<int>& sizes = target.sub_group_sizes;
-  if (sizes.empty()) return 0;
-  return std::find(sizes.begin(), sizes.end(), 16) != sizes.end() ? 16 : sizes.front();
+// The total of the column that is this member's to finish.
+Numbers merge_work_items(const FusionContext& context, const Reduction& reduction,
+                         const ReductionConfig& config, const Numbers& totals,
+                         const Index& member) {
+  const auto merge = [&](const Numbers& numbers, const tile::Combiner& combine) {
+    return tile::all_reduce(numbers, config.per_output.spacing, config.per_output.size,
+                            usual_sub_group(context.target), combine);
+  };
+  if (config.columns == 1) {
+    return reduction.merge_lanes(
+        merge(reduction.merge_halves(totals),
+              [&](const Numbers& a, const Numbers& b) { return reduction.merge(a, b); }));
+  }
+  Numbers columns;
+  for (int i = 0; i < config.columns; ++i)
+    columns.push_back(map_parts(totals[0], [&](Value part) { return take_lanes(part, i); }));
+  columns = merge(columns, [&](Numbers a, const Numbers& b) {
+    for (size_t i = 0; i < a.size(); ++i) a[i] = reduction.merge({a[i]}, {b[i]})[0];
+    return a;
+  });
+  Number own = columns[0];
+  for (int i = 1; i < config.columns; ++i)
+    own = select(evaluate(context.builder, member) == i, columns[i], own);
+  return reduction.merge_lanes({own});
 }
 
 void emit(const FusionContext& context, const Reduction& reduction, const ReductionConfig& config) {
   Builder& builder = context.builder;
   const WorkItemsPerOutput& per_output = config.per_output;
-  const int64_t results = product(context.box.dims);
+  const int columns = config.columns;
+  const int64_t results = product(context.box.dims) / columns;
   const int lanes = config.lanes;
   const int64_t vectors = product(reduction.reduced_dims()) / lanes;
   const int64_t outputs_in_group = kGroupSize / per_output.size;
@@ -95,17 +133,18 @@ void emit(const FusionContext& context, const Reduction& reduction, const Reduct
   context.parallel_for(ceil_div(results, outputs_in_group), [&](const Index& group) {
     const Index number = group * outputs_in_group + own_output;
     const kernel::NumberVariables total(
-        per_output.size == 1 ? reduction.initial() : reduction.lane_initial(), lanes);
+        per_output.size == 1 ? reduction.initial() : reduction.lane_initial(), lanes * columns);
     when_below(builder, number, results, [&](const Index& result) {
       const int64_t rounds = ceil_div(vectors, per_output.size);
       const kernel::NumberVariables block =
           reduction.sums_in_blocks(rounds)
-              ? kernel::NumberVariables(reduction.lane_initial(), lanes)
+              ? kernel::NumberVariables(reduction.lane_initial(), lanes * columns)
               : total;
       const auto step = [&](const Indices& round) {
         when_below(builder, round[0] * per_output.size + member, vectors, [&](const Index& vector) {
           const Index reduced_index = vector * lanes + builder.lane(lanes);
-          block.set(reduction.accumulate(block.get(), index_in(context.box, result),
+          const Index output = result * columns + builder.lane(columns);
+          block.set(reduction.accumulate(block.get(), index_in(context.box, output),
                                          delinearize(reduced_index, reduction.reduced_dims())));
         });
       };
@@ -114,16 +153,13 @@ void emit(const FusionContext& context, const Reduction& reduction, const Reduct
         block.set(reduction.lane_initial());
       });
     });
-    const Numbers merged =
-        per_output.size == 1
-            ? total.get()
-            : reduction.merge_lanes(tile::all_reduce(
-                  reduction.merge_halves(total.get()), per_output.spacing, per_output.size,
-                  usual_sub_group(context.target),
-                  [&](const Numbers& a, const Numbers& b) { return reduction.merge(a, b); }));
-    when_below(builder, member, 1, [&](const Index&) {
+    const Numbers merged = per_output.size == 1
+                               ? total.get()
+                               : merge_work_items(context, reduction, config, total.get(), member);
+    when_below(builder, member, columns, [&](const Index& column) {
       when_below(builder, number, results, [&](const Index& result) {
-        context.emit_epilogue({index_in(context.box, result)}, {reduction.result(merged)}, {});
+        context.emit_epilogue({index_in(context.box, result * columns + column)},
+                              {reduction.result(merged)}, {});
       });
     });
   });

@@ -113,9 +113,10 @@ bool is_decoding(const AttentionRegion& region) {
 
 bool suits(const AttentionRegion& region, const Target& target) {
   const int64_t max_features = hlo::max_attention_features(target);
-  return (!is_decoding(region) || !is_gpu(target)) && region.extent(kKeyDim) >= kMinKeys &&
+  const size_t max_scores = is_gpu(target) && is_decoding(region) ? 1 : hlo::kMaxAttentionScores;
+  return region.extent(kKeyDim) >= kMinKeys &&
          std::max(region.extent(kQueryDim), region.extent(kKeyDim)) < (1 << 30) &&
-         region.scores.size() <= hlo::kMaxAttentionScores &&
+         region.scores.size() <= max_scores &&
          std::ranges::all_of(matrices_of(region), [&](const Labelled& each) {
            const int64_t features = product(pick(each.sizes, region.features(each)));
            const DType dtype = each.value.dtype();
@@ -129,7 +130,7 @@ MatrixFormat format_for(const AttentionRegion& region, const Target& target) {
   const std::vector<Labelled> matrices = matrices_of(region);
   const DType dtype = matrices[0].value.dtype();
   const bool is_narrow =
-      target.features.has(Feature::kXmx) && bit_width(dtype) == 16 &&
+      target.features.has(Feature::kXmx) && bit_width(dtype) == 16 && !is_decoding(region) &&
       std::ranges::all_of(matrices,
                           [&](const Labelled& each) { return each.value.dtype() == dtype; }) &&
       std::ranges::all_of(region.sinks, [&](const Sink& sink) {
@@ -153,8 +154,9 @@ class Rewriter {
         region_.extent(kKeyDim) < kMinUnmaskedKeysOnCpu) {
       return false;
     }
-    if (!sort_sinks() || (is_decoding(region_) && !backward_.empty()) || !add_forward())
-      return false;
+    if (!sort_sinks()) return false;
+    const bool can_decode = backward_.empty() && (values_.size() == 1 || !is_gpu(target_));
+    if ((is_decoding(region_) && !can_decode) || !add_forward()) return false;
     // A CPU's core can add to the sums of both sides. A GPU's work-groups would race for one.
     std::vector<const Sink*> by_side[2];
     for (const Sink* sink : backward_) by_side[sink->kept == kKeyDim].push_back(sink);

@@ -60,7 +60,7 @@ Value KernelBody::compute(const Instruction& instruction) {
     const auto operand = [&](AttentionDim side) {
       const Labelled& matrices = region_.scores.at(instruction.id())[side == kKeyDim];
       if (side == kKeyDim && format_.is_in_place) return in_place(matrices);
-      return outline_.parameter(convert(as_matrices(region_, matrices, side), format_.dtype));
+      return stored(matrices, side);
     };
     const Value queries = operand(kQueryDim);
     return batched_dot(queries, 2, operand(kKeyDim), 2);
@@ -107,6 +107,16 @@ Value KernelBody::in_place(Labelled matrices) {
   return convert(as_matrices(region_, matrices, kKeyDim), format_.dtype);
 }
 
+Value KernelBody::stored(Labelled matrices, AttentionDim side) {
+  const Dims features = region_.features(matrices);
+  const bool stays = format_.is_for_tiles && matrices.value.dtype() == format_.dtype &&
+                     region_.axes[side].size() <= 1 && features == Dims{matrices.order.back()};
+  if (!stays)
+    return outline_.parameter(convert(as_matrices(region_, matrices, side), format_.dtype));
+  matrices.value = outline_.viewed(*matrices.value.get(), matrices.sizes[features[0]]);
+  return as_matrices(region_, matrices, side);
+}
+
 void KernelBody::add_product(const Instruction& weights, AttentionDim kept, const Labelled& values,
                              bool has_features_last) {
   const AttentionDim summed = opposite(kept);
@@ -114,13 +124,13 @@ void KernelBody::add_product(const Instruction& weights, AttentionDim kept, cons
   if (format_.is_in_place)
     return results_.push_back(batched_dot(in_place(values), 1, left, summed));
   Value right = convert(as_matrices(region_, values, summed), format_.dtype);
-  if (format_.transposes_values) {
+  if (format_.is_for_tiles) {
     const int64_t padding = round_up(right.size(1), kPitchMultiple) - right.size(1);
     left = pad_in_dim(left, summed, 0, padding);
     right = pad_in_dim(transpose(right, {0, 2, 1}), 2, 0, padding);
   }
   right = outline_.parameter(right);
-  const int64_t dim = format_.transposes_values ? 2 : 1;
+  const int64_t dim = format_.is_for_tiles ? 2 : 1;
   results_.push_back(has_features_last ? batched_dot(left, summed, right, dim)
                                        : batched_dot(right, dim, left, summed));
 }

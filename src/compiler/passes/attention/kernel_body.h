@@ -11,8 +11,9 @@ namespace jaxe::passes {
 // How the matrices are stored for the kernels.
 struct MatrixFormat {
   DType dtype = DType::kF32;
-  // Values are transposed, so that the positions that are summed over are neighbours.
-  bool transposes_values = false;
+  // Values are transposed, so that the positions that are summed over are neighbours. The others
+  // stay where they are, if their features are.
+  bool is_for_tiles = false;
   // Keys and values are read as the program has them.
   bool is_in_place = false;
 };
@@ -38,6 +39,7 @@ class KernelBody {
   Value compute(const Instruction& instruction);
   Value outsider(const Labelled& array, bool is_inverted);
   Value in_place(Labelled matrices);
+  Value stored(Labelled matrices, AttentionDim side);
   Value spread(Value for_queries) const;
 
   const AttentionRegion& region_;

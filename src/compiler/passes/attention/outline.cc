@@ -52,6 +52,19 @@ Value Outline::generated(Instruction& outer) {
   return clones_[&outer] = body_->add_clone(outer, std::move(operands));
 }
 
+Value Outline::viewed(Instruction& outer, int64_t run) {
+  const Dims& dims = outer.shape.dims;
+  const hlo::Attributes& attributes = outer.attributes;
+  const bool keeps_runs =
+      outer.opcode == Opcode::kReshape ||
+      (!dims.empty() && dims.back() % run == 0 &&
+       ((outer.opcode == Opcode::kTranspose &&
+         attributes.dimensions.back() == outer.shape.rank() - 1) ||
+        (outer.opcode == Opcode::kSlice && attributes.slice.back().stride == 1)));
+  if (!keeps_runs) return parameter(&outer);
+  return {body_->add_clone(outer, {viewed(*outer.operand(0), run).get()}), &origin_};
+}
+
 Value Outline::finish(Value root, std::string_view kind) {
   body_->set_root(root.get());
   Instruction* fusion = origin_.parent()->add(Opcode::kFusion, root->shape, operands_,

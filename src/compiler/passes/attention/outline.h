@@ -18,6 +18,8 @@ class Outline {
   Value unused_parameter(Value outer);
   // Copies in the ops that would make a large array of small ones, as those of a mask do.
   Value generated(Instruction& outer);
+  // Copies in the views that keep each `run` of neighbouring elements together.
+  Value viewed(Instruction& outer, int64_t run);
 
   Value finish(Value root, std::string_view kind);
 

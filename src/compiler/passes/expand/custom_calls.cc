@@ -18,7 +18,7 @@ Values operand_leaves(const Instruction& instruction) {
 }
 
 // For the calls that say where a value should live, how it should be split, or when to compute it.
-Value pass_through(Instruction& instruction) {
+Value pass_through(Instruction& instruction, const Target& /*target*/) {
   if (instruction.shape == Shape::tuple({})) return hlo::tuple(&instruction, {});
   const Values values = operand_leaves(instruction);
   if (hlo::tuple(&instruction, values)->shape.elements != instruction.shape.leaves()) {
@@ -28,13 +28,13 @@ Value pass_through(Instruction& instruction) {
 }
 
 // Zeros, so that results repeat. A later pass leaves out those that nothing can read.
-Value allocate(Instruction& instruction) {
+Value allocate(Instruction& instruction, const Target& /*target*/) {
   if (!instruction.shape.is_array())
     invalid("malformed HLO: ", describe(instruction), " is no array");
   return filled_like(&instruction, 0);
 }
 
-Value top_k(Instruction& instruction) {
+Value top_k(Instruction& instruction, const Target& /*target*/) {
   const std::vector<Shape>& results = instruction.shape.elements;
   if (results.empty() || results[0].rank() == 0) {
     invalid("malformed HLO: ", describe(instruction), " must return values and indices");
@@ -45,7 +45,7 @@ Value top_k(Instruction& instruction) {
 
 struct BuiltIn {
   std::string_view target;
-  Rule expand;
+  Expander expand;
 };
 
 constexpr std::array kBuiltIns = {
@@ -86,18 +86,18 @@ void honour_layouts(Instruction& call) {
 
 }  // namespace
 
-Value expand_custom_call(Instruction& instruction) {
-  const std::string& target = instruction.attributes.custom_call.target;
+Value expand_custom_call(Instruction& instruction, const Target& target) {
+  const std::string& name = instruction.attributes.custom_call.target;
   const auto* built_in = std::find_if(kBuiltIns.begin(), kBuiltIns.end(),
-                                      [&](const BuiltIn& each) { return each.target == target; });
-  if (target.starts_with("xla.sdy.")) return pass_through(instruction);
+                                      [&](const BuiltIn& each) { return each.target == name; });
+  if (name.starts_with("xla.sdy.")) return pass_through(instruction, target);
   if (built_in == kBuiltIns.end()) {
-    if (const Value generated = expand_small_lapack_call(instruction)) return generated;
+    if (const Value generated = expand_lapack_call(instruction, target)) return generated;
     if (instruction.attributes.custom_call.constrains_layout) honour_layouts(instruction);
     return {};
   }
   forget_layouts(instruction.shape);
-  const Value result = built_in->expand(instruction);
+  const Value result = built_in->expand(instruction, target);
   if (result->shape != instruction.shape) {
     invalid("malformed HLO: ", describe(instruction), " must have the shape ",
             result->shape.to_string());

@@ -28,7 +28,7 @@ Value expand_shuffle(Instruction& instruction) {
   return x;
 }
 
-Value expand_by_opcode(Instruction& instruction) {
+Value expand_by_opcode(Instruction& instruction, const Target& target) {
   using enum Opcode;
   switch (instruction.opcode) {
     case kAddDependency:
@@ -39,7 +39,7 @@ Value expand_by_opcode(Instruction& instruction) {
     case kBatchNormTraining:
       return expand_batch_norm(instruction);
     case kCholesky:
-      return expand_cholesky(instruction);
+      return expand_cholesky(instruction, target);
     case kDot:
       return expand_dot_algorithm(instruction);
     case kFft:
@@ -49,12 +49,12 @@ Value expand_by_opcode(Instruction& instruction) {
     case kStochasticConvert:
       return expand_stochastic_convert(instruction);
     case kTriangularSolve:
-      return expand_triangular_solve(instruction);
+      return expand_triangular_solve(instruction, target);
     case kClamp:
     case kSelect:
       return broadcast_scalar_operands(instruction);
     case kCustomCall:
-      return expand_custom_call(instruction);
+      return expand_custom_call(instruction, target);
     case kGetDimensionSize:
       return hlo::scalar(
           &instruction, DType::kS32,
@@ -75,14 +75,14 @@ Value expand_by_opcode(Instruction& instruction) {
   }
 }
 
-Value expand_one(Instruction& instruction) {
-  const Value trivial = eliminate_zero_size(instruction);
-  return trivial ? trivial : expand_by_opcode(instruction);
-}
-
 }  // namespace
 
-void expand(Module& module) { rewrite_all(module, expand_one); }
+void expand(Module& module, const Target& target) {
+  rewrite_all(module, [&](Instruction& instruction) {
+    const Value trivial = eliminate_zero_size(instruction);
+    return trivial ? trivial : expand_by_opcode(instruction, target);
+  });
+}
 
 void remove_barriers(Module& module) {
   rewrite_all(module, [](Instruction& instruction) -> Value {

@@ -25,7 +25,7 @@ Value by_dimension(const Instruction& fft, const Transform& transform) {
 }
 
 Value expand_fft(Instruction& instruction) {
-  return is_short_fft(instruction) ? Value() : by_dimension(instruction, fourier_transform);
+  return is_local_fft(instruction) ? Value() : by_dimension(instruction, fourier_transform);
 }
 
 }  // namespace jaxe::passes

@@ -52,13 +52,18 @@ int64_t divisor_nearest(int64_t number, double wanted, int64_t largest) {
   return best;
 }
 
-// As few passes as the registers allow, of about equal radices.
-int64_t radix_for(int64_t length, DType dtype) {
-  const int64_t longest = hlo::kLongestShortFft / (dtype == DType::kC128 ? 2 : 1);
-  const auto size = static_cast<double>(length);
+// As few passes as local memory allows, of about equal radices. Where the points of a line lie
+// `inner` apart, a work-group takes several neighbouring lines, to use whole cache lines.
+int64_t radix_for(int64_t length, int64_t inner, DType dtype) {
+  constexpr int64_t kLinesInGroup = 16;
+  const int64_t room = hlo::longest_local_fft(dtype);
+  const int64_t smooth = hlo::smooth_part(length);
+  if (smooth == 1) return divisor_nearest(length, 1, kLargestRadix);
+  if (smooth == length && length * std::min(inner, kLinesInGroup / 2) <= room) return length;
+  const int64_t longest = room / kLinesInGroup;
+  const auto size = static_cast<double>(smooth);
   const double passes = std::ceil(std::log2(size) / std::log2(static_cast<double>(longest)));
-  const int64_t radix = divisor_nearest(length, std::pow(size, 1 / passes), longest);
-  return radix > 1 ? radix : divisor_nearest(length, 1, kLargestRadix);
+  return divisor_nearest(smooth, std::pow(size, 1 / passes), longest);
 }
 
 bool has_only_small_factors(int64_t length) {
@@ -71,7 +76,7 @@ bool has_only_small_factors(int64_t length) {
 // Along the last dimension.
 Value short_transform(Value x, const Fourier& transform) {
   const int64_t radix = x.size(-1);
-  if (radix <= hlo::kLongestShortFft) {
+  if (hlo::smooth_part(radix) == radix) {
     const auto type = transform.is_inverse ? FftType::kInverse : FftType::kForward;
     return build(x, Opcode::kFft, {x}, {.fft_type = type, .fft_lengths = {radix}});
   }
@@ -102,7 +107,7 @@ Value turns(Value like, const Fourier& transform, int64_t radix) {
 // For a real input, what follows the second half of the first pass's outputs mirrors the first.
 Value run_passes(Value x, const Fourier& transform) {
   if (transform.length == 1) return x;
-  const int64_t radix = radix_for(transform.length, x.dtype());
+  const int64_t radix = radix_for(transform.length, x.size(2), x.dtype());
   const int64_t rest = transform.length / radix;
   const int64_t outer = x.size(0);
   const int64_t inner = x.size(2);

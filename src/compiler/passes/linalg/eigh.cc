@@ -154,7 +154,7 @@ Values diagonalize_hermitian(Value given, bool reads_lower, bool sorts) {
 
 // The configuration starts with two flags, as in "1,1": whether to read the lower triangle, and
 // whether to sort.
-Value expand_eigh(Instruction& instruction) {
+Value expand_eigh(Instruction& instruction, const Target& /*target*/) {
   const Value given = matrix_operand(instruction, 1);
   const std::string& flags = instruction.attributes.backend_config;
   if (given.size(-1) != given.size(-2) || flags.size() < 3) {

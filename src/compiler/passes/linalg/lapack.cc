@@ -1,6 +1,7 @@
 // Small matrices that JAX would give to LAPACK become generated code, which stays on the device and
-// can share a kernel with its neighbours. It is decided here, where every size is known, so that
-// sharded and exported programs get the same values as any other.
+// can share a kernel with its neighbours. On a GPU so do factorisations of any size. It is decided
+// here, where every size is known, so that sharded and exported programs get the same values as any
+// other.
 #include "compiler/passes/linalg/lapack.h"
 
 #include <algorithm>
@@ -36,23 +37,24 @@ Value first_failure(Value is_good, Value matrices) {
   return from_matrices(info, per_matrix(matrices, DType::kS32));
 }
 
-Value cholesky(Instruction& call) {
+Value cholesky(Instruction& call, const Target& target) {
   const Value given = operand_of(call, 0);
   const char triangle = option(call, "uplo", "LU");
   if (!triangle || given.size(-1) != given.size(-2)) return {};
   const Axes axes;
   const auto as_lower = [&](Value x) { return triangle == 'L' ? x : axes.transposed(x); };
   const Value a = as_lower(as_matrices(given));
-  const Value factor = cholesky_factor(a);
+  const Value factor = cholesky_factor(a, Blocking::of(target, a.dtype()));
   const Value both = select(compare(Direction::kGe, axes.rows(a), axes.columns(a)), factor, a);
   const Value is_positive = compare(Direction::kGt, real_part(axes.diagonal(factor)), 0);
   return hlo::tuple(
       given, {from_matrices(as_lower(both), given->shape), first_failure(is_positive, given)});
 }
 
-Value lu(Instruction& call) {
+Value lu(Instruction& call, const Target& target) {
   const Value given = operand_of(call, 0);
-  const auto [factors, pivots] = lu_factors(as_matrices(given));
+  const auto [factors, pivots] =
+      lu_factors(as_matrices(given), Blocking::of(target, given.dtype()));
   const int64_t count = pivots.size(2);
   const Value diagonal = Axes().diagonal(submatrix(factors, 0, count, 0, count));
   return hlo::tuple(given, {from_matrices(factors, given->shape),
@@ -60,7 +62,7 @@ Value lu(Instruction& call) {
                             first_failure(compare(Direction::kNe, diagonal, 0), given)});
 }
 
-Value eigh(Instruction& call) {
+Value eigh(Instruction& call, const Target& /*target*/) {
   const std::optional<char> triangle = triangle_of_batched_eigh(call, kLargestSide);
   if (!triangle) return {};
   const Value given = operand_of(call, 0);
@@ -69,7 +71,7 @@ Value eigh(Instruction& call) {
   return hlo::tuple(given, {parts[0], parts[1], filled(given, info, 0)});
 }
 
-Value triangular_solve(Instruction& call) {
+Value triangular_solve(Instruction& call, const Target& target) {
   const char side = option(call, "side", "LR");
   const char triangle = option(call, "uplo", "LU");
   const char diagonal = option(call, "diag", "UN");
@@ -80,13 +82,13 @@ Value triangular_solve(Instruction& call) {
   const Value solve = build(&call, Opcode::kTriangularSolve, operands_of(call),
                             {.triangular = {side == 'L', triangle == 'L', diagonal == 'U',
                                             form == 'N' ? kNone : transposed}});
-  return expand_triangular_solve(*solve.get());
+  return expand_triangular_solve(*solve.get(), target);
 }
 
 struct Routine {
   std::string_view name;
   size_t operand_count;
-  Rule expand;
+  Expander expand;
 };
 
 constexpr Routine kRoutines[] = {
@@ -133,13 +135,16 @@ std::optional<char> triangle_of_batched_eigh(const Instruction& call, int64_t la
   return triangle;
 }
 
-Value expand_small_lapack_call(Instruction& call) {
+Value expand_lapack_call(Instruction& call, const Target& target) {
   const Routine* routine = std::ranges::find(kRoutines, lapack_routine(call), &Routine::name);
   if (routine == std::end(kRoutines) || call.operands().size() != routine->operand_count) return {};
   const Value matrices = operand_of(call, 0);
-  if (std::max(matrices.size(-1), matrices.size(-2)) > kLargestSide) return {};
+  // The host is faster than emulated float64.
+  const bool takes_any_size =
+      is_gpu(target) && (target.has_fp64 || component_type(matrices.dtype()) != DType::kF64);
+  if (!takes_any_size && std::max(matrices.size(-1), matrices.size(-2)) > kLargestSide) return {};
   if (call.has_side_effect() || !has_layouts_of_lapack(call)) return {};
-  const Value result = routine->expand(call);
+  const Value result = routine->expand(call, target);
   return result && result->shape == call.shape ? result : Value();
 }
 

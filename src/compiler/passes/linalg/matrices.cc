@@ -16,6 +16,12 @@ Value keep_dims(Value reduced, Value x, const Dims& dims) {
 
 }  // namespace
 
+// Two squares of that width fit in local memory.
+Blocking Blocking::of(const Target& target, DType dtype) {
+  if (!is_gpu(target)) return {};
+  return {byte_width(dtype) <= 4 ? 64 : 32, true};
+}
+
 Axes Axes::best_for(Value matrices) {
   constexpr int64_t kWidestVector = 16;
   const int64_t columns = matrices.size(2);
@@ -129,18 +135,33 @@ Value identity_like(Value like) {
   return convert(compare(Direction::kEq, Axes().rows(like), Axes().columns(like)), like.dtype());
 }
 
-Value pad_to_whole_blocks(Value square) {
+Value pad_to_whole_blocks(Value square, Blocking blocking) {
   const int64_t size = square.size(1);
-  const int64_t extra = round_up(size, kBlock) - size;
+  const int64_t extra = round_up(size, blocking.width) - size;
   if (extra == 0) return square;
   const Value padded = pad_in_dim(pad_in_dim(square, 1, 0, extra), 2, 0, extra);
   return select(compare(Direction::kLt, Axes().rows(padded), static_cast<double>(size)), padded,
                 identity_like(padded));
 }
 
-int64_t cut_point(int64_t size, int64_t whole_size) {
-  constexpr int64_t kLargestLoop = 4 * kBlock;
-  return size <= std::max(kLargestLoop, whole_size / 3) ? 0 : round_up(size / 2, kBlock);
+Value pad_to_at_least(Value x, int64_t rows, int64_t columns) {
+  return pad_in_dim(pad_in_dim(x, 1, 0, std::max<int64_t>(rows - x.size(1), 0)), 2, 0,
+                    std::max<int64_t>(columns - x.size(2), 0));
+}
+
+// By selection, so that it can be a matmul's epilogue.
+Value with_panel(Value others, Value panel, Value first) {
+  const int64_t width = panel.size(2);
+  const Dims cells{panel.size(0), panel.size(1), others.size(2) / width, width};
+  const Value column = Axes().columns(others) - first;
+  return select(compare(Direction::kGe, column, 0) &
+                    compare(Direction::kLt, column, static_cast<double>(width)),
+                reshape(broadcast(panel, cells, {0, 1, 3}), others.dims()), others);
+}
+
+int64_t cut_point(int64_t size, int64_t whole_size, Blocking blocking) {
+  const int64_t largest_loop = (blocking.has_panels ? 16 : 4) * blocking.width;
+  return size <= std::max(largest_loop, whole_size / 3) ? 0 : round_up(size / 2, blocking.width);
 }
 
 }  // namespace jaxe::passes

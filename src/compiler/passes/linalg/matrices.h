@@ -4,12 +4,18 @@
 // last instead, so that each vector instruction serves several matrices.
 #pragma once
 
+#include "base/target.h"
 #include "compiler/passes/patterns.h"
 
 namespace jaxe::passes {
 
-// Blocked algorithms take this many rows or columns at a time.
-constexpr int64_t kBlock = 32;
+// How a blocked algorithm goes about it.
+struct Blocking {
+  static Blocking of(const Target& target, DType dtype);
+
+  int64_t width = 32;       // the rows or columns that it takes at a time
+  bool has_panels = false;  // as kernels: see hlo/panels.h
+};
 
 struct Axes {
   int64_t batch = 0;
@@ -60,11 +66,15 @@ Value adjoint(Value x);
 Value matmul(Value a, Value b);
 Value identity_like(Value like);
 // With ones on the new part of the diagonal.
-Value pad_to_whole_blocks(Value square);
+Value pad_to_whole_blocks(Value square, Blocking blocking);
+// With zeros.
+Value pad_to_at_least(Value x, int64_t rows, int64_t columns);
+// `others`, with the panel in the columns from `first` on, which is a multiple of its width.
+Value with_panel(Value others, Value panel, Value first);
 
 // Where to cut a problem of `size`, part of one of `whole_size`, in two; or zero if it is better
 // left to a loop. Cutting saves arithmetic on zeros, and costs kernels.
-int64_t cut_point(int64_t size, int64_t whole_size);
+int64_t cut_point(int64_t size, int64_t whole_size, Blocking blocking);
 
 struct Triangle {
   bool is_lower = true;
@@ -73,18 +83,18 @@ struct Triangle {
 };
 
 // The x for which a x = b, or transposed(a) x = b. Reads nothing of `a` outside its triangle.
-Value solve_triangular(Value a, Value b, Triangle triangle);
+Value solve_triangular(Value a, Value b, Triangle triangle, Blocking blocking);
 
 // Reads the lower triangle. The diagonal is not positive from the row on where that fails.
-Value cholesky_factor(Value a);
+Value cholesky_factor(Value a, Blocking blocking);
 
 struct LuFactors {
   Value packed;
   Value pivots;  // as a row: where each step took its row from
 };
 
-// With partial pivoting, a column at a time.
-LuFactors lu_factors(Value a);
+// With partial pivoting.
+LuFactors lu_factors(Value a, Blocking blocking);
 
 // The eigenvectors and eigenvalues, for any leading dimensions. As in LAPACK, the imaginary parts
 // of the diagonal are ignored. A matrix that is not finite gives NaN throughout.

@@ -3,11 +3,16 @@
 #include <algorithm>
 
 #include "base/error.h"
+#include "compiler/hlo/panels.h"
 #include "compiler/passes/expand/expanders.h"
 #include "compiler/passes/linalg/matrices.h"
 
 namespace jaxe::passes {
 namespace {
+
+constexpr int64_t kBlock = 32;
+// With more elements, a few launches for each column beat one work-group.
+constexpr int64_t kLargestPanel = 256 << 10;
 
 struct Reflectors {
   Value packed;
@@ -47,7 +52,11 @@ Reflector reflector_for(Value column, Value pivot, const Axes& axes) {
 }
 
 // Clears `count` columns, whose diagonal starts in the row `first`, one at a time.
-Reflectors factor_panel(Value panel, Value first, int64_t count) {
+Reflectors factor_panel(Value panel, Value first, int64_t count, Blocking blocking) {
+  if (blocking.has_panels && panel.size(1) * panel.size(2) <= kLargestPanel) {
+    const Values parts = leaves(hlo::panel(hlo::PanelOp::kQr, panel, first));
+    return {parts[0], parts[1]};
+  }
   const Axes axes = Axes::best_for(panel);
   const auto step = [&](Value k, const Values& state) -> Values {
     const Value x = state[0];
@@ -74,7 +83,8 @@ Reflectors factor_panel(Value panel, Value first, int64_t count) {
 
 // Multiplies `x` by the product of a panel's reflectors, or by its adjoint. The product is
 // I - V T V^H, where T is the inverse of I + diag(tau) strictly_upper(V^H V), times diag(tau).
-Value apply_panel(const Reflectors& panel, Value first, Value x, bool is_adjoint) {
+Value apply_panel(const Reflectors& panel, Value first, Value x, bool is_adjoint,
+                  Blocking blocking) {
   const Axes axes;
   const Value depth = axes.rows(panel.packed) - first - axes.columns(panel.packed);
   const Value v = select(compare(Direction::kGt, depth, 0), panel.packed,
@@ -82,26 +92,22 @@ Value apply_panel(const Reflectors& panel, Value first, Value x, bool is_adjoint
   const Value gram = matmul(adjoint(v), v);
   const Value taus = stretch(axes.transposed(panel.taus), gram);
   const Value t = solve_triangular(taus * gram, taus * identity_like(gram),
-                                   {.is_lower = false, .has_unit_diagonal = true});
+                                   {.is_lower = false, .has_unit_diagonal = true}, blocking);
   return x - matmul(v, matmul(is_adjoint ? adjoint(t) : t, matmul(adjoint(v), x)));
 }
 
 // Zero rows and columns, and zero taus, stand for reflectors that do nothing.
-Value pad_to_at_least(Value x, int64_t rows, int64_t columns) {
-  return pad_in_dim(pad_in_dim(x, 1, 0, std::max<int64_t>(rows - x.size(1), 0)), 2, 0,
-                    std::max<int64_t>(columns - x.size(2), 0));
-}
-
-Reflectors factor(Value a) {
+Reflectors factor(Value a, Blocking blocking) {
   const int64_t count = std::min(a.size(1), a.size(2));
-  if (count <= kBlock) return factor_panel(a, scalar(a, DType::kS32, 0), count);
+  if (count <= blocking.width) return factor_panel(a, scalar(a, DType::kS32, 0), count, blocking);
   const int64_t whole = round_up(count, kBlock);
-  const auto step = [](Value index, const Values& state) -> Values {
+  const auto step = [&](Value index, const Values& state) -> Values {
     const Value first = index * kBlock;
     const Value x = state[0];
-    const Reflectors panel = factor_panel(dynamic_slice_in_dim(x, 2, first, kBlock), first, kBlock);
+    const Reflectors panel =
+        factor_panel(dynamic_slice_in_dim(x, 2, first, kBlock), first, kBlock, blocking);
     const Value rest = select(compare(Direction::kGe, Axes().columns(x), first),
-                              apply_panel(panel, first, x, true), x);
+                              apply_panel(panel, first, x, true, blocking), x);
     return {dynamic_update_in_dim(rest, panel.packed, 2, first),
             dynamic_update_in_dim(state[1], panel.taus, 2, first)};
   };
@@ -111,7 +117,7 @@ Reflectors factor(Value a) {
 }
 
 // The leading columns of the product of all the reflectors.
-Value multiply_out(const Reflectors& all) {
+Value multiply_out(const Reflectors& all, Blocking blocking) {
   const Value start = identity_like(all.packed);
   const int64_t count = all.taus.size(2);
   if (count == 0) return start;
@@ -121,7 +127,7 @@ Value multiply_out(const Reflectors& all) {
     const Value first = static_cast<double>(whole - width) - index * static_cast<double>(width);
     const Reflectors panel = {dynamic_slice_in_dim(state[1], 2, first, width),
                               dynamic_slice_in_dim(state[2], 2, first, width)};
-    return {apply_panel(panel, first, state[0], false), state[1], state[2]};
+    return {apply_panel(panel, first, state[0], false, blocking), state[1], state[2]};
   };
   const Value vectors = pad_to_at_least(slice_in_dim(all.packed, 2, 0, count), 0, whole);
   return for_loop(whole / width, {start, vectors, pad_to_at_least(all.taus, 0, whole)}, step)[0];
@@ -135,14 +141,14 @@ Shape taus_shape(const Shape& a, int64_t count) {
 
 }  // namespace
 
-Value expand_qr(Instruction& instruction) {
+Value expand_qr(Instruction& instruction, const Target& target) {
   const Value a = matrix_operand(instruction, 1);
-  const Reflectors result = factor(as_matrices(a));
+  const Reflectors result = factor(as_matrices(a), Blocking::of(target, a.dtype()));
   return hlo::tuple(a, {from_matrices(result.packed, a->shape),
                         from_matrices(result.taus, taus_shape(a->shape, result.taus.size(2)))});
 }
 
-Value expand_householder_product(Instruction& instruction) {
+Value expand_householder_product(Instruction& instruction, const Target& target) {
   const Value a = matrix_operand(instruction, 2);
   const Value taus = operand_of(instruction, 1);
   if (taus.rank() == 0 || taus->shape != taus_shape(a->shape, taus.size(-1)) ||
@@ -151,7 +157,7 @@ Value expand_householder_product(Instruction& instruction) {
   }
   const Value packed = as_matrices(a);
   const Value row = as_matrices(reshape(taus, {packed.size(0), 1, taus.size(-1)}));
-  return from_matrices(multiply_out({packed, row}), a->shape);
+  return from_matrices(multiply_out({packed, row}, Blocking::of(target, a.dtype())), a->shape);
 }
 
 }  // namespace jaxe::passes

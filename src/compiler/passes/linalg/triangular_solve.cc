@@ -1,5 +1,6 @@
-// Small systems are solved by substitution. Large ones invert their diagonal blocks that way, all
-// at once, and do the rest with matmuls.
+// Small systems are solved by substitution. Large ones do that with their diagonal blocks, and the
+// rest with matmuls. Without a kernel for it, the blocks are inverted beforehand, all at once.
+#include "compiler/hlo/panels.h"
 #include "compiler/passes/expand/expanders.h"
 #include "compiler/passes/linalg/matrices.h"
 
@@ -39,39 +40,53 @@ Value substitute(Value a, Value b, Triangle triangle) {
   return axes.to_batch_first(for_loop(size, initial, step)[1]);
 }
 
-// The inverses, one above the other. They are made from `a` as it is stored, so that solving with a
-// matrix and with its transpose shares them.
-Value invert_diagonal_blocks(Value a, Triangle triangle) {
-  const int64_t batch = a.size(0);
-  const int64_t count = a.size(1) / kBlock;
-  const Value corners = iota(a, DType::kS32, {count, 2}, 0) * kBlock;
-  const Value gathered =
-      build(a, Opcode::kGather, {a, corners},
-            {.slice_sizes = {batch, kBlock, kBlock}, .indexing = {{0, 2, 3}, {}, {1, 2}, 1}});
-  const Value blocks = reshape(gathered, {batch * count, kBlock, kBlock});
-  const Value inverses =
-      substitute(blocks, identity_like(blocks), {triangle.is_lower, triangle.has_unit_diagonal});
-  return reshape(inverses, {batch, count * kBlock, kBlock});
+Value solve_small(Value a, Value b, Triangle triangle, Blocking blocking) {
+  if (!blocking.has_panels) return substitute(a, b, triangle);
+  if (triangle.has_unit_diagonal)
+    a = select(compare(Direction::kEq, Axes().rows(a), Axes().columns(a)), scalar(a, a.dtype(), 1),
+               a);
+  return panel(runs_forward(triangle) ? hlo::PanelOp::kSolveLower : hlo::PanelOp::kSolveUpper,
+               as_applied(a, triangle), b);
 }
 
-// Rows of x that are not known yet are zero, so each step can multiply by all of x.
-Value solve_by_blocks(Value a, Value inverses, Value b, Triangle triangle) {
-  const int64_t steps = a.size(1) / kBlock;
+// The inverses, one above the other. They are made from `a` as it is stored, so that solving with a
+// matrix and with its transpose shares them.
+Value invert_diagonal_blocks(Value a, Triangle triangle, int64_t width) {
+  const int64_t batch = a.size(0);
+  const int64_t count = a.size(1) / width;
+  const Value corners = iota(a, DType::kS32, {count, 2}, 0) * static_cast<double>(width);
+  const Value gathered =
+      build(a, Opcode::kGather, {a, corners},
+            {.slice_sizes = {batch, width, width}, .indexing = {{0, 2, 3}, {}, {1, 2}, 1}});
+  const Value blocks = reshape(gathered, {batch * count, width, width});
+  const Value inverses =
+      substitute(blocks, identity_like(blocks), {triangle.is_lower, triangle.has_unit_diagonal});
+  return reshape(inverses, {batch, count * width, width});
+}
+
+// Rows of x that are not known yet are zero, so each step can multiply by all of x. `diagonal` is
+// the inverses, or `a` itself where there are panels.
+Value solve_by_blocks(Value a, Value diagonal, Value b, Triangle triangle, Blocking blocking) {
+  const int64_t steps = a.size(1) / blocking.width;
   const Axes axes;
   const Value inside =
       compare(triangle.is_lower ? Direction::kGt : Direction::kLt, axes.rows(a), axes.columns(a));
   const auto step = [&](Value count, Values state) {
-    const Value first = step_index(count, steps, runs_forward(triangle)) * kBlock;
+    const Value first =
+        step_index(count, steps, runs_forward(triangle)) * static_cast<double>(blocking.width);
     const auto block_of = [&](Value x, int64_t dim) {
-      return dynamic_slice_in_dim(x, dim, first, kBlock);
+      return dynamic_slice_in_dim(x, dim, first, blocking.width);
     };
     const Value factors = as_applied(block_of(state[0], triangle.is_transposed ? 2 : 1), triangle);
     const Value rest = block_of(state[2], 1) - matmul(factors, state[3]);
-    state[3] = dynamic_update_in_dim(
-        state[3], matmul(as_applied(block_of(state[1], 1), triangle), rest), 1, first);
+    const Value block = block_of(state[1], 1);
+    const Value solved = blocking.has_panels
+                             ? solve_small(block_of(block, 2), rest, triangle, blocking)
+                             : matmul(as_applied(block, triangle), rest);
+    state[3] = dynamic_update_in_dim(state[3], solved, 1, first);
     return state;
   };
-  return for_loop(steps, {zero_unless(inside, a), inverses, b, filled_like(b, 0)}, step)[3];
+  return for_loop(steps, {zero_unless(inside, a), diagonal, b, filled_like(b, 0)}, step)[3];
 }
 
 struct Range {
@@ -80,11 +95,15 @@ struct Range {
 };
 
 // `b` holds only the rows in `range`.
-Value solve_range(Value a, Value inverses, Value b, Triangle triangle, Range range) {
-  const int64_t cut = b.size(2) < kFewestColumnsToCut ? 0 : cut_point(b.size(1), a.size(1));
+Value solve_range(Value a, Value inverses, Value b, Triangle triangle, Range range,
+                  Blocking blocking) {
+  const int64_t cut =
+      b.size(2) < kFewestColumnsToCut ? 0 : cut_point(b.size(1), a.size(1), blocking);
   if (cut == 0) {
-    return solve_by_blocks(submatrix(a, range.first, range.limit, range.first, range.limit),
-                           slice_in_dim(inverses, 1, range.first, range.limit), b, triangle);
+    const Value own = submatrix(a, range.first, range.limit, range.first, range.limit);
+    return solve_by_blocks(own,
+                           inverses ? slice_in_dim(inverses, 1, range.first, range.limit) : own, b,
+                           triangle, blocking);
   }
   const Range top = {range.first, range.first + cut};
   const Range bottom = {top.limit, range.limit};
@@ -97,25 +116,27 @@ Value solve_range(Value a, Value inverses, Value b, Triangle triangle, Range ran
   const bool is_forward = runs_forward(triangle);
   const Range sooner = is_forward ? top : bottom;
   const Range later = is_forward ? bottom : top;
-  const Value first = solve_range(a, inverses, rows_of_b(sooner), triangle, sooner);
+  const Value first = solve_range(a, inverses, rows_of_b(sooner), triangle, sooner, blocking);
   const Value rest = rows_of_b(later) - matmul(as_applied(coupling, triangle), first);
-  const Value second = solve_range(a, inverses, rest, triangle, later);
+  const Value second = solve_range(a, inverses, rest, triangle, later, blocking);
   return concatenate(is_forward ? Values{first, second} : Values{second, first}, 1);
 }
 
 }  // namespace
 
-Value solve_triangular(Value a, Value b, Triangle triangle) {
+Value solve_triangular(Value a, Value b, Triangle triangle, Blocking blocking) {
   const int64_t size = a.size(1);
-  if (size <= kBlock) return substitute(a, b, triangle);
-  const Value padded = pad_to_whole_blocks(a);
+  if (size <= blocking.width) return solve_small(a, b, triangle, blocking);
+  const Value padded = pad_to_whole_blocks(a, blocking);
   const int64_t whole = padded.size(1);
-  const Value x = solve_range(padded, invert_diagonal_blocks(padded, triangle),
-                              pad_in_dim(b, 1, 0, whole - size), triangle, {0, whole});
+  const Value inverses =
+      blocking.has_panels ? Value() : invert_diagonal_blocks(padded, triangle, blocking.width);
+  const Value x = solve_range(padded, inverses, pad_in_dim(b, 1, 0, whole - size), triangle,
+                              {0, whole}, blocking);
   return slice_in_dim(x, 1, 0, size);
 }
 
-Value expand_triangular_solve(Instruction& instruction) {
+Value expand_triangular_solve(Instruction& instruction, const Target& target) {
   const hlo::TriangularOptions& options = instruction.attributes.triangular;
   Value a = as_matrices(operand_of(instruction, 0));
   const Value b = as_matrices(operand_of(instruction, 1));
@@ -125,7 +146,8 @@ Value expand_triangular_solve(Instruction& instruction) {
   const bool is_transposed =
       (options.transposition != hlo::Transposition::kNone) == options.left_side;
   const Value x =
-      solve_triangular(a, to_left(b), {options.lower, options.unit_diagonal, is_transposed});
+      solve_triangular(a, to_left(b), {options.lower, options.unit_diagonal, is_transposed},
+                       Blocking::of(target, a.dtype()));
   return from_matrices(to_left(x), instruction.shape);
 }
 

@@ -3,17 +3,15 @@
 // compiler can keep its state in registers.
 #pragma once
 
-#include <vector>
-
 #include "base/target.h"
 #include "compiler/codegen/kernel_module.h"
 #include "program/program.h"
 
 namespace jaxe::codegen {
 
-std::vector<program::Sequence*> inner_sequences(program::Thunk& thunk);
-
-// The thunks name functions of the module where they would name kernels.
-void form_while_kernels(program::Sequence& thunks, KernelModule& module, const Target& target);
+// Appends what takes the place of the loop, if that pays. Otherwise returns false. The thunks name
+// functions of the module where they would name kernels.
+bool append_while_kernel(const program::Thunk& loop, KernelModule& module, const Target& target,
+                         program::Sequence& thunks);
 
 }  // namespace jaxe::codegen

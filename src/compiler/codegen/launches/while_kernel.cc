@@ -1,10 +1,11 @@
-#include "compiler/codegen/while_kernel.h"
+#include "compiler/codegen/launches/while_kernel.h"
 
 #include <algorithm>
 #include <map>
 
 #include "base/error.h"
 #include "compiler/codegen/gpu/grid.h"
+#include "compiler/codegen/launches/wrapper.h"
 #include "compiler/kernel/arithmetic.h"
 #include "compiler/kernel/memory.h"
 
@@ -69,7 +70,9 @@ class WhileKernel {
     if (!is_possible_) internal("a loop no longer fits in a kernel");
     // What a trip touches again is still in the cache.
     for (const auto& [place, bytes] : touched_) launch_.bytes_accessed += bytes;
-    launch_.kernel = module_.add(builder_.finish(), callees_);
+    kernel::Function function = builder_.finish();
+    function.cycles = static_cast<double>(calls_made_) * kMaxCyclesPerCall;
+    launch_.kernel = module_.add(function, callees_);
     return launch_;
   }
 
@@ -122,12 +125,12 @@ class WhileKernel {
 
   void add_call(const KernelThunk& launch, int64_t repeats) {
     const KernelModule::Function& callee = module_.at(launch.kernel);
-    if (!require(launch.group_count <= 1 && callee.callees.empty() && ++calls_ <= kMaxCalls))
+    if (!require(fits_one_group(launch, module_) && callee.callees.empty() &&
+                 ++calls_ <= kMaxCalls))
       return;
     std::vector<Value> pointers;
     for (const Slice& argument : launch.arguments) pointers.push_back(pointer(argument));
-    require(module_.call(builder_, launch.kernel, integer(0), integer(1), pointers));
-    synchronize();
+    require(call_in_one_group(builder_, module_, launch, pointers));
     if (std::ranges::count(callees_, launch.kernel) == 0) callees_.push_back(launch.kernel);
     launch_.flops += launch.flops * repeats;
     for (const Slice& argument : launch.arguments) {
@@ -198,31 +201,13 @@ void append_launches(const Thunk& thunk, int64_t max_trips, KernelModule& module
 
 }  // namespace
 
-std::vector<Sequence*> inner_sequences(Thunk& thunk) {
-  if (auto* loop = std::get_if<WhileThunk>(&thunk.action)) return {&loop->condition, &loop->body};
-  std::vector<Sequence*> branches;
-  if (auto* conditional = std::get_if<ConditionalThunk>(&thunk.action)) {
-    for (Sequence& branch : conditional->branches) branches.push_back(&branch);
-  }
-  return branches;
-}
-
-void form_while_kernels(Sequence& thunks, KernelModule& module, const Target& target) {
-  Sequence merged;
-  for (Thunk& thunk : thunks) {
-    const auto* loop = std::get_if<WhileThunk>(&thunk.action);
-    if (loop != nullptr) {
-      WhileKernel one_trip(module, target);
-      one_trip.add_trips(*loop, 1);
-      if (one_trip.pays()) {
-        append_launches(thunk, kMaxCallsInLaunch / one_trip.calls_made(), module, target, merged);
-        continue;
-      }
-    }
-    for (Sequence* inner : inner_sequences(thunk)) form_while_kernels(*inner, module, target);
-    merged.push_back(std::move(thunk));
-  }
-  thunks = std::move(merged);
+bool append_while_kernel(const Thunk& loop, KernelModule& module, const Target& target,
+                         Sequence& thunks) {
+  WhileKernel one_trip(module, target);
+  one_trip.add_trips(std::get<WhileThunk>(loop.action), 1);
+  if (!one_trip.pays()) return false;
+  append_launches(loop, kMaxCallsInLaunch / one_trip.calls_made(), module, target, thunks);
+  return true;
 }
 
 }  // namespace jaxe::codegen
