@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 from jax import lax
 
-from tests.python.ops.checks import check, integers, run, whole
+from tests.python.ops.checks import check, integers, normal, run, whole
 
 
 def skewed(count, places):
@@ -63,6 +63,40 @@ def test_overlapping_windows_take_several_launches():
     def scatter(x, starts, windows):
         return lax.scatter_add(x, starts, windows, lax.ScatterDimensionNumbers((1,), (), (0,)))
 
-    args = whole(20), integers(-1, 20, 270_000, 1), whole(270_000, 2)
+    check(scatter, whole(20), integers(-1, 20, 270_000, 1), whole(270_000, 2))
+    args = whole(2000), integers(-1, 2000, 270_000, 1), whole(270_000, 2)
     check(scatter, *args)
     assert launches_in_a_loop(scatter, *args)
+
+
+@pytest.mark.parametrize("places", [70, 3000, 70_000])
+@pytest.mark.parametrize(
+    ("method", "dtype"), [("add", "float32"), ("min", "int32"), ("add", "uint32"), ("add", "int16")]
+)
+def test_every_method_for_its_size_of_destination(places, method, dtype):
+    def scatter(x, indices, updates):
+        return getattr(x.at[indices], method)(updates, wrap_negative_indices=False)
+
+    check(scatter, whole(places, dtype=dtype), skewed(70_001, places), whole(70_001, dtype=dtype))
+
+
+@pytest.mark.parametrize("row", [(24,), (3, 7)])
+def test_an_embeddings_gradient_writes_each_row_once(row):
+    def gradient(tokens, rows):
+        return jnp.full((256, *row), 2.0).at[tokens].add(rows, wrap_negative_indices=False)
+
+    args = skewed(3001, 256), whole(3001, *row)
+    check(gradient, *args)
+    assert "writes_all_rows" in jax.jit(gradient).lower(*args).compile().as_text()
+
+
+def test_a_histogram_of_floats_repeats_and_keeps_negative_zeros():
+    def histogram(bins, weights):
+        return jnp.full(101, -0.0).at[bins].add(weights, mode="drop", wrap_negative_indices=False)
+
+    args = np.minimum(skewed(50_000, 100), 99), normal(50_000)
+    got = run(histogram, *args)
+    assert got.tobytes() == run(histogram, *args).tobytes()
+    assert np.signbit(got[100])
+    inside = args[0] >= 0
+    np.testing.assert_allclose(got, np.bincount(args[0][inside], args[1][inside], 101), atol=1e-4)

@@ -43,16 +43,15 @@ Value factor_looking_left(Value a, int64_t width) {
   return for_loop(a.size(1) / width, {a, filled_like(a, 0)}, step)[1];
 }
 
-// A step is the panel's kernel, and a matmul in place that takes it out of the later columns.
+// A step is the panel's kernel, and a matmul in place that takes it out of the later columns. The
+// earlier ones meet only its zeros.
 Value factor_looking_right(Value a, int64_t width) {
   const auto step = [&](Value count, const Values& state) -> Values {
     const Value first = count * static_cast<double>(width);
     const Value x = state[0];
     const Value panel =
         hlo::panel(hlo::PanelOp::kCholesky, dynamic_slice_in_dim(x, 2, first, width), first);
-    const Value rest = select(compare(Direction::kGe, Axes().columns(x), first),
-                              x - matmul(panel, adjoint(panel)), x);
-    return {with_panel(rest, panel, first)};
+    return {with_panel(x - matmul(panel, adjoint(panel)), panel, count)};
   };
   return for_loop(a.size(1) / width, {a}, step)[0];
 }

@@ -79,9 +79,9 @@ LuFactors factor_by_panels(Value a, Blocking blocking) {
     const Value reduced = axes.transposed(
         with_panel(axes.transposed(select(compare(Direction::kGe, axes.rows(x), first),
                                           x - matmul(panel, upper), x)),
-                   axes.transposed(upper), first));
+                   axes.transposed(upper), index));
     return {with_panel(select(compare(Direction::kGe, axes.columns(x), first), reduced, x), panel,
-                       first),
+                       index),
             dynamic_update_in_dim(state[1], parts[1], 2, first)};
   };
   const Value pivots = filled(a, Shape::array(DType::kS32, {a.size(0), 1, whole}), 0);

@@ -150,12 +150,10 @@ Value pad_to_at_least(Value x, int64_t rows, int64_t columns) {
 }
 
 // By selection, so that it can be a matmul's epilogue.
-Value with_panel(Value others, Value panel, Value first) {
-  const int64_t width = panel.size(2);
-  const Dims cells{panel.size(0), panel.size(1), others.size(2) / width, width};
-  const Value column = Axes().columns(others) - first;
-  return select(compare(Direction::kGe, column, 0) &
-                    compare(Direction::kLt, column, static_cast<double>(width)),
+Value with_panel(Value others, Value panel, Value number) {
+  const Dims cells{panel.size(0), panel.size(1), others.size(2) / panel.size(2), panel.size(2)};
+  const Value numbers = reshape(iota(others, DType::kS32, cells, 2), others.dims());
+  return select(compare(Direction::kEq, numbers, number),
                 reshape(broadcast(panel, cells, {0, 1, 3}), others.dims()), others);
 }
 

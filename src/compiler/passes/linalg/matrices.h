@@ -69,8 +69,8 @@ Value identity_like(Value like);
 Value pad_to_whole_blocks(Value square, Blocking blocking);
 // With zeros.
 Value pad_to_at_least(Value x, int64_t rows, int64_t columns);
-// `others`, with the panel in the columns from `first` on, which is a multiple of its width.
-Value with_panel(Value others, Value panel, Value first);
+// `others`, with the panel in the place of the one with this number.
+Value with_panel(Value others, Value panel, Value number);
 
 // Where to cut a problem of `size`, part of one of `whole_size`, in two; or zero if it is better
 // left to a loop. Cutting saves arithmetic on zeros, and costs kernels.
