@@ -1,9 +1,9 @@
-"""The command line: `python -m jaxe doctor` and `python -m jaxe bench`."""
+"""The command line: `python -m jaxe doctor`, `bench` and `tune`."""
 
 import argparse
 import sys
 
-from jaxe import _doctor
+from jaxe import _doctor, _tune
 from jaxe._bench import command as bench
 
 
@@ -14,7 +14,15 @@ def main() -> int:
     purpose = "check a device's values, time it, and print a report to share"
     bench_parser = commands.add_parser("bench", help=purpose, description=purpose)
     bench.add_options(bench_parser)
+    purpose = "time the variants of a script's kernels, and keep the fastest"
+    tune_parser = commands.add_parser("tune", help=purpose, description=purpose)
+    _tune.add_options(tune_parser)
     options = parser.parse_args()
+    if options.command == "tune":
+        if fault := _tune.usage_fault(options):
+            tune_parser.error(fault)
+        _tune.run(options)
+        return 0
     if options.command == "doctor":
         return 0 if _doctor.examine() else 1
     try:

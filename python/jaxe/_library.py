@@ -76,6 +76,7 @@ start_recording = _function("start_recording", c_void_p)
 stop_recording = _function("stop_recording", None, c_void_p, ActivityVisitor)
 measure_peak_flops = _fallible("measure_peak_flops", c_void_p, POINTER(c_double))
 measure_bandwidth = _fallible("measure_bandwidth", c_void_p, c_int64, POINTER(c_double))
+tuning_results = _fallible("tuning_results", POINTER(c_char_p))
 
 accept_ffi_version = _function("accept_ffi_version", None, c_int)
 register_target = _fallible("register_target", c_char_p, c_char_p, POINTER(c_void_p))

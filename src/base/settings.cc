@@ -148,6 +148,7 @@ Settings Settings::from_environment() {
   read("JAXE_MAX_IN_FLIGHT", concat("a number from 1 to ", kMaxInFlight), parse_count<kMaxInFlight>,
        settings.max_in_flight);
   read("JAXE_PEER_TIMEOUT", "a time, such as 30s or 5min", parse_seconds, settings.peer_timeout);
+  read("JAXE_AUTOTUNE", "true or false", parse_switch, settings.autotune);
   read("JAXE_IPC", "true or false", parse_switch, settings.ipc);
   read("JAXE_MPI_GPU_AWARE", "true or false", parse_switch, settings.mpi_is_gpu_aware);
   read("JAXE_TARGET", "one of " + join(gpu_names(), ", "), parse_target, settings.target);
@@ -160,6 +161,7 @@ Settings Settings::from_environment() {
   settings.opencl_driver = path_in("JAXE_OPENCL_DRIVER");
   settings.mpi_library = path_in("JAXE_MPI_LIBRARY");
   settings.cache_dir = cache_directory();
+  settings.tuning_file = path_in("JAXE_TUNING_FILE");
   settings.dump_dir = path_in("JAXE_DUMP_DIR");
   return settings;
 }

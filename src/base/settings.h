@@ -25,6 +25,7 @@ struct Settings {
   int max_in_flight = 32;
   double peer_timeout = 600;  // in seconds
   bool ipc = true;
+  bool autotune = false;
   std::optional<bool> mpi_is_gpu_aware;  // without it the library is asked
   DebugModes debug;
   LibraryUse libraries = LibraryUse::kAuto;
@@ -33,6 +34,7 @@ struct Settings {
   std::string mpi_library;      // likewise
   std::string target;           // empty for the device's own description
   std::string cache_dir;        // empty for no cache
+  std::string tuning_file;      // empty for none
   std::string dump_dir;         // empty for no dumps
   // No variable: from_environment() turns it on. The C++ tests have no jaxe-build beside them to
   // run the self-test in, and call the CPU device's kernels directly without it.

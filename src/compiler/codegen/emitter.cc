@@ -8,6 +8,7 @@
 #include "compiler/codegen/fusion_kernel.h"
 #include "compiler/codegen/kernel_module.h"
 #include "compiler/codegen/launches/launches.h"
+#include "compiler/codegen/tuning.h"
 #include "compiler/codegen/work.h"
 #include "compiler/kernel/arithmetic.h"
 #include "compiler/kernel/memory.h"
@@ -178,12 +179,16 @@ struct Emitter::State {
       if (have_same_structure(computation, *entry->second.computation))
         return *(known = &entry->second);
     }
-    if (!in_crowds) in_crowds = fusions_in_crowds(*computation.parent());
+    if (!in_crowds) {
+      in_crowds = fusions_in_crowds(*computation.parent());
+      if (options.tuner != nullptr && options.tuner->holds_contests())
+        hold_contests(*computation.parent(), target, options);
+    }
     const std::optional<FusionKernel> dynamic =
         options.shares_kernels_between_sizes && !options.checks_bounds
             ? generate_dynamic_shape_kernel(fusion, target, in_crowds->contains(&fusion))
             : std::nullopt;
-    FusionKernel kernel = dynamic ? *dynamic : generate_kernel(fusion, target, options);
+    FusionKernel kernel = dynamic ? *dynamic : generate_tuned_kernel(fusion, target, options);
     Generated generated{
         &computation, {}, kernel.scratch_sizes, kernel.constants, dynamic.has_value()};
     const Work work = work_of(fusion);

@@ -98,7 +98,7 @@ void FusionContext::update(const Indices& index, const Tail& tail) const {
                    tail);
 }
 
-void FusionContext::emit_cheapest(size_t count, const std::function<void(size_t)>& emit) const {
+size_t FusionContext::cheapest(size_t count, const std::function<void(size_t)>& emit) const {
   size_t best = 0;
   double min_cycles = 0;
   for (size_t candidate = 0; count > 1 && candidate < count; ++candidate) {
@@ -110,7 +110,7 @@ void FusionContext::emit_cheapest(size_t count, const std::function<void(size_t)
       min_cycles = cycles;
     }
   }
-  emit(best);
+  return best;
 }
 
 }  // namespace jaxe::codegen

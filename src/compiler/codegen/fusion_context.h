@@ -1,6 +1,7 @@
 // What the emitter of one kind of kernel is given: a fusion, its memory, and the part of it to do.
 #pragma once
 
+#include <algorithm>
 #include <functional>
 #include <string>
 #include <vector>
@@ -47,6 +48,17 @@ class Scratch {
 struct Launch {
   int number = 0;
   int count = 1;  // the emitter raises it
+  // Of the kernel. All variants give the same bits, and the first is the default.
+  int variant = 0;
+  int variant_count = 1;
+
+  template <typename Config>
+  const Config& choose(const std::vector<Config>& variants) {
+    constexpr int kMaxVariants = 10;
+    const int offered = std::min(static_cast<int>(variants.size()), kMaxVariants);
+    variant_count = std::max(variant_count, offered);
+    return variants[variant < offered ? variant : 0];
+  }
 };
 
 struct FusionContext {
@@ -79,8 +91,11 @@ struct FusionContext {
   // For an update in place: computes and stores its element at this index.
   void update(const Indices& index, const Tail& tail) const;
 
-  // Emits the one of `count` alternatives that is estimated to be fastest.
-  void emit_cheapest(size_t count, const std::function<void(size_t)>& emit) const;
+  // The one of `count` alternatives that is estimated to be fastest.
+  size_t cheapest(size_t count, const std::function<void(size_t)>& emit) const;
+  void emit_cheapest(size_t count, const std::function<void(size_t)>& emit) const {
+    emit(cheapest(count, emit));
+  }
 };
 
 }  // namespace jaxe::codegen

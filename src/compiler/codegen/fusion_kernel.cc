@@ -61,6 +61,7 @@ class Generator {
     }
     kernel.scratch_sizes = scratch_.sizes();
     kernel.constants = scratch_.constants();
+    kernel.variant_count = launch_.variant_count;
     kernel.launches.push_back(builder_.finish());
   }
 
@@ -145,10 +146,10 @@ class Generator {
 }  // namespace
 
 FusionKernel generate_kernel(const Instruction& fusion, const Target& target,
-                             const CodegenOptions& options) {
+                             const CodegenOptions& options, int variant) {
   try {
     FusionKernel kernel;
-    for (Launch launch; launch.number < launch.count; ++launch.number)
+    for (Launch launch{.variant = variant}; launch.number < launch.count; ++launch.number)
       Generator(fusion, target, options, launch).add_to(kernel);
     return kernel;
   } catch (const Error& error) {

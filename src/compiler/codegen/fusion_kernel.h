@@ -17,9 +17,10 @@ struct FusionKernel {
   std::vector<kernel::Function> launches;
   Dims scratch_sizes;
   std::vector<std::string> constants;
+  int variant_count = 1;
 };
 
 FusionKernel generate_kernel(const hlo::Instruction& fusion, const Target& target,
-                             const CodegenOptions& options = {});
+                             const CodegenOptions& options = {}, int variant = 0);
 
 }  // namespace jaxe::codegen

@@ -10,6 +10,8 @@ namespace gpu {
 struct MatmulConfig;
 }
 
+class Tuner;
+
 struct CodegenOptions {
   bool shares_kernels_between_sizes = false;  // see compiler/codegen/dynamic/dynamic_shape_kernel.h
 
@@ -18,6 +20,8 @@ struct CodegenOptions {
   bool checks_bounds = false;
   // CPU matmuls take the steps of the bf16 and VNNI instructions, in plain arithmetic.
   bool emulates_dots = false;
+
+  Tuner* tuner = nullptr;  // without one, every kernel is its default variant
 
   // Is given a GPU matmul's candidates, of which the first is then emitted.
   std::function<void(std::vector<gpu::MatmulConfig>&)> edit_matmul_configs;

@@ -13,6 +13,7 @@
 #include "plugin/service/libraries.h"
 #include "plugin/service/self_test.h"
 #include "plugin/service/serialization.h"
+#include "plugin/service/tuning/tuner.h"
 
 namespace jaxe::pjrt {
 namespace {
@@ -163,12 +164,15 @@ bool partitioner_calls_python(const Source& source) {
 }
 
 // The client's version names the build, the target, the libraries and the debugging modes. Users'
-// transforms and dumps need the compiler to run.
+// transforms, dumps and tuning need the compiler to run.
 Compiled find_or_compile(const Client& client, const Device& device, const Source& source,
-                         const compiler::Options& options) {
+                         compiler::Options options) {
+  DeviceTuner tuner(*device.runtime, client.version, client.settings);
+  tuner.serve(options);
   const std::string& root = client.settings.cache_dir;
-  if (root.empty() || !options.transforms.empty() || !options.dump_dir.empty() ||
-      source.code.size() > kLargestCachedProgram || partitioner_calls_python(source)) {
+  if (root.empty() || tuner.holds_contests() || !options.transforms.empty() ||
+      !options.dump_dir.empty() || source.code.size() > kLargestCachedProgram ||
+      partitioner_calls_python(source)) {
     return compile_for(device, source, options);
   }
   const DiskCache cache({root, client.settings.cache_limit}, "programs",
@@ -176,7 +180,8 @@ Compiled find_or_compile(const Client& client, const Device& device, const Sourc
                                device.runtime->driver().builder().binary_format()));
   const std::string key =
       digest_of(concat(options.target.features.bits, source.format, options.replicas, ' ',
-                       digest_of(source.placement.front_end_options).hex(), source.code))
+                       tuner.fingerprint(), digest_of(source.placement.front_end_options).hex(),
+                       source.code))
           .hex();
   try {
     if (const auto found = cache.find(key)) return deserialize(found->binary).compiled;

@@ -17,15 +17,34 @@ using kernel::Variable;
 
 constexpr int64_t kStep = 48;
 
+int64_t step_for(const Attention& attention, const RegisterTile& tile) {
+  return round_up(std::min(kStep, attention.streamed), tile.rows);
+}
+
+// The order of the sums follows from the step, and that of cross products from the width too.
+std::vector<RegisterTile> variants(const AttentionContext& context) {
+  constexpr size_t kMostTiles = 4;
+  const Attention& attention = context.attention;
+  std::vector<RegisterTile> tiles =
+      tiles_for(attention.products[0].values.features, attention.owned, context.target);
+  const RegisterTile first = tiles.front();
+  std::erase_if(tiles, [&](const RegisterTile& tile) {
+    return step_for(attention, tile) != step_for(attention, first) ||
+           (!attention.cross_products.empty() && tile.vectors != first.vectors);
+  });
+  tiles.resize(std::min(tiles.size(), kMostTiles));
+  return tiles;
+}
+
 class AttentionEmitter {
  public:
   explicit AttentionEmitter(const AttentionContext& context)
       : context_(context),
         builder_(context.builder),
         attention_(context.attention),
-        tile_(tile_for(attention_.products[0].values.features, attention_.owned, context.target)),
+        tile_(context.launch.choose(variants(context))),
         width_(tile_.columns()),
-        step_(round_up(std::min(kStep, attention_.streamed), tile_.rows)),
+        step_(step_for(attention_, tile_)),
         blocks_(ceil_div(attention_.owned, width_)) {}
 
   void emit() {

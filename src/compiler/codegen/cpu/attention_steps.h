@@ -6,8 +6,11 @@
 
 namespace jaxe::codegen::cpu {
 
+inline std::vector<RegisterTile> tiles_for(int64_t rows, int64_t columns, const Target& target) {
+  return register_tiles({.rows = rows, .columns = columns, .row_group = rows}, target);
+}
 inline RegisterTile tile_for(int64_t rows, int64_t columns, const Target& target) {
-  return choose_register_tile({.rows = rows, .columns = columns, .row_group = rows}, target);
+  return tiles_for(rows, columns, target).front();
 }
 
 // A float32 matmul of one register tile. Returns the sums, by rows.

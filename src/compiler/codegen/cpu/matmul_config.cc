@@ -57,7 +57,7 @@ MatmulConfig config_for(const FusionContext& context, int row_operand,
   problem.row_group = config.packs_rows
                           ? problem.rows
                           : even_run(view, {row_operand}, false, view.own_dims(row_operand));
-  config.tile = choose_register_tile(problem, target);
+  config.tile = register_tiles(problem, target).front();
   const RegisterTile& tile = config.tile;
   const int64_t row_tiles = ceil_div(problem.rows, tile.rows);
   const int64_t column_tiles = ceil_div(problem.columns, tile.columns());
@@ -100,6 +100,7 @@ MatmulConfig config_for(const FusionContext& context, int row_operand,
   config.block = choose_block(
       problem, tile,
       {ceil_div(max_rows, tile.rows), std::max<int64_t>(ceil_div(max_columns, tile.columns()), 1)});
+  config.problem = problem;
   return config;
 }
 
@@ -116,6 +117,40 @@ MatmulConfig config_for(const FusionContext& context, int row_operand) {
 
 std::vector<MatmulConfig> matmul_candidates(const FusionContext& context) {
   return {config_for(context, 0), config_for(context, 1)};
+}
+
+std::vector<MatmulConfig> variants_of(const MatmulConfig& config,
+                                      const std::vector<MatmulConfig>& candidates,
+                                      const Target& target) {
+  std::vector<MatmulConfig> variants{config};
+  const auto add = [&]() -> MatmulConfig& { return variants.emplace_back(config); };
+  for (const MatmulConfig& other : candidates) {
+    if (other.row_operand != config.row_operand && other.k_blocks == config.k_blocks &&
+        other.dot.has_value() == config.dot.has_value()) {
+      variants.push_back(other);
+    }
+  }
+  const int64_t rows = config.block.row_tiles * config.tile.rows;
+  const int64_t columns = config.block.column_tiles * config.tile.columns();
+  // The best of each other width.
+  std::vector<int> widths{config.tile.vectors};
+  for (const RegisterTile& tile : register_tiles(config.problem, target)) {
+    if (widths.size() == 3 || std::ranges::count(widths, tile.vectors) > 0) continue;
+    widths.push_back(tile.vectors);
+    MatmulConfig& variant = add();
+    variant.tile = tile;
+    variant.block = {ceil_div(rows, tile.rows), ceil_div(columns, tile.columns())};
+  }
+  for (const int64_t share : {2, 4}) {
+    if (config.block.row_tiles >= share)
+      add().block.row_tiles = ceil_div(config.block.row_tiles, share);
+  }
+  if (config.block.column_tiles > 1)
+    add().block.column_tiles = ceil_div(config.block.column_tiles, 2);
+  add().prefetches = !config.prefetches;
+  if (!config.packs_rows) add().packs_rows = true;
+  if (!config.packs_columns) add().packs_columns = true;
+  return variants;
 }
 
 }  // namespace jaxe::codegen::cpu

@@ -12,6 +12,7 @@ namespace jaxe::codegen::cpu {
 struct MatmulConfig {
   int row_operand = 0;         // supplies the scalars, and the other operand the vectors
   std::optional<WordDot> dot;  // with it both operands are packed, and K is counted in words
+  MatmulProblem problem;
   RegisterTile tile;
   KBlocks k_blocks;
   Block block;
@@ -21,5 +22,9 @@ struct MatmulConfig {
 };
 
 std::vector<MatmulConfig> matmul_candidates(const FusionContext& context);
+// It comes first. The others keep its blocks of K, and so the order of its sums.
+std::vector<MatmulConfig> variants_of(const MatmulConfig& config,
+                                      const std::vector<MatmulConfig>& candidates,
+                                      const Target& target);
 
 }  // namespace jaxe::codegen::cpu

@@ -266,8 +266,10 @@ class MatmulEmitter {
 
 void emit_matmul(const FusionContext& context) {
   const std::vector<MatmulConfig> configs = matmul_candidates(context);
-  context.emit_cheapest(configs.size(),
-                        [&](size_t i) { MatmulEmitter(context, configs[i]).emit(); });
+  const size_t best = context.cheapest(
+      configs.size(), [&](size_t i) { MatmulEmitter(context, configs[i]).emit(); });
+  const std::vector<MatmulConfig> variants = variants_of(configs[best], configs, context.target);
+  MatmulEmitter(context, context.launch.choose(variants)).emit();
 }
 
 }  // namespace jaxe::codegen::cpu

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <bit>
 #include <limits>
+#include <map>
 
 #include "base/shape.h"
 
@@ -23,12 +24,11 @@ double cycles_per_step(int rows, int vectors) {
 
 }  // namespace
 
-RegisterTile choose_register_tile(const MatmulProblem& problem, const Target& target) {
+std::vector<RegisterTile> register_tiles(const MatmulProblem& problem, const Target& target) {
   const int64_t widest = std::min<int64_t>(target.vector_bytes / problem.element_bytes, 16);
   const int lanes =
       static_cast<int>(std::min<uint64_t>(widest, std::bit_ceil<uint64_t>(problem.columns)));
-  RegisterTile best;
-  double least = std::numeric_limits<double>::infinity();
+  std::multimap<double, RegisterTile> by_cycles;
   for (int vectors = 1; vectors <= kMaxVectors; ++vectors) {
     for (int rows = 1; rows <= std::min<int64_t>(kMaxRows, problem.rows); ++rows) {
       const bool is_even = problem.row_group == problem.rows || problem.row_group % rows == 0;
@@ -40,13 +40,12 @@ RegisterTile choose_register_tile(const MatmulProblem& problem, const Target& ta
           ceil_div(problem.rows, rows) * ceil_div(problem.columns, int64_t{vectors} * lanes);
       const double cycles =
           static_cast<double>(tiles) * cycles_per_step(rows, vectors) * (is_even ? 1 : 1.1);
-      if (cycles < least) {
-        least = cycles;
-        best = {rows, vectors, lanes};
-      }
+      by_cycles.emplace(cycles, RegisterTile{rows, vectors, lanes});
     }
   }
-  return best;
+  std::vector<RegisterTile> tiles;
+  for (const auto& [cycles, tile] : by_cycles) tiles.push_back(tile);
+  return tiles;
 }
 
 KBlocks choose_k_blocks(int64_t k_size, int64_t run, int64_t longest) {

@@ -3,6 +3,7 @@
 #pragma once
 
 #include <cstdint>
+#include <vector>
 
 #include "base/target.h"
 
@@ -28,7 +29,8 @@ struct RegisterTile {
   int64_t columns() const { return int64_t{vectors} * lanes; }
 };
 
-RegisterTile choose_register_tile(const MatmulProblem& problem, const Target& target);
+// Those that fit, the best first.
+std::vector<RegisterTile> register_tiles(const MatmulProblem& problem, const Target& target);
 
 // K is a count of runs, within which the elements that are not packed are evenly spaced.
 // A block of it is either some whole runs or a piece of one.
@@ -39,6 +41,7 @@ struct KBlocks {
   int64_t count = 1;
 
   int64_t length() const { return runs_in_block * piece; }
+  bool operator==(const KBlocks&) const = default;
 };
 
 KBlocks choose_k_blocks(int64_t k_size, int64_t run, int64_t longest);

@@ -75,6 +75,25 @@ std::vector<ReductionConfig> candidates(const FusionContext& context, const Redu
   return configs;
 }
 
+// They differ in how many results advance together, which leaves the order of each sum.
+std::vector<ReductionConfig> variants_of(const ReductionConfig& config, const Dims& dims) {
+  std::vector<ReductionConfig> variants{config};
+  const auto vary = [&](int64_t ReductionConfig::*field, int64_t size, const Dims& counts) {
+    for (const int64_t count : counts) {
+      if (size % count == 0 && count != config.*field) variants.emplace_back(config).*field = count;
+    }
+  };
+  const auto [first, end, lanes] = config.vectorization;
+  if (config.lanes == ReductionConfig::Lanes::kReducedElements) {
+    if (!dims.empty()) vary(&ReductionConfig::rows_at_once, dims.back(), {1, 2, 4, 8});
+  } else if (config.longest_strip > 0) {
+    vary(&ReductionConfig::longest_strip, 0, {config.longest_strip / 4, config.longest_strip / 16});
+  } else if (first > 0 && end == dims.size()) {
+    vary(&ReductionConfig::neighbours, dims[first - 1], {1, 2, 4, 7, 8});
+  }
+  return variants;
+}
+
 Dims in_groups(Dims dims, int64_t size) {
   if (size > 1) dims.back() /= size;
   return dims;
@@ -235,7 +254,9 @@ void emit(const FusionContext& context, const Reduction& reduction, const Reduct
 void emit_reduction(const FusionContext& context) {
   const Reduction reduction(context.values, context.hero());
   const std::vector<ReductionConfig> configs = candidates(context, reduction);
-  context.emit_cheapest(configs.size(), [&](size_t i) { emit(context, reduction, configs[i]); });
+  const size_t best =
+      context.cheapest(configs.size(), [&](size_t i) { emit(context, reduction, configs[i]); });
+  emit(context, reduction, context.launch.choose(variants_of(configs[best], context.box.dims)));
 }
 
 }  // namespace jaxe::codegen::cpu

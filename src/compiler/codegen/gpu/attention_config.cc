@@ -1,7 +1,7 @@
 #include "compiler/codegen/gpu/attention_config.h"
 
 #include <algorithm>
-#include <limits>
+#include <map>
 
 #include "compiler/codegen/gpu/registers.h"
 
@@ -128,11 +128,10 @@ std::optional<tile::Surface> surface_of(const AttentionContext& context,
   return tile::Surface{source->array, first, dims, 1, pitch};
 }
 
-std::optional<AttentionConfig> choose_config(const AttentionContext& context) {
+std::vector<AttentionConfig> variants(const AttentionContext& context) {
   const Attention& attention = context.attention;
   const Target& target = context.target;
-  std::optional<AttentionConfig> best;
-  double least = std::numeric_limits<double>::infinity();
+  std::multimap<double, AttentionConfig> by_time;
   AttentionConfig config{instruction_for(attention.dtype, target)};
   const Mma& mma = config.mma;
   config.reads_blocks = allows_blocks(context, config);
@@ -145,16 +144,18 @@ std::optional<AttentionConfig> choose_config(const AttentionContext& context) {
            config.sub_groups /= 2) {
         for (config.step = kMaxStep; config.step >= least_part; config.step /= 2) {
           for (config.part = config.step; config.part >= least_part; config.part /= 2) {
-            const std::optional<double> time = complete(config, attention, target);
-            if (!time || *time >= least) continue;
-            least = *time;
-            best = config;
+            if (const std::optional<double> time = complete(config, attention, target))
+              by_time.emplace(*time, config);
           }
         }
       }
     }
   }
-  return best;
+  std::vector<AttentionConfig> configs;
+  for (const auto& [time, each] : by_time) {
+    if (each.part == by_time.begin()->second.part) configs.push_back(each);
+  }
+  return configs;
 }
 
 }  // namespace jaxe::codegen::gpu

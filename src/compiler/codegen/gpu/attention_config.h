@@ -43,7 +43,8 @@ std::optional<tile::Surface> surface_of(const AttentionContext& context,
                                         const fusion::Attention::Matrices& matrices,
                                         const Index& batch);
 
-// Nothing if the target has too little local memory.
-std::optional<AttentionConfig> choose_config(const AttentionContext& context);
+// The best by an estimate, and then those with the same order of sums. None if the target has too
+// little local memory.
+std::vector<AttentionConfig> variants(const AttentionContext& context);
 
 }  // namespace jaxe::codegen::gpu

@@ -337,9 +337,9 @@ class AttentionEmitter {
 }  // namespace
 
 void emit_attention(const AttentionContext& context) {
-  const std::optional<AttentionConfig> config = choose_config(context);
-  if (!config) internal("no config suits the attention");
-  AttentionEmitter(context, *config).emit();
+  const std::vector<AttentionConfig> configs = variants(context);
+  if (configs.empty()) internal("no config suits the attention");
+  AttentionEmitter(context, context.launch.choose(configs)).emit();
 }
 
 }  // namespace jaxe::codegen::gpu

@@ -285,7 +285,13 @@ void emit_matmul(const FusionContext& context) {
   std::vector<MatmulConfig> configs = candidates(operands.problem(), context.target);
   if (context.options.edit_matmul_configs) context.options.edit_matmul_configs(configs);
   if (configs.empty()) internal("no config suits the matmul");
-  MatmulEmitter(context, operands, configs.front()).emit();
+  const MatmulConfig first = configs.front();
+  std::erase_if(configs, [&](const MatmulConfig& each) {
+    return each.mma.builtin != first.mma.builtin || each.mma.a != first.mma.a ||
+           each.k_step != first.k_step;
+  });
+  for (MatmulConfig& each : configs) each.k_splits = first.k_splits;
+  MatmulEmitter(context, operands, context.launch.choose(configs)).emit();
 }
 
 }  // namespace jaxe::codegen::gpu

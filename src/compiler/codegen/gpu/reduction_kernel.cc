@@ -25,6 +25,7 @@ struct ReductionConfig {
   WorkItemsPerOutput per_output;
   int lanes = 1;    // neighbouring reduced elements that a work-item takes at once
   int columns = 1;  // or neighbouring outputs
+  int64_t group_size = kGroupSize;
 };
 
 bool reduces_rows(const hlo::Instruction& hero) {
@@ -86,10 +87,24 @@ ReductionConfig config_for_columns(const FusionContext& context, const Reduction
   }
 }
 
-std::vector<ReductionConfig> candidates(const FusionContext& context, const Reduction& reduction) {
-  if (!reduction.may_reorder()) return {ReductionConfig{}};
-  return {reduces_rows(context.hero()) ? config_for_rows(context, reduction)
-                                       : config_for_columns(context, reduction)};
+// The order of a sum depends on its work-items and their lanes alone.
+std::vector<ReductionConfig> variants(const FusionContext& context, const Reduction& reduction) {
+  constexpr int64_t kBytesThatHideLaunch = 8 << 20;
+  const ReductionConfig first = !reduction.may_reorder() ? ReductionConfig{}
+                                : reduces_rows(context.hero())
+                                    ? config_for_rows(context, reduction)
+                                    : config_for_columns(context, reduction);
+  std::vector<ReductionConfig> configs{first};
+  // Only launches of the usual size are merged with others.
+  if (!context.shares_tasks || context.hero().operand(0)->shape.byte_size() < kBytesThatHideLaunch)
+    return configs;
+  for (const int64_t size : {kGroupSize / 2, kGroupSize * 2, kGroupSize / 4}) {
+    if (size < first.per_output.size || size > context.target.max_work_group_size) continue;
+    ReductionConfig& config = configs.emplace_back(first);
+    config.group_size = size;
+    if (first.per_output.spacing > 1) config.per_output.spacing = size / first.per_output.size;
+  }
+  return configs;
 }
 
 // The total of the column that is this member's to finish.
@@ -120,12 +135,13 @@ Numbers merge_work_items(const FusionContext& context, const Reduction& reductio
 
 void emit(const FusionContext& context, const Reduction& reduction, const ReductionConfig& config) {
   Builder& builder = context.builder;
+  builder.set_group_size(config.group_size);
   const WorkItemsPerOutput& per_output = config.per_output;
   const int columns = config.columns;
   const int64_t results = product(context.box.dims) / columns;
   const int lanes = config.lanes;
   const int64_t vectors = product(reduction.reduced_dims()) / lanes;
-  const int64_t outputs_in_group = kGroupSize / per_output.size;
+  const int64_t outputs_in_group = config.group_size / per_output.size;
   const Index member = work_item(builder) / per_output.spacing % per_output.size;
   const Index own_output = per_output.spacing == 1 ? work_item(builder) / per_output.size
                                                    : work_item(builder) % per_output.spacing;
@@ -169,7 +185,7 @@ void emit(const FusionContext& context, const Reduction& reduction, const Reduct
 
 void emit_reduction(const FusionContext& context) {
   const Reduction reduction(context.values, context.hero());
-  emit(context, reduction, candidates(context, reduction).front());
+  emit(context, reduction, context.launch.choose(variants(context, reduction)));
 }
 
 }  // namespace jaxe::codegen::gpu

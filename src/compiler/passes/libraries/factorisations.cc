@@ -1,13 +1,14 @@
 // jaxlib's LAPACK calls as oneMKL's, which leave the matrices on the device.
 #include <algorithm>
 
+#include "compiler/passes/layouts.h"
 #include "compiler/passes/libraries/rules.h"
 #include "compiler/passes/linalg/matrices.h"
 
 namespace jaxe::passes {
 namespace {
 
-// Below this, a copy to the host and back costs less than the many launches of a factorisation.
+// Below this, our own kernels or a trip to the host cost less than a library's many launches.
 constexpr int64_t kFewestElements = int64_t{256} * 256;
 
 struct Factorisation {
@@ -45,15 +46,32 @@ Value offer_factorisation(Instruction& call, const Libraries& libraries) {
   const Factorisation* factorisation = factorisation_in(call);
   if (!factorisation) return {};
   Shape result = call.shape;
+  forget_layouts(result);
   const bool has_pivots = factorisation->routine == "getrf" && result.elements.size() == 3;
   if (has_pivots) result.elements[1].dtype = DType::kS64;
+  Values operands = operands_of(call);
+  const std::vector<Shape>& layouts = call.attributes.custom_call.operand_layouts;
+  for (size_t i = 0; i < layouts.size(); ++i) operands[i] = into_layout(operands[i], layouts[i]);
   const std::string& options = call.attributes.backend_config;
-  const Value made = offer(libraries, factorisation->routine, operands_of(call), result,
+  const Value made = offer(libraries, factorisation->routine, operands, result,
                            options.empty() ? "{}" : options, call.attributes.custom_call.aliases);
-  if (!made || !has_pivots) return made;
+  if (!made) return made;
   Values parts = leaves(made);
-  parts[1] = convert(parts[1], call.shape.elements[1].dtype);
-  return hlo::tuple(made, parts);
+  Shape plain = call.shape;
+  const std::vector<Shape> shapes = plain.leaves();
+  for (size_t i = 0; i < parts.size(); ++i)
+    parts[i] = out_of_layout(convert(parts[i], shapes[i].dtype), shapes[i]);
+  forget_layouts(plain);
+  return assemble(made, plain, parts);
+}
+
+Value offer_factorisation_of_gpu(Instruction& call, const Libraries& libraries) {
+  const Factorisation* factorisation = factorisation_in(call);
+  if (!factorisation || !factorisation->takes_batches) return {};
+  const Value matrices = operand_of(call, 0);
+  return std::max(matrices.size(-1), matrices.size(-2)) > kLargestSmallSide
+             ? offer_factorisation(call, libraries)
+             : Value();
 }
 
 }  // namespace jaxe::passes

@@ -18,6 +18,8 @@ struct LibraryRule {
 
 constexpr LibraryRule kLibraryRules[] = {
     {Opcode::kFft, Moment::kBeforeExpansion, is_large_fft, offer_fft},
+    {Opcode::kCustomCall, Moment::kBeforeExpansion, is_large_factorisation,
+     offer_factorisation_of_gpu},
     {Opcode::kDot, Moment::kAfterSimplification, is_large_matmul, offer_matmul},
     {Opcode::kConvolution, Moment::kAfterSimplification, is_large_convolution, offer_convolution},
     {Opcode::kCustomCall, Moment::kAfterSimplification, is_large_factorisation,
@@ -52,7 +54,7 @@ bool call_libraries(Module& module, const Target& target, const Libraries& libra
           continue;
         }
         const Value replacement = rule.offer(*instruction, libraries);
-        if (!replacement) continue;
+        if (!replacement || (libraries.are_faster && !libraries.are_faster(*instruction))) continue;
         instruction->replace_uses_with(replacement.get());
         instruction->discard();
         has_changed = true;

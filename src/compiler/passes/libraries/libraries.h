@@ -12,6 +12,8 @@ struct Libraries {
   // Whether they can run this custom call. Empty where there are none.
   std::function<bool(const hlo::Instruction& call)> accept;
   bool take_small_ops = false;
+  // Than our own kernels, at an op that they accept. Empty where that is taken for granted.
+  std::function<bool(const hlo::Instruction& op)> are_faster;
 };
 
 // An op is offered as late as it still exists, when simplification has had its turn.

@@ -13,9 +13,6 @@
 namespace jaxe::passes {
 namespace {
 
-// Beyond this LAPACK is faster.
-constexpr int64_t kLargestSide = 16;
-
 // Which of its letters the option has, or zero.
 char option(const Instruction& call, std::string_view name, std::string_view letters) {
   const auto found = std::ranges::find_if(letters, [&](char letter) {
@@ -63,7 +60,7 @@ Value lu(Instruction& call, const Target& target) {
 }
 
 Value eigh(Instruction& call, const Target& /*target*/) {
-  const std::optional<char> triangle = triangle_of_batched_eigh(call, kLargestSide);
+  const std::optional<char> triangle = triangle_of_batched_eigh(call, kLargestSmallSide);
   if (!triangle) return {};
   const Value given = operand_of(call, 0);
   const Shape info = per_matrix(given, DType::kS32);
@@ -142,7 +139,8 @@ Value expand_lapack_call(Instruction& call, const Target& target) {
   // The host is faster than emulated float64.
   const bool takes_any_size =
       is_gpu(target) && (target.has_fp64 || component_type(matrices.dtype()) != DType::kF64);
-  if (!takes_any_size && std::max(matrices.size(-1), matrices.size(-2)) > kLargestSide) return {};
+  if (!takes_any_size && std::max(matrices.size(-1), matrices.size(-2)) > kLargestSmallSide)
+    return {};
   if (call.has_side_effect() || !has_layouts_of_lapack(call)) return {};
   const Value result = routine->expand(call, target);
   return result && result->shape == call.shape ? result : Value();

@@ -9,6 +9,9 @@
 
 namespace jaxe::passes {
 
+// Beyond this LAPACK is faster on a CPU.
+constexpr int64_t kLargestSmallSide = 16;
+
 // How a blocked algorithm goes about it.
 struct Blocking {
   static Blocking of(const Target& target, DType dtype);
