@@ -19,6 +19,8 @@ _LARGEST_FOOTPRINT = 1 << 28
 _ROWS_SHOWN = 40
 # Generated names are hashes, and this much of one finds its file in a dump.
 _GENERATED_NAME_LENGTH, _SHORT_NAME_LENGTH = 33, 9
+# Ends the name of an exchange that runs beside kernels.
+_OVERLAPPED = " (overlapped)"
 
 
 @dataclasses.dataclass(frozen=True)
@@ -151,7 +153,8 @@ def duration(seconds: float) -> str:
 
 
 def _table(kernels: list[KernelProfile]) -> str:
-    total = sum(kernel.seconds for kernel in kernels)
+    overlapped = sum(kernel.seconds for kernel in kernels if kernel.name.endswith(_OVERLAPPED))
+    total = sum(kernel.seconds for kernel in kernels if not kernel.name.endswith(_OVERLAPPED))
     numbers = ("time", "share", "calls", "bytes", "flops", "roofline")
     rows = [(*numbers, "kernel", "source", "op")]
     for kernel in kernels[:_ROWS_SHOWN]:
@@ -159,7 +162,7 @@ def _table(kernels: list[KernelProfile]) -> str:
         rows.append(
             (
                 duration(kernel.seconds),
-                f"{kernel.seconds / (total or 1):.1%}",
+                "" if kernel.name.endswith(_OVERLAPPED) else f"{kernel.seconds / (total or 1):.1%}",
                 str(kernel.calls),
                 quantity(kernel.bytes, ("B", "kB", "MB", "GB", "TB")),
                 quantity(kernel.flops, ("", "k", "M", "G", "T")),
@@ -180,6 +183,8 @@ def _table(kernels: list[KernelProfile]) -> str:
     if rest := kernels[_ROWS_SHOWN:]:
         lines.append(f"{len(rest)} more rows take {duration(sum(k.seconds for k in rest))}")
     lines.append(f"{duration(total)} in {sum(kernel.calls for kernel in kernels)} calls")
+    if overlapped:
+        lines.append(f"Overlapped collectives take {duration(overlapped)} beside that")
     return "\n".join(lines)
 
 

@@ -2,6 +2,7 @@
 
 #include "base/error.h"
 #include "compiler/buffers/lowering.h"
+#include "compiler/buffers/overlap.h"
 #include "compiler/buffers/rematerialization.h"
 #include "compiler/buffers/schedule.h"
 #include "compiler/dump.h"
@@ -92,7 +93,7 @@ class Compilation {
     expand_collectives();
     passes::make_offloads_explicit(*module_, options_.has_host_parameters);
     make_kernels(passes::Effort::kFull);
-    if (grid_.size() > 1) passes::merge_all_reduces(*module_, grid_);
+    if (grid_.size() > 1) passes::merge_all_reduces(*module_, grid_, overlaps_exchanges());
     rematerialize_fills(*module_);
     apply_transforms(Stage::kBeforeScheduling);
     ModuleDataflow flows = order();
@@ -102,6 +103,7 @@ class Compilation {
       make_kernels(passes::Effort::kLeast);
       flows = order();
     }
+    if (overlaps_exchanges()) overlap_exchanges(*module_, flows);
     program::Program program = lower(*module_, flows, backend_, grid_);
     backend_.finish(program);
     restore_shapes(program.parameters, parameters, options_.layouts.parameters);
@@ -112,6 +114,9 @@ class Compilation {
   }
 
  private:
+  // On the CPU, an exchange and a kernel would only take the cores from each other.
+  bool overlaps_exchanges() const { return grid_.size() > 1 && is_gpu(options_.target); }
+
   // Also makes calls of the fusions that cannot be emitted, since those may hold collectives.
   void expand_collectives() {
     passes::dissolve_fusions(*module_, [&](const hlo::Instruction& each) {

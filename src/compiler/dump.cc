@@ -72,7 +72,7 @@ class PlanPrinter {
   }
 
   static std::string line(const program::ExchangeThunk& exchange) {
-    std::string text = exchange.name;
+    std::string text = concat(exchange.ends_later ? "start " : "", exchange.name);
     for (const Dims& group : exchange.groups) text += concat(" {", join(group, ","), '}');
     for (const program::Route& route : exchange.routes) {
       text += concat(" (", text_of(route.sources), ") to (", text_of(route.destinations), ')');
@@ -82,6 +82,8 @@ class PlanPrinter {
     }
     return text;
   }
+
+  static std::string line(const program::EndThunk& end) { return "end " + end.name; }
 
   std::string line(const program::WhileThunk& loop) {
     if (loop.trip_count) return concat("repeat ", *loop.trip_count, ' ', block(loop.body));

@@ -28,6 +28,7 @@ class Verifier {
       require(!returned[result.slot], "two results share a slot");
       returned[result.slot] = true;
     }
+    check_ends(program_.thunks);
     for_each_thunk(program_.thunks, [&](const Thunk& thunk) {
       label_ = thunk.label;
       std::visit([this](const auto& action) { this->check(action); }, thunk.action);
@@ -57,6 +58,22 @@ class Verifier {
             "a slot differs in size from its parameter");
     require(!is_bound_[slot.parameter], "a parameter has two slots");
     is_bound_[slot.parameter] = true;
+  }
+
+  void check_ends(const Sequence& thunks) const {
+    int open = 0;
+    for (const Thunk& thunk : thunks) {
+      if (const auto* exchange = std::get_if<ExchangeThunk>(&thunk.action)) {
+        open += exchange->ends_later;
+      } else if (const auto* end = std::get_if<EndThunk>(&thunk.action)) {
+        require(end->still_open == --open, "an end does not match the exchanges before it");
+      }
+    }
+    require(open == 0, "an exchange has no end");
+  }
+
+  void check(const EndThunk& thunk) const {
+    require(thunk.still_open >= 0, "an exchange ends before it starts");
   }
 
   void check(const Shape& shape) const {
@@ -89,6 +106,8 @@ class Verifier {
   }
 
   void check(const WhileThunk& thunk) const {
+    check_ends(thunk.condition);
+    check_ends(thunk.body);
     if (thunk.trip_count) return;
     check(thunk.predicate);
     require(thunk.predicate.size == 1, "a loop's predicate is not one byte");
@@ -98,6 +117,7 @@ class Verifier {
     check(thunk.selector);
     require(thunk.selector.size == 1 || thunk.selector.size == 4, "a selector has a wrong size");
     require(!thunk.branches.empty(), "a conditional has no branch");
+    for (const Sequence& branch : thunk.branches) check_ends(branch);
   }
 
   void check(const AssertThunk& thunk) const {

@@ -152,6 +152,15 @@ struct ExchangeThunk {
   std::vector<Route> routes;
   std::optional<RaggedRuns> ragged;  // in place of routes
   bool clears_unreached = false;     // a device that receives nothing gets zeros
+  // It is only started here. Until its EndThunk, no thunk writes its sources or touches its
+  // destinations. Exchanges run one after the other either way.
+  bool ends_later = false;
+};
+
+// Waits for the oldest exchange that its own sequence has started and not yet ended.
+struct EndThunk {
+  std::string name;        // of that exchange
+  int32_t still_open = 0;  // how many later ones the sequence has started
 };
 
 // The constants of a program for several devices begin with these, which each device fills in.
@@ -162,7 +171,7 @@ struct DeviceIds {
 
 struct Thunk {
   std::variant<KernelThunk, CopyThunk, WhileThunk, ConditionalThunk, CustomCallThunk, AssertThunk,
-               ExchangeThunk>
+               ExchangeThunk, EndThunk>
       action;
   std::string label;   // the user's name for the op, for errors, dumps and profiles
   std::string source;  // the user's "file:line", or empty

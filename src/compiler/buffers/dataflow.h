@@ -1,7 +1,7 @@
 // The arrays that a fused computation handles, and the instructions that read and write them.
 //
 // Tuples, bitcasts and copies only give arrays other names, and so does a loop to the state that
-// it never changes. Nothing here depends on the order of execution.
+// it never changes. Only `ends_after` depends on the order of execution.
 #pragma once
 
 #include <unordered_map>
@@ -34,6 +34,8 @@ struct Operation {
   std::vector<ArrayId> inputs;
   std::vector<ArrayId> outputs;
   std::vector<Tie> ties;
+  // For an exchange, how many of the next instructions of the schedule run while it is under way.
+  int ends_after = 0;
 };
 
 struct Dataflow {

@@ -43,6 +43,10 @@ Slice part_of(const Slice& whole, int64_t offset, std::optional<int64_t> size = 
   return {whole.slot, whole.offset + offset, size.value_or(whole.size - offset)};
 }
 
+const std::string& label_of(const Instruction& instruction) {
+  return instruction.metadata.op_name.empty() ? instruction.name : instruction.metadata.op_name;
+}
+
 class Lowering {
  public:
   Lowering(const hlo::Module& module, Backend& backend, const hlo::DeviceGrid& grid)
@@ -135,11 +139,20 @@ class Lowering {
       for (const ArrayId array : arrays) slices.push_back(slice_of(plan, array, frame));
       return slices;
     };
+    int open_exchanges = 0;
     for (const Step& step : plan.steps) {
-      const Slice scratch = step.is_copy ? Slice() : slice_of(plan, step.scratch, frame);
+      const Slice scratch = step.scratch == kNone ? Slice() : slice_of(plan, step.scratch, frame);
       const size_t first = thunks.size();
       const auto constant = [this](const std::string& bytes) { return constant_slice(bytes); };
-      append(step, {slices_of(step.inputs), slices_of(step.outputs), scratch, constant}, thunks);
+      open_exchanges += step.is_start;
+      if (step.is_end) {
+        const Instruction& exchange = *step.instruction;
+        thunks.push_back(
+            {program::EndThunk{std::string(name_of(exchange.opcode)), --open_exchanges},
+             label_of(exchange)});
+      } else {
+        append(step, {slices_of(step.inputs), slices_of(step.outputs), scratch, constant}, thunks);
+      }
       for (size_t i = first; i < thunks.size(); ++i) {
         thunks[i].source = hlo::source_line_of(module_, step.instruction->metadata);
       }
@@ -148,8 +161,7 @@ class Lowering {
 
   void append(const Step& step, const codegen::FusionMemory& memory, Sequence& thunks) {
     const Instruction& instruction = *step.instruction;
-    const std::string& label =
-        instruction.metadata.op_name.empty() ? instruction.name : instruction.metadata.op_name;
+    const std::string& label = label_of(instruction);
     if (step.is_copy || passes::is_move(instruction)) {
       thunks.push_back({program::CopyThunk{memory.operands[0], memory.outputs[0]}, label});
     } else if (instruction.opcode == hlo::Opcode::kFusion) {
@@ -166,8 +178,10 @@ class Lowering {
     } else if (instruction.opcode == hlo::Opcode::kConditional) {
       thunks.push_back({lower_conditional(step, memory), label});
     } else if (has_flag(instruction.opcode, hlo::kCollective)) {
-      thunks.push_back(
-          {lower_collective(instruction, grid_, memory.operands, memory.outputs), label});
+      program::ExchangeThunk exchange =
+          lower_collective(instruction, grid_, memory.operands, memory.outputs);
+      exchange.ends_later = step.is_start;
+      thunks.push_back({std::move(exchange), label});
     } else if (instruction.opcode != hlo::Opcode::kCustomCall) {
       thunks.push_back(
           {program::CopyThunk{id_slice(instruction.opcode), memory.outputs[0]}, label});

@@ -4,6 +4,7 @@
 #include "compiler/buffers/memory_plan.h"
 
 #include <algorithm>
+#include <deque>
 #include <map>
 #include <unordered_set>
 
@@ -54,8 +55,10 @@ class Planner {
     int time = 0;
     for (const Instruction* instruction : computation_.schedule) {
       ++time;
+      end_exchanges(time);
       if (flow_.operations.contains(instruction)) add_step(*instruction, time);
     }
+    end_exchanges(end_);
     place_results();
     for (auto step = plan_.steps.rbegin(); step != plan_.steps.rend(); ++step)
       overwrite_operands(*step);
@@ -72,14 +75,29 @@ class Planner {
     return chains_[chain];
   }
 
+  // An exchange holds its arrays into the time of the instruction before which it ends. So that
+  // one is the first that may overwrite them.
+  static int end_of(const Operation& operation, int time) {
+    return operation.ends_after > 0 ? time + operation.ends_after + 1 : time;
+  }
+
+  void end_exchanges(int time) {
+    for (; !open_exchanges_.empty() && open_exchanges_.front().second <= time;
+         open_exchanges_.pop_front()) {
+      plan_.steps.push_back({.instruction = open_exchanges_.front().first, .is_end = true});
+    }
+  }
+
   void measure_lives() {
     int time = 0;
     for (const Instruction* instruction : computation_.schedule) {
       ++time;
       const auto operation = flow_.operations.find(instruction);
       if (operation == flow_.operations.end()) continue;
-      for (const ArrayId input : operation->second.inputs) lives_[input].last = time;
-      for (const ArrayId output : operation->second.outputs) lives_[output].last = time;
+      const int last = end_of(operation->second, time);
+      for (const auto* arrays : {&operation->second.inputs, &operation->second.outputs}) {
+        for (const ArrayId array : *arrays) lives_[array].last = std::max(lives_[array].last, last);
+      }
     }
     for (const ArrayId result : flow_.results) lives_[result].last = end_;
   }
@@ -222,6 +240,8 @@ class Planner {
       start_chain(output, {Kind::kArena, 0, flow_.arrays[output].bytes}, time);
     }
     follow_offloads(step, ties, time);
+    step.is_start = end_of(operation, time) > time;
+    if (step.is_start) open_exchanges_.emplace_back(&instruction, end_of(operation, time));
     plan_.steps.push_back(std::move(step));
   }
 
@@ -419,6 +439,7 @@ class Planner {
   std::vector<Life> lives_;
   std::vector<Chain> chains_;
   std::unordered_map<const Instruction*, std::vector<fusion::Alias>> overwrites_;
+  std::deque<std::pair<const Instruction*, int>> open_exchanges_;  // with the times of their ends
   MemoryPlan plan_;
 };
 

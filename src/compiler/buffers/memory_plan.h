@@ -41,6 +41,9 @@ struct Step {
   // A loop's scratch memory holds the predicate, then the spare places, and then the arena.
   std::vector<int64_t> spare_offsets;
   int64_t arena_offset = 0;
+  // An exchange that overlaps other steps has two: this one, and a later one with no arrays.
+  bool is_start = false;
+  bool is_end = false;
 };
 
 struct MemoryPlan {

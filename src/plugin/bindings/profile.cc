@@ -20,7 +20,8 @@ JAXE_BINDING void jaxe_private_stop_recording(Profiler* profiler, ActivityVisito
   const runtime::Recording recording = std::unique_ptr<Profiler>(profiler)->take();
   for (const Activity& each : recording.activities) {
     if (each.kind == Activity::Kind::kProgram) continue;
-    visit(each.device, each.name.c_str(), each.label.c_str(), each.source.c_str(), each.calls,
+    const std::string name = each.overlaps_kernels ? each.name + " (overlapped)" : each.name;
+    visit(each.device, name.c_str(), each.label.c_str(), each.source.c_str(), each.calls,
           std::chrono::duration<double>(each.time).count(), each.flops, each.bytes,
           each.relative_peak);
   }

@@ -23,11 +23,12 @@ enum StatField { kInteger = 4, kReference = 7 };
 enum MapEntryField { kKey = 1, kValue = 2 };
 
 // XProf takes a line whose name starts with "Stream" for one of kernels.
-enum Line { kProgramLine, kKernelLine, kTransferLine };
-constexpr std::string_view kLineNames[] = {"Programs", "Stream #0", "Transfers"};
+enum Line { kProgramLine, kKernelLine, kTransferLine, kExchangeLine };
+constexpr std::string_view kLineNames[] = {"Programs", "Stream #0", "Transfers", "Stream #1 (collectives)"};
 
 Line line_of(const Activity& activity) {
   if (activity.kind == Activity::Kind::kProgram) return kProgramLine;
+  if (activity.overlaps_kernels) return kExchangeLine;
   return activity.kind == Activity::Kind::kTransfer ? kTransferLine : kKernelLine;
 }
 
@@ -91,7 +92,7 @@ class Plane {
       if (!value.empty()) number(key, kReference, stat_names_.id_of(value));
     };
     number("bytes_accessed", kInteger, activity.bytes);
-    if (line_of(activity) != kKernelLine) return event;
+    if (line_of(activity) == kProgramLine || line_of(activity) == kTransferLine) return event;
     number("flops", kInteger, activity.flops);
     text("hlo_module", activity.program);
     text("kernel", activity.name);

@@ -2,7 +2,10 @@
 //
 // Each device has a mailbox in pinned memory, which the others map through an IPC handle. It holds
 // a ring of slots for each of them: the sender's queue fills a slot while the receiver's empties an
-// earlier one. So arrays need not be shareable, and no GPU ever touches another's memory.
+// earlier one. So arrays need not be shareable.
+//
+// A GPU also has a depot in its own memory, with a second set of slots for each neighbour. A
+// neighbour that can read it is sent arrays through those, and only the counters are on the host.
 #pragma once
 
 #include <functional>
@@ -41,11 +44,18 @@ class Mailboxes final : public Transport {
   struct Ring;
   class RingPassage;
 
+  struct Handles {
+    ipc::Handle mailbox;
+    std::optional<ipc::Handle> depot;
+  };
+
   struct Own {
     runtime::Device* device = nullptr;
     std::shared_ptr<Header> mailbox;
-    ipc::Handle handle;
+    std::shared_ptr<char> depot;
+    Handles handles;
     std::map<int, Header*> neighbours;  // by device id, as this device's queues can reach them
+    std::map<int, char*> depots;        // of those neighbours whose memory it can read
   };
 
   struct Neighbour {
@@ -55,7 +65,11 @@ class Mailboxes final : public Transport {
 
   // The devices that have a ring in the mailboxes of `process`, in the order of the rings.
   std::vector<int> senders_to(int process) const;
+  // The place of `other` among the neighbours of `device`.
+  int64_t index_of(int other, int device) const;
   Ring& ring(Header& mailbox, int sender, int receiver) const;
+  void open_depot(Own& own) const;
+  void map_depot(Own& own, int sender, const ipc::Handle& handle);
 
   const Topology& topology_;
   const int process_;

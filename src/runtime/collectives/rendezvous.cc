@@ -3,6 +3,8 @@
 #include <algorithm>
 #include <utility>
 
+#include "runtime/core/peers.h"
+
 namespace jaxe::runtime {
 namespace {
 
@@ -83,20 +85,25 @@ void Rendezvous::exchange(int position, driver::Queue& queue, std::span<const Me
 }
 
 void Rendezvous::post(int position, driver::Queue& queue, std::span<const Message> sends) {
-  MemoryPool& pinned = *device_group_->devices[position]->pinned_memory().pool;
+  Device& device = *device_group_->devices[position];
+  MemoryPool& pinned = *device.pinned_memory().pool;
   std::list<Letter> letters;
   const Outcome failure = outcome_of([&] {
-    const Message* last = nullptr;
+    const Message* copied = nullptr;
+    std::shared_ptr<Block> copy;
     for (const Message& send : sends) {
-      std::shared_ptr<Block> copy;
-      if (last && last->data == send.data && last->size == send.size) {
-        copy = letters.back().copy;
-      } else if (!send.host_can_access || send.size <= kLargestCopiedMessage) {
-        copy = std::make_shared<Block>(pinned.allocate(send.size));
-        queue.copy(copy->data(), send.data, send.size);
+      Letter& letter = letters.emplace_back(Letter{position, send.peer, send.data, send.size});
+      if (send.host_can_access && send.size > kLargestCopiedMessage) continue;
+      if (!send.host_can_access && reads_directly(*device_group_->devices[send.peer], device)) {
+        letter.owner = &device;
+        continue;
       }
-      letters.push_back({position, send.peer, copy ? copy->data() : send.data, send.size, copy});
-      last = &send;
+      const bool is_new = !copied || copied->data != send.data || copied->size != send.size;
+      if (is_new) copy = std::make_shared<Block>(pinned.allocate(send.size));
+      letter.copy = copy;
+      letter.data = copy->data();
+      if (is_new) queue.copy(copy->data(), send.data, send.size);
+      copied = &send;
     }
   });
   queue.finish();  // also after a failure, before the copies return to their pool
@@ -135,7 +142,12 @@ void Rendezvous::collect(int position, driver::Queue& queue, std::vector<Message
       auto place = places.begin();
       for (const Letter& letter : opened) {
         if (letter.size != place->size) throw disagreement();
-        queue.copy(place++->data, letter.data, letter.size);
+        char* const destination = place++->data;
+        if (letter.owner) {
+          queue.copy_from(letter.owner->driver(), destination, letter.data, letter.size);
+        } else {
+          queue.copy(destination, letter.data, letter.size);
+        }
       }
     });
     const Outcome finished = outcome_of([&] { queue.finish(); });
@@ -167,16 +179,20 @@ void Rendezvous::wait_for_news(int position, Lock& lock) {
   lock.lock();
 }
 
-void Rendezvous::leave(int position, const Outcome& outcome) {
+void Rendezvous::abandon(const Error& error) {
   Lock lock(mutex_);
-  if (outcome) fail_all(*outcome);
+  fail_all(error);
+  lock.unlock();
+  if (device_group_->network && std::ranges::count(device_group_->devices, nullptr) > 0) {
+    device_group_->network->abandon(error);
+  }
+}
+
+void Rendezvous::leave(int position, const Outcome& outcome) {
+  if (outcome) abandon(*outcome);
+  const Lock lock(mutex_);
   seats_[position].is_absent = true;
   check_for_deadlock();
-  lock.unlock();
-  if (outcome && device_group_->network &&
-      std::ranges::count(device_group_->devices, nullptr) > 0) {
-    device_group_->network->abandon(*outcome);
-  }
 }
 
 void Rendezvous::check_not_failed() const {

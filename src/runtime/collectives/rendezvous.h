@@ -1,7 +1,7 @@
 // Where the devices of one launch meet to pass each other bytes.
 //
-// A receiver copies with its own queue, out of memory that the host can read. The sender lends it
-// the original, or leaves a copy in pinned memory if the original is small or hidden from the host.
+// A receiver copies with its own queue. The sender lends it the original, or leaves a copy in
+// pinned memory if the receiver cannot reach the original, or if that is small and the host's.
 #pragma once
 
 #include <atomic>
@@ -31,6 +31,8 @@ class Rendezvous {
   // Raises the error of any device of the launch that has failed.
   void exchange(int position, driver::Queue& queue, std::span<const Message> sends,
                 std::span<const Message> receives);
+  // Fails all exchanges of the launch, also those that are waiting.
+  void abandon(const Error& error);
   // Is called once for each of this process's devices, also if it never began.
   void leave(int position, const Outcome& outcome);
 
@@ -43,6 +45,7 @@ class Rendezvous {
     const char* data = nullptr;
     int64_t size = 0;
     std::shared_ptr<Block> copy;  // null if the sender's own memory is lent
+    Device* owner = nullptr;      // of lent memory that the host cannot read
 
     // Its weight against the sender's limit on running ahead.
     int64_t burden() const;

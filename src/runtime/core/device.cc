@@ -42,6 +42,7 @@ Device::Device(int id, std::shared_ptr<driver::Device> driver, std::shared_ptr<K
       driver_(std::move(driver)),
       kernels_(std::move(kernels)),
       checks_threads_(!is_the_host() && (settings.debug.checked || !settings.target.empty())),
+      exchange_stream_({"jaxe-exchange", settings.max_in_flight, false}),
       stream_({"jaxe-stream", settings.max_in_flight, is_the_host()}),
       upload_stream_({"jaxe-upload", settings.max_in_flight, is_the_host()}),
       download_stream_({"jaxe-download", settings.max_in_flight, is_the_host()}) {

@@ -50,6 +50,9 @@ class Device {
   Stream& download_stream() { return download_stream_; }
   std::array<Stream*, 3> streams() { return {&upload_stream_, &stream_, &download_stream_}; }
 
+  // Carries exchanges for a program on the first stream, which outlasts them.
+  Stream& exchange_stream() { return exchange_stream_; }
+
   std::span<const MemorySpace> memory_spaces() const { return spaces_; }
   const MemorySpace& default_memory() const { return spaces_.front(); }
   const MemorySpace& pinned_memory() const { return spaces_[1]; }
@@ -88,6 +91,7 @@ class Device {
   std::mutex mutex_;
   std::vector<std::unique_ptr<driver::Queue>> idle_queues_;
   // Last, so that their tasks end before the rest goes.
+  Stream exchange_stream_;
   Stream stream_;
   Stream upload_stream_;
   Stream download_stream_;

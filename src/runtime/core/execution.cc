@@ -23,6 +23,11 @@ Digest digest_of_words(std::span<const uintptr_t> words) {
   return digest_of({reinterpret_cast<const char*>(words.data()), words.size_bytes()});
 }
 
+bool ends_later(const program::Thunk& thunk) {
+  const auto* exchange = std::get_if<program::ExchangeThunk>(&thunk.action);
+  return exchange && exchange->ends_later;
+}
+
 }  // namespace
 
 Execution::Execution(std::shared_ptr<const Executable> executable,
@@ -67,7 +72,14 @@ void Execution::run() {
     queue_ = &queue;
     bind_slots();
     if (user_data_) begin_custom_calls();
-    run(program_.thunks);
+    const Outcome failure = outcome_of([&] { run(program_.thunks); });
+    if (!failure) return;
+    if (courier_) {
+      // An exchange under way uses our memory, and may be waiting for a peer that never comes.
+      rendezvous_->abandon(*failure);
+      courier_->dismiss();
+    }
+    throw Error(*failure);
   });
   const Clock::time_point end = Clock::now();
   if (is_recorded_)
@@ -197,11 +209,12 @@ void Execution::run(const Batch& batch, int64_t repeats) {
 }
 
 void Execution::run(const program::Thunk& thunk) {
+  if (ends_later(thunk)) return start_exchange(thunk);
   std::visit([this](const auto& action) { this->run(action); }, thunk.action);
 }
 
 void Execution::run_and_record(const program::Thunk& thunk) {
-  if (!is_activity(thunk)) return run(thunk);
+  if (!is_activity(thunk) || ends_later(thunk)) return run(thunk);
   queue_->finish();
   const Clock::time_point start = Clock::now();
   run(thunk);
@@ -250,17 +263,45 @@ void Execution::run(const program::ConditionalThunk& thunk) {
   run(thunk.branches[std::min(index, thunk.branches.size() - 1)]);
 }
 
-void Execution::run(const program::CustomCallThunk& thunk) { invocations_.at(&thunk).execute(); }
+void Execution::run(const program::CustomCallThunk& thunk) {
+  ffi::Invocation& invocation = invocations_.at(&thunk);
+  // The user's code may launch collectives of its own, which must not get in between ours.
+  if (!(invocation.site().metadata.traits & ffi::kIsLikeAKernel)) wait_for_exchanges();
+  invocation.execute();
+}
 
 void Execution::run(const program::AssertThunk& thunk) {
   if (read(thunk.failed)) internal(thunk.message);
 }
 
 void Execution::run(const program::ExchangeThunk& thunk) {
+  wait_for_exchanges();
+  exchange_on(*queue_, thunk);
+}
+
+void Execution::run(const program::EndThunk& thunk) { wait_for_exchanges(thunk.still_open); }
+
+void Execution::exchange_on(driver::Queue& queue, const program::ExchangeThunk& thunk) const {
   const auto message_of = [this](const program::Slice& slice) {
     return Message{0, address(slice), slice.size, slots_[slice.slot].host_can_access};
   };
-  run_exchange(thunk, {executable_->position_, *rendezvous_, *queue_, message_of});
+  run_exchange(thunk, {executable_->position_, *rendezvous_, queue, message_of});
+}
+
+void Execution::start_exchange(const program::Thunk& thunk) {
+  queue_->finish();  // its sources are written, and the last users of its destinations are done
+  if (!courier_) courier_ = std::make_shared<Courier>(executable_->device());
+  courier_->start([this, &thunk](driver::Queue& queue) {
+    const Clock::time_point start = Clock::now();
+    exchange_on(queue, std::get<program::ExchangeThunk>(thunk.action));
+    if (!is_recorded_) return;
+    queue.finish();
+    Profiler::report(executable_->device(), executable_->program_, &thunk, {start, Clock::now()});
+  });
+}
+
+void Execution::wait_for_exchanges(int64_t still_open) {
+  if (courier_) courier_->wait(still_open);
 }
 
 }  // namespace jaxe::runtime

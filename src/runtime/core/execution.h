@@ -7,6 +7,7 @@
 #include <unordered_map>
 #include <vector>
 
+#include "runtime/collectives/courier.h"
 #include "runtime/collectives/rendezvous.h"
 #include "runtime/core/batches.h"
 #include "runtime/core/executable.h"
@@ -57,6 +58,11 @@ class Execution final : public Task {
   void run(const program::CustomCallThunk& thunk);
   void run(const program::AssertThunk& thunk);
   void run(const program::ExchangeThunk& thunk);
+  void run(const program::EndThunk& thunk);
+  void exchange_on(driver::Queue& queue, const program::ExchangeThunk& thunk) const;
+  void start_exchange(const program::Thunk& thunk);
+  // Until no more than `still_open` are under way.
+  void wait_for_exchanges(int64_t still_open = 0);
 
   const std::shared_ptr<const Executable> executable_;
   const program::Program& program_;
@@ -74,6 +80,7 @@ class Execution final : public Task {
   double queued_load_ = 0;
 
   std::shared_ptr<Rendezvous> rendezvous_;
+  std::shared_ptr<Courier> courier_;  // from the first exchange that ends later
   std::optional<UserData> user_data_;
   std::unordered_map<const program::CustomCallThunk*, ffi::Invocation> invocations_;
 };

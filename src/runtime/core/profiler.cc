@@ -44,6 +44,10 @@ Activity describe(const program::Program& program, const program::Thunk* thunk) 
     activity.kind = Activity::Kind::kExchange;
     activity.name = exchange->name;
     activity.bytes = program::received_bytes(*exchange);
+    activity.overlaps_kernels = exchange->ends_later;
+  } else if (const auto* end = std::get_if<program::EndThunk>(&thunk->action)) {
+    activity.kind = Activity::Kind::kWait;
+    activity.name = "wait for " + end->name;
   }
   return activity;
 }
@@ -54,6 +58,7 @@ bool is_activity(const program::Thunk& thunk) {
   return std::holds_alternative<program::KernelThunk>(thunk.action) ||
          std::holds_alternative<program::CopyThunk>(thunk.action) ||
          std::holds_alternative<program::ExchangeThunk>(thunk.action) ||
+         std::holds_alternative<program::EndThunk>(thunk.action) ||
          std::holds_alternative<program::CustomCallThunk>(thunk.action);
 }
 

@@ -2,6 +2,7 @@
 //
 // While a profiler lives, an execution waits for each kernel, copy and custom call and times it on
 // the host. That needs nothing from a driver, and on a GPU includes the latency of one launch.
+// An exchange that ends later still runs beside them, and the wait at its end counts apart.
 #pragma once
 
 #include <atomic>
@@ -22,7 +23,7 @@ using Clock = std::chrono::steady_clock;
 
 // One thunk of a program on one device, the program as a whole, or a transfer.
 struct Activity {
-  enum class Kind : uint8_t { kProgram, kKernel, kCopy, kCustomCall, kExchange, kTransfer };
+  enum class Kind : uint8_t { kProgram, kKernel, kCopy, kCustomCall, kExchange, kWait, kTransfer };
 
   Kind kind = Kind::kProgram;
   Device* device = nullptr;
@@ -34,6 +35,7 @@ struct Activity {
   int64_t flops = 0;  // of one call, as are the bytes
   int64_t bytes = 0;
   double relative_peak = 1;  // of its arithmetic, over float32's
+  bool overlaps_kernels = false;
   int64_t calls = 0;
   Clock::duration time{};
 };

@@ -1,6 +1,7 @@
 #include "runtime/core/transfer.h"
 
 #include "base/packing.h"
+#include "runtime/core/peers.h"
 #include "runtime/core/profiler.h"
 #include "runtime/core/transpose_plan.h"
 #include "runtime/driver/library.h"
@@ -112,8 +113,14 @@ struct ToSpaceTask final : ReadTask {
     const auto copy = [&](const char* contents) {
       copy_on(device, destination->data(), contents, source->size());
     };
-    if (source->space().device == &device) return copy(source->data());
-    with_host_view(*source, copy);
+    Device& owner = *source->space().device;
+    if (&owner == &device) return copy(source->data());
+    if (source->space().host_can_access || !reads_directly(device, owner)) {
+      return with_host_view(*source, copy);
+    }
+    device.with_queue([&](driver::Queue& queue) {
+      queue.copy_from(owner.driver(), destination->data(), source->data(), source->size());
+    });
   }
 
   StoragePtr destination;

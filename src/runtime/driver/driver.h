@@ -86,6 +86,8 @@ class Builder {
   virtual std::shared_ptr<const Module> load(std::string_view binary) = 0;
 };
 
+class Device;
+
 // Runs commands in order. Their memory and kernels must stay alive until finish() returns.
 class Queue {
  public:
@@ -94,6 +96,13 @@ class Queue {
                       int64_t group_size) = 0;
   // Each side is this device's memory or any host memory. They do not overlap.
   virtual void copy(void* destination, const void* source, int64_t size) = 0;
+  // A copy out of the device memory of `owner`, which this device can reach or is. It goes to this
+  // device's memory or its pinned memory, and is left to a copy engine where there is one.
+  virtual void copy_from(Device& /*owner*/, void* destination, const void* source, int64_t size) {
+    copy(destination, source, size);
+  }
+  // While this is on, all copies keep out of the way of other queues' kernels, where they can.
+  virtual void spare_compute_engine(bool /*is_on*/) {}
   // Has the effect of `commands`, which only launches, and copies within the device's memory, on
   // this queue. Equal keys promise equal commands, so the queue may replay a recording instead.
   virtual void run_fixed(const Digest& /*key*/, const std::function<void()>& commands) {
@@ -141,6 +150,10 @@ class Device {
   virtual NativeDevice native() = 0;
   // Why a kernel that uses the feature must not even be built; empty if it may.
   virtual std::string feature_fault(Feature /*feature*/) { return ""; }
+
+  // Whether the driver says that this GPU's copies can read the memory of the one with that
+  // DeviceInfo::node_id. Some say so wrongly.
+  virtual bool can_reach(uint64_t /*node_id*/) const { return false; }
 
   // Aligned to at least 64 bytes. Null when memory has run out.
   virtual void* allocate(int64_t size, MemoryKind kind) = 0;

@@ -10,8 +10,9 @@ namespace jaxe::passes {
 void expand_collectives(hlo::Module& module, const hlo::DeviceGrid& grid);
 
 // Makes one all-reduce of small ones that do not depend on each other. For a module with no
-// schedule.
-void merge_all_reduces(hlo::Module& module, const hlo::DeviceGrid& grid);
+// schedule. `in_buckets` makes several, so that some can start while kernels work on the operands
+// of the others.
+void merge_all_reduces(hlo::Module& module, const hlo::DeviceGrid& grid, bool in_buckets);
 
 // After those, rewrites all-reduce and reduce-scatter as collectives that only move bytes, and
 // ordinary ops for the combiner. Returns whether there were any.

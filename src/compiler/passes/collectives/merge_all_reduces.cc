@@ -14,6 +14,9 @@ namespace {
 // All operands are in memory at once, so these bound what a merge adds to a program's peak.
 constexpr int64_t kLargestOperand = int64_t{256} << 10;
 constexpr int64_t kMaxMergedBytes = int64_t{4} << 20;
+// The last bucket of a gradient has no kernels left to overlap, and a small one is all latency.
+constexpr int64_t kBucketCount = 4;
+constexpr int64_t kMinBucketBytes = int64_t{256} << 10;
 
 using Kind = std::tuple<Opcode, DType, std::vector<Dims>>;
 using Instructions = std::vector<Instruction*>;
@@ -50,6 +53,16 @@ std::vector<int> depths_among(const Computation& computation, const Instructions
   return depths;
 }
 
+// Puts first those whose operands can be ready first, and returns the size of a bucket.
+int64_t sort_for_buckets(const Computation& computation, Instructions& all_reduces) {
+  const std::vector<int> depths = depths_among(computation, computation.post_order());
+  std::ranges::stable_sort(all_reduces, {},
+                           [&](const Instruction* each) { return depths[each->id()]; });
+  int64_t bytes = 0;
+  for (const Instruction* each : all_reduces) bytes += each->shape.byte_size();
+  return std::clamp(bytes / kBucketCount, kMinBucketBytes, kMaxMergedBytes);
+}
+
 void merge(const Instructions& parts) {
   if (parts.size() < 2) return;
   Instructions operands;
@@ -67,16 +80,18 @@ void merge(const Instructions& parts) {
 
 }  // namespace
 
-void merge_all_reduces(Module& module, const hlo::DeviceGrid& grid) {
+void merge_all_reduces(Module& module, const hlo::DeviceGrid& grid, bool in_buckets) {
   for (const Computation* computation : module.control_flow_computations()) {
-    for (const auto& [kind, all_reduces] : small_all_reduces(*computation, grid)) {
+    for (auto& [kind, all_reduces] : small_all_reduces(*computation, grid)) {
+      const int64_t enough =
+          in_buckets ? sort_for_buckets(*computation, all_reduces) : kMaxMergedBytes;
       const std::vector<int> depths = depths_among(*computation, all_reduces);
       std::map<int, std::pair<Instructions, int64_t>> open;  // by depth, with their bytes
       for (Instruction* each : all_reduces) {
         auto& [parts, bytes] = open[depths[each->id()]];
         parts.push_back(each);
         bytes += each->shape.byte_size();
-        if (bytes < kMaxMergedBytes) continue;
+        if (bytes < enough) continue;
         merge(parts);
         open.erase(depths[each->id()]);
       }

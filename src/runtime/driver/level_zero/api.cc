@@ -21,6 +21,7 @@ Api::Api() {
   loader.bind(get_engines, "zeDeviceGetCommandQueueGroupProperties");
   loader.bind(get_memories, "zeDeviceGetMemoryProperties");
   loader.bind(get_status, "zeDeviceGetStatus");
+  loader.bind(can_access_peer, "zeDeviceCanAccessPeer");
   loader.bind(create_context, "zeContextCreate");
   loader.bind(allocate_device, "zeMemAllocDevice");
   loader.bind(allocate_host, "zeMemAllocHost");
@@ -47,6 +48,7 @@ Api::Api() {
   loader.bind(destroy_list, "zeCommandListDestroy");
   loader.bind(append_barrier, "zeCommandListAppendBarrier");
   loader.bind(append_copy, "zeCommandListAppendMemoryCopy");
+  loader.bind(append_copy_from, "zeCommandListAppendMemoryCopyFromContext");
   loader.bind(append_launch, "zeCommandListAppendLaunchKernel");
   loader.bind(create_queue, "zeCommandQueueCreate");
   loader.bind(execute_lists, "zeCommandQueueExecuteCommandLists");

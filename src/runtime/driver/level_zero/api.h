@@ -27,6 +27,7 @@ struct Api {
   Result (*get_engines)(Handle, uint32_t*, EngineProperties*);
   Result (*get_memories)(Handle, uint32_t*, MemoryProperties*);
   Result (*get_status)(Handle);
+  Result (*can_access_peer)(Handle device, Handle peer, uint8_t*);
   Result (*create_context)(Handle driver, const ContextDescription*, Handle*);
 
   Result (*allocate_device)(Handle context, const DeviceMemoryDescription*, size_t,
@@ -62,6 +63,8 @@ struct Api {
   Result (*destroy_list)(Handle);
   Result (*append_barrier)(Handle list, Handle signal, uint32_t, Handle*);
   Result (*append_copy)(Handle list, void*, const void*, size_t, Handle signal, uint32_t, Handle*);
+  Result (*append_copy_from)(Handle list, void*, Handle source_context, const void*, size_t,
+                             Handle signal, uint32_t, Handle*);
   Result (*append_launch)(Handle list, Handle kernel, const GroupCount*, Handle signal, uint32_t,
                           Handle*);
   Result (*create_queue)(Handle context, Handle device, const QueueDescription*, Handle*);

@@ -65,6 +65,14 @@ void CommandList::copy(void* destination, const void* source, int64_t size, Hand
          [&] { return api_.append_copy(next(), destination, source, size, signal, 0, nullptr); });
 }
 
+void CommandList::copy_from(Handle source_context, void* destination, const void* source,
+                            int64_t size) {
+  submit("copy another GPU's memory", [&] {
+    return api_.append_copy_from(next(), destination, source_context, source, size, nullptr, 0,
+                                 nullptr);
+  });
+}
+
 void CommandList::barrier(Handle signal) {
   check(api_.append_barrier(handle(), signal, 0, nullptr), "append a barrier");
   needs_barrier_ = false;

@@ -50,6 +50,7 @@ class CommandList {
   void launch(const ZeKernel& kernel, std::span<void* const> arguments, int64_t group_count,
               int64_t group_size);
   void copy(void* destination, const void* source, int64_t size, Handle signal = nullptr);
+  void copy_from(Handle source_context, void* destination, const void* source, int64_t size);
   void barrier(Handle signal = nullptr);
   // For one more command, which will start after the others have ended.
   Handle next();

@@ -1,5 +1,6 @@
 // One GPU or tile with a Level Zero context of its own, and its memory. The context spans all of
-// the driver's devices, but only this one is ever given its memory. Lives as long as the process.
+// the driver's devices, but the others only ever read its memory, by copies that name it as their
+// source. Lives as long as the process.
 #pragma once
 
 #include <atomic>

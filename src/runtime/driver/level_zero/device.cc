@@ -36,6 +36,10 @@ Target describe_target(const Context& context, const Ocloc& ocloc) {
   return target;
 }
 
+uint64_t node_id_of(const DeviceProperties& device) {
+  return digest_of({device.uuid, sizeof device.uuid}).low;
+}
+
 DeviceInfo describe(const Context& context, const Ocloc& ocloc) {
   const DeviceProperties& device = context.properties;
   const uint32_t version = query(context.api.get_driver_properties, context.driver).version;
@@ -45,7 +49,7 @@ DeviceInfo describe(const Context& context, const Ocloc& ocloc) {
       .driver_version = concat(version >> 24, ".", version >> 16 & 0xff, ".", version & 0xffff),
       .backend = Backend::kLevelZero,
       .is_integrated = context.is_integrated(),
-      .node_id = digest_of({device.uuid, sizeof device.uuid}).low,
+      .node_id = node_id_of(device),
       .clock_mhz = device.clock_rate,
       .vector_engines =
           int64_t{device.slices} * device.sub_slices_per_slice * device.eus_per_sub_slice,
@@ -69,6 +73,22 @@ class ZeDevice final : public Device {
   Builder& builder() override { return builder_; }
   std::unique_ptr<Queue> create_queue() override { return make_queue(context_, info_.target); }
   NativeDevice native() override { return {context_.driver, context_.device, context_.handle()}; }
+
+  // A GPU that this process cannot see is out of reach: there is no handle to ask about.
+  bool can_reach(uint64_t node_id) const override {
+    check_not_forked();
+    const Api& api = context_.api;
+    for (Handle card : query_list<Handle>(api.get_devices, context_.driver)) {
+      std::vector<Handle> parts = query_list<Handle>(api.get_tiles, card);
+      parts.push_back(card);
+      for (Handle part : parts) {
+        if (node_id_of(query(api.get_device_properties, part)) != node_id) continue;
+        uint8_t answer = 0;
+        return api.can_access_peer(context_.device, part, &answer) == 0 && answer != 0;
+      }
+    }
+    return false;
+  }
 
   void* allocate(int64_t size, MemoryKind kind) override {
     return can_hold(info_, kind, size) ? context_.allocate(size, kind) : nullptr;

@@ -50,13 +50,23 @@ class ZeQueue final : public Queue {
       return;
     }
     const bool crosses_bus = is_on_host(to) || is_on_host(from);
-    CommandList& list = crosses_bus && size >= kMinEngineCopyBytes ? copy_list() : compute_list();
+    const bool wants_engine = spares_compute_ || (crosses_bus && size >= kMinEngineCopyBytes);
+    CommandList& list = wants_engine ? copy_list() : compute_list();
     if (to && from) return list.copy(destination, source, size);
     if (!staging_) staging_.emplace(context_);
     const auto transfer = to ? &Staging::upload : &Staging::download;
     (*staging_.*transfer)(list, static_cast<char*>(destination), static_cast<const char*>(source),
                           size);
   }
+
+  void copy_from(Device& owner, void* destination, const void* source, int64_t size) override {
+    if (size == 0) return;
+    Handle context = owner.native().context;
+    if (context == context_.handle()) return copy_list().copy(destination, source, size);
+    copy_list().copy_from(context, destination, source, size);
+  }
+
+  void spare_compute_engine(bool is_on) override { spares_compute_ = is_on; }
 
   void run_fixed(const Digest& key, const std::function<void()>& commands) override {
     if (!replayer_.has_seen(key)) return commands();
@@ -120,6 +130,7 @@ class ZeQueue final : public Queue {
   std::optional<CommandList> copier_;
   Replayer replayer_;
   CommandList* recording_ = nullptr;
+  bool spares_compute_ = false;
   Lane lane_ = Lane::kNone;  // the one that may have work in flight
 };
 

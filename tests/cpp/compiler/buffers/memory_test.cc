@@ -7,6 +7,7 @@
 #include "base/text.h"
 #include "compiler/buffers/packing.h"
 #include "compiler/hlo/builder.h"
+#include "compiler/hlo/collectives.h"
 #include "mock_kernels.h"
 
 namespace jaxe::compiler {
@@ -35,6 +36,11 @@ List elements_of(Instruction* tuple) {
   List elements;
   for (const hlo::Value leaf : hlo::leaves(tuple)) elements.push_back(leaf.get());
   return elements;
+}
+
+Instruction* exchange_of(Instruction* value) {
+  return value->parent()->add(Opcode::kCollectivePermute, value->shape, {value},
+                              hlo::among_devices({{0, 0}}));
 }
 
 struct Graph {
@@ -124,7 +130,8 @@ int copies_in_loop(const program::Program& program) {
 
 class RandomGraph : public Graph {
  public:
-  explicit RandomGraph(int seed) : random_(seed) {}
+  explicit RandomGraph(int seed, bool has_exchanges = false)
+      : random_(seed), has_exchanges_(has_exchanges) {}
 
   List make() {
     List pool = add_parameters(shapes(1 + below(5)));
@@ -230,6 +237,7 @@ class RandomGraph : public Graph {
   List grow(Computation& computation, List pool, const std::vector<Shape>& wanted, int depth) {
     for (int count = below(depth == 0 ? 12 : 5); count > 0; --count) {
       for (Instruction* made : add_op(computation, pool, depth)) pool.push_back(made);
+      if (has_exchanges_ && below(2) == 0) pool.push_back(exchange_of(some_of(pool, 1)[0]));
     }
     List results;
     for (const Shape& shape : wanted) {
@@ -242,6 +250,7 @@ class RandomGraph : public Graph {
   }
 
   std::mt19937 random_;
+  bool has_exchanges_;
 };
 
 TEST(Memory, RandomGraphsKeepTheirValuesInAnyOrder) {
@@ -253,6 +262,52 @@ TEST(Memory, RandomGraphsKeepTheirValuesInAnyOrder) {
     graph.shuffle_schedules();
     graph.check(results);
   }
+}
+
+TEST(Overlap, NothingTouchesTheMemoryOfAnExchangeThatIsUnderWay) {
+  int overlapped = 0;
+  for (int seed = 0; seed < 1000 && !HasFailure(); ++seed) {
+    SCOPED_TRACE(seed);
+    RandomGraph graph(seed, true);
+    const List results = graph.make();
+    overlapped += count_overlapped_kernels(graph.check(results).thunks);
+    graph.shuffle_schedules();
+    graph.check(results);
+  }
+  EXPECT_GT(overlapped, 1000);
+}
+
+// Each layer of a backward pass has a gradient, whose sum updates the layer's weights in place.
+program::Program compile_backward_pass(const Shape& weight, int layers, bool exchanges) {
+  Graph graph;
+  Instruction* error = graph.add_parameters({kSmall})[0];
+  List updated;
+  for (int64_t layer = 1; layer <= layers; ++layer) {
+    Instruction* weights = graph.entry.add_parameter(weight);
+    graph.module.donors.push_back({layer});
+    Instruction* gradient = graph.backend.add_fusion(graph.entry, weight, {error});
+    error = graph.backend.add_fusion(graph.entry, kSmall, {error, weights});
+    updated.push_back(graph.backend.add_fusion(
+        graph.entry, weight, {weights, exchanges ? exchange_of(gradient) : gradient}, kInPlace));
+  }
+  updated.push_back(error);
+  return graph.compile(updated);
+}
+
+TEST(Overlap, GradientsAreSummedBesideTheBackwardPassWithNoCopies) {
+  const program::Program program = compile_backward_pass(kLarge, 8, true);
+  EXPECT_GE(count_overlapped_kernels(program.thunks), 8);
+  EXPECT_EQ(count_copies(program.thunks), 0);
+}
+
+TEST(Overlap, WorkThatGoesAheadHoldsAnEighthOfThePeakAtMost) {
+  constexpr int kLayers = 64;
+  const Shape weight = Shape::array(DType::kU8, {int64_t{1} << 28});
+  const program::Program program = compile_backward_pass(weight, kLayers, true);
+  EXPECT_GT(count_overlapped_kernels(program.thunks), kLayers);
+  const int64_t plain = temporary_bytes(compile_backward_pass(weight, kLayers, false));
+  // One more array is the exchange's own result.
+  EXPECT_LE(temporary_bytes(program), plain + (kLayers / 8 + 1) * weight.byte_size());
 }
 
 TEST(Memory, ChainIsComputedInItsResult) {

@@ -3,12 +3,15 @@
 #include <gtest/gtest.h>
 
 #include <algorithm>
+#include <deque>
 
 #include "base/hash.h"
 #include "base/text.h"
 #include "compiler/buffers/lowering.h"
+#include "compiler/buffers/overlap.h"
 #include "compiler/buffers/schedule.h"
 #include "compiler/hlo/builder.h"
+#include "program/inspect.h"
 
 namespace jaxe::compiler {
 namespace {
@@ -86,12 +89,17 @@ class MockBackend::Machine {
   Arrays memory;
 
  private:
+  using Move = program::CopyThunk;
+
   std::string read(const Slice& slice) const {
+    for (const Move& move : open_) EXPECT_FALSE(overlap(slice, move.destination));
     return slice.size == 0 ? "" : memory.at(slice.slot).substr(slice.offset, slice.size);
   }
 
   void write(const Slice& slice, const std::string& bytes) {
     if (slice.size == 0) return;
+    for (const Move& move : open_)
+      EXPECT_FALSE(overlap(slice, move.source) || overlap(slice, move.destination));
     const program::Slot& slot = program_.slots.at(slice.slot);
     ASSERT_TRUE(slot.kind != program::Slot::Kind::kParameter &&
                 slot.kind != program::Slot::Kind::kConstant);
@@ -130,7 +138,19 @@ class MockBackend::Machine {
   }
 
   static void run(const program::AssertThunk&) { ADD_FAILURE() << "only real kernels assert"; }
-  static void run(const program::ExchangeThunk&) { ADD_FAILURE() << "there is one device"; }
+
+  // The tests' exchanges are permutes from the one device to itself.
+  void run(const program::ExchangeThunk& thunk) {
+    const Move move = {thunk.routes[0].sources[1], thunk.routes[0].destinations[0]};
+    run(move);
+    if (thunk.ends_later) open_.push_back(move);
+  }
+
+  // Nested sequences have ended theirs.
+  void run(const program::EndThunk& thunk) {
+    ASSERT_GT(std::ssize(open_), thunk.still_open);
+    open_.erase(open_.end() - 1 - thunk.still_open);
+  }
 
   void run(const program::CopyThunk& thunk) {
     EXPECT_FALSE(overlap(thunk.source, thunk.destination));
@@ -152,6 +172,7 @@ class MockBackend::Machine {
 
   const MockBackend& backend_;
   const program::Program& program_;
+  std::deque<Move> open_;  // the exchanges under way
 };
 
 Instruction* MockBackend::add_fusion(hlo::Computation& computation, const Shape& shape,
@@ -192,8 +213,9 @@ void MockBackend::append_launches(const Instruction& fusion, const codegen::Fusi
 
 program::Program MockBackend::compile(hlo::Module& module) {
   module.remove_dead();
-  const ModuleDataflow flows = analyze_dataflow(module, *this);
+  ModuleDataflow flows = analyze_dataflow(module, *this);
   schedule(module, flows);
+  overlap_exchanges(module, flows);
   return lower(module, flows, *this);
 }
 
@@ -250,6 +272,18 @@ Arrays MockBackend::execute(const program::Program& program, const Arrays& argum
   Arrays results;
   for (const program::Port& port : program.results) results.push_back(machine.memory[port.slot]);
   return results;
+}
+
+int count_overlapped_kernels(const program::Sequence& thunks) {
+  int open = 0;
+  int count = 0;
+  program::for_each_thunk(thunks, [&](const program::Thunk& thunk) {
+    const auto* exchange = std::get_if<program::ExchangeThunk>(&thunk.action);
+    open += exchange && exchange->ends_later;
+    open -= std::holds_alternative<program::EndThunk>(thunk.action);
+    count += open > 0 && std::holds_alternative<program::KernelThunk>(thunk.action);
+  });
+  return count;
 }
 
 int count_copies(const program::Sequence& thunks) {

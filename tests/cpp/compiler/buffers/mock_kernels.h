@@ -53,6 +53,7 @@ class MockBackend : public Backend {
   std::vector<MockKernel> kernels_;  // a fusion's `attributes.k` is its position
 };
 
+int count_overlapped_kernels(const program::Sequence& thunks);
 int count_copies(const program::Sequence& thunks);
 
 }  // namespace jaxe::compiler

@@ -151,19 +151,36 @@ ze_result_t zeCommandListAppendBarrier(ze_command_list_handle_t list, ze_event_h
   return append(list, {}, signal, wait_count);
 }
 
-ze_result_t zeCommandListAppendMemoryCopy(ze_command_list_handle_t list, void* destination,
-                                          const void* source, size_t size, ze_event_handle_t signal,
-                                          uint32_t wait_count, ze_event_handle_t*) {
+ze_result_t zeCommandListAppendMemoryCopyFromContext(
+    ze_command_list_handle_t list, void* destination, ze_context_handle_t source_context,
+    const void* source, size_t size, ze_event_handle_t signal, uint32_t wait_count,
+    ze_event_handle_t*) {
   const auto held = lock();
-  if (list->engine == kCopyEngine) ++state().counts["engine copies"];
-  const auto copy = [=, check_destination = watch(list->context, destination, size),
-                     check_source =
-                         watch(list->context, source, size)](jaxe::driver::Queue& queue) {
+  const auto check_destination = watch(list->context, destination, size);
+  const auto check_source = watch(source_context, source, size);
+  ze_device_handle_t device = list->context->device;
+  ze_device_handle_t home = home_of(source_context, source);
+  const bool is_from_peer = home && (home->card != device->card || home->tile != device->tile);
+  require(!is_from_peer || can_reach(device, home), "a copy's memory must be within reach");
+  const bool is_on_engine = list->engine == kCopyEngine;
+  state().counts["engine copies"] += is_on_engine;
+  state().counts["peer copies"] += is_from_peer;
+  state().counts["peer copies on the engine"] += is_from_peer && is_on_engine;
+  state().counts["copies to the host"] += home && !home_of(list->context, destination);
+  const bool loses_a_byte = is_from_peer && variable("STAND_IN_PEERS") == "faulty";
+  const auto copy = [=](jaxe::driver::Queue& queue) {
     check_destination();
     check_source();
-    queue.copy(destination, source, size);
+    queue.copy(destination, source, size - loses_a_byte);
   };
   return append(list, copy, signal, wait_count);
+}
+
+ze_result_t zeCommandListAppendMemoryCopy(ze_command_list_handle_t list, void* destination,
+                                          const void* source, size_t size, ze_event_handle_t signal,
+                                          uint32_t wait_count, ze_event_handle_t* waits) {
+  return zeCommandListAppendMemoryCopyFromContext(list, destination, list->context, source, size,
+                                                  signal, wait_count, waits);
 }
 
 ze_result_t zeCommandListAppendLaunchKernel(ze_command_list_handle_t list,

@@ -27,6 +27,10 @@ bool is_lost() {
   return !limit.empty() && state().counts["launches"] > std::stoi(limit);
 }
 
+bool can_reach(ze_device_handle_t device, ze_device_handle_t peer) {
+  return device->card == peer->card || variable("STAND_IN_PEERS") != "tiles";
+}
+
 void require(bool condition, const char* rule) {
   if (condition) return;
   std::fprintf(stderr, "Level Zero's specification is broken: %s\n", rule);
@@ -231,6 +235,12 @@ ze_result_t zeDeviceGetMemoryProperties(ze_device_handle_t, uint32_t* count,
   const ze_device_memory_properties_t half{.stype = ZE_STRUCTURE_TYPE_DEVICE_MEMORY_PROPERTIES,
                                            .totalSize = uint64_t{3} << 30};
   return answer_list({half, half}, count, memories);
+}
+
+ze_result_t zeDeviceCanAccessPeer(ze_device_handle_t device, ze_device_handle_t peer,
+                                  ze_bool_t* answer) {
+  *answer = can_reach(device, peer);
+  return ZE_RESULT_SUCCESS;
 }
 
 ze_result_t zeDeviceGetStatus(ze_device_handle_t) {

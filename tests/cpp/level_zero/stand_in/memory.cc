@@ -4,6 +4,7 @@
 #include <unistd.h>
 
 #include <cstring>
+#include <list>
 #include <utility>
 
 #include "base/text.h"
@@ -25,6 +26,8 @@ struct [[gnu::packed]] IpcContents {
   // The stand-in's own.
   int64_t size;
   MemoryKind kind;
+  int card;
+  int tile;
 };
 
 std::string ipc_mode() { return variable("STAND_IN_IPC"); }
@@ -82,6 +85,10 @@ uint64_t _ze_context_handle_t::serial_of(const void* pointer, int64_t size) cons
               static_cast<char*>(allocation->base) + allocation->size,
           "a copy must stay inside its allocation");
   return entry->second.serial;
+}
+
+ze_device_handle_t stand_in::home_of(ze_context_handle_t context, const void* pointer) {
+  return state().allocations.at(context->cpu->find_allocation(pointer)->base).home;
 }
 
 bool stand_in::can_back_memory() {
@@ -148,11 +155,16 @@ ze_result_t zeMemGetIpcHandle(ze_context_handle_t context, const void* base,
   const int descriptor = fcntl(exported.descriptor, F_DUPFD_CLOEXEC, 0);
   const bool is_host = exported.kind == MemoryKind::kHost;
   const bool fetches = ipc_mode() == "fetch";
-  const IpcContents contents{
-      descriptor,   0, fetches ? getpid() : is_host, 0, fetches && is_host, exported.size,
-      exported.kind};
-  std::memcpy(handle->data, &contents, sizeof contents);
   const auto held = lock();
+  ze_device_handle_t home = home_of(context, base);
+  const IpcContents contents{.descriptor = descriptor,
+                             .exporter = fetches ? getpid() : is_host,
+                             .is_host = fetches && is_host,
+                             .size = exported.size,
+                             .kind = exported.kind,
+                             .card = home ? home->card : 0,
+                             .tile = home ? home->tile : 0};
+  std::memcpy(handle->data, &contents, sizeof contents);
   if (!ipc_mode().empty()) state().allocations.at(const_cast<void*>(base)).descriptor = descriptor;
   return ZE_RESULT_SUCCESS;
 }
@@ -186,6 +198,11 @@ ze_result_t zeMemOpenIpcHandle(ze_context_handle_t context, ze_device_handle_t d
       keep(context, device, context->cpu->import_memory({descriptor, contents.size, contents.kind}),
            base);
   if (fetches) state().allocations.at(*base).descriptor = descriptor;
+  static std::list<_ze_device_handle_t> homes;  // this process may not see them
+  state().allocations.at(*base).home =
+      contents.kind == MemoryKind::kHost
+          ? nullptr
+          : &homes.emplace_back(_ze_device_handle_t{"", contents.card, contents.tile});
   return result;
 }
 

@@ -12,6 +12,8 @@
 //   STAND_IN_LOST_AFTER      the number of launches after which the devices are lost
 //   STAND_IN_USABLE_MIB      of a card's memory; by default the query is unknown
 //   STAND_IN_BACKED_MIB      launches fail while more device memory than this is allocated
+//   STAND_IN_PEERS           which GPUs reach each other: all, by default, or "tiles" of one card.
+//                            With "faulty" all do, and a byte of each copy between them is lost
 //   STAND_IN_IPC             "put" has the driver close descriptors; "fetch" too, and it takes
 //                            them from the exporter
 //
@@ -68,6 +70,7 @@ struct Allocated {
   ze_device_handle_t device = nullptr;  // null for host memory
   uint64_t serial = 0;
   int descriptor = -1;  // that the driver is to close
+  ze_device_handle_t home = device;  // where the memory is, also if `device` has only mapped it
 };
 
 struct State {
@@ -84,6 +87,9 @@ std::string variable(const char* name, const char* otherwise = "");
 int minor_version();
 bool is_lost();
 bool can_back_memory();
+bool can_reach(ze_device_handle_t device, ze_device_handle_t peer);
+// The GPU that `pointer` is on, or null for host memory.
+ze_device_handle_t home_of(ze_context_handle_t context, const void* pointer);
 void require(bool condition, const char* rule);
 
 template <typename Structure>
