@@ -44,6 +44,8 @@ def argument_parser() -> argparse.ArgumentParser:
         help=f"a folder from tools/get-intel-driver, or `{INSTALLED}`; can be given several times "
         f"(default: INTEL_DRIVER, else {INSTALLED})",
     )
+    parser.add_argument("--cards", type=int, default=1, help="how many GPUs the driver poses")
+    parser.add_argument("--tiles", type=int, default=1, help="of each card")
     parser.add_argument("--timeout", type=float, default=900, help="seconds that a row may take")
     parser.add_argument("--jobs", type=int, default=1, help="processes at a time")
     return parser
@@ -67,11 +69,12 @@ def main() -> int:
     names = options.names or [name for name in (*CHECKS, *BUILDERS) if name not in NEED_A_DOWNLOAD]
     if unknown := set(names) - {*CHECKS, *BUILDERS}:
         parser.error(f"no workload or check is called {', '.join(sorted(unknown))}")
-    if options.jobs < 1 or not options.timeout > 0:
-        parser.error("--jobs and --timeout must be positive")
+    if min(options.jobs, options.cards, options.tiles) < 1 or not options.timeout > 0:
+        parser.error("--jobs, --cards, --tiles and --timeout must be positive")
     drivers = options.drivers or [os.environ.get("INTEL_DRIVER") or INSTALLED]
+    counted = {"cards": options.cards, "tiles": options.tiles}
     setups = [
-        Setup("" if driver == INSTALLED else str(Path(driver).resolve()), api, gpu)
+        Setup("" if driver == INSTALLED else str(Path(driver).resolve()), api, gpu, **counted)
         for driver in drivers
         for api in options.apis
         for gpu in options.gpus or GPUS

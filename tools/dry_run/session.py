@@ -28,6 +28,8 @@ class Setup(NamedTuple):
     driver: str  # a folder from tools/get-intel-driver, or empty for the installed driver
     api: str
     gpu: str
+    cards: int = 1
+    tiles: int = 1  # of each card
 
 
 def outcomes(setup: Setup, names: list[str], timeout: float) -> Iterator[tuple[str, Outcome]]:
@@ -68,6 +70,10 @@ def _environment(setup: Setup, names: list[str], folder: str) -> dict[str, str]:
         "JAX_PLATFORMS": "cpu,oneapi",
         "JAXE_CACHE_DIR": "",
     }
+    if setup.cards > 1:
+        variables["GPUS"] = str(setup.cards)
+    if setup.tiles > 1:
+        variables["CreateMultipleSubDevices"] = str(setup.tiles)
     if checks.READ_LISTINGS.intersection(names):
         variables["IGC_ShaderDumpEnable"] = "1"
         variables[checks.LISTINGS] = folder

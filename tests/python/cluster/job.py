@@ -1,5 +1,6 @@
 """What each process of the tests' jobs runs: the functions that its arguments name, in turn."""
 
+import ctypes
 import os
 import signal
 import sys
@@ -118,11 +119,28 @@ def every_transport():
         collectives()
 
 
+def stand_in_gpus():
+    """The arrays go through the host only where the GPUs cannot read each other's memory."""
+    count = ctypes.CDLL("libze_loader.so.1").stand_in_count
+    assert {device.device_kind for device in jax.devices()} == {"tile"}
+    total(1 << 20)  # the trials within the process
+    before = count(b"copies to the host")
+    summed = total(1 << 20)
+    assert (count(b"copies to the host") == before) == (os.environ["STAND_IN_PEERS"] == "all")
+    check_shards(summed, np.full((4, 1 << 20), 4))
+    transfers()
+    collectives()
+
+
 def training():
     """It calls `jax.distributed.initialize()` itself."""
     import train_sharded
 
     train_sharded.main(["--steps", "5", "--layers", "1"])
+
+
+def start():
+    jax.distributed.initialize()
 
 
 def start_by_hand():

@@ -6,6 +6,9 @@ import sys
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
+import pytest
+
+from tests.python.gpu.legs import stand_in
 from tests.python.processes import run_python
 
 JOB = Path(__file__).with_name("job.py")
@@ -23,6 +26,22 @@ def test_the_demo_trains_to_the_loss_of_one_device_and_every_transport_works_and
     steps = "training", "descriptions", "every_transport", "failures", "departure"
     result = run_python(JOB, *steps, launcher=MPIEXEC, **SETTINGS)
     assert "Loss on 2 x 2 devices" in result.stdout
+
+
+@pytest.mark.parametrize(
+    ("peers", "steps"),
+    [
+        ("all", ["start", "stand_in_gpus", "failures"]),
+        ("tiles", ["start", "stand_in_gpus"]),
+        ("faulty", ["start", "stand_in_gpus"]),
+    ],
+)
+def test_processes_read_each_other_s_gpus_where_they_can(peers, steps):
+    gpus = stand_in(STAND_IN_GPUS="tiled,tiled", STAND_IN_NAME="tile", STAND_IN_MINOR_VERSION="4")
+    variables = {**SETTINGS, **gpus, "STAND_IN_PEERS": peers}
+    variables.update(JAXE_CPU_DEVICES=None, JAXE_TARGET=None)
+    result = run_python(JOB, *steps, launcher=MPIEXEC, **variables)
+    assert ("does not use the direct copy" in result.stderr) == (peers == "faulty")
 
 
 def test_one_host_needs_no_launcher_and_notices_a_death():

@@ -28,6 +28,11 @@ def test_intels_driver_takes_a_workload_and_uses_xmx():
     assert "dpas for bf16, f16, int8" in output
 
 
+def test_collectives_are_launched_on_two_cards():
+    output = dry_run("collectives --gpus dg2 --cards 2")
+    assert output.count("launched on 2 device(s)") == 2
+
+
 @pytest.mark.parametrize("api", ["level_zero", "opencl"])
 def test_each_gpu_is_recognised_and_rounds_its_quotients(api):
     output = dry_run(f"device division --apis {api} --timeout 120")

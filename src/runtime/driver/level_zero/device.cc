@@ -77,6 +77,8 @@ class ZeDevice final : public Device {
   // A GPU that this process cannot see is out of reach: there is no handle to ask about.
   bool can_reach(uint64_t node_id) const override {
     check_not_forked();
+    // Such a driver answers by running a copy of its own, which can end the process.
+    if (context_.version <= api_version(1, 3)) return false;
     const Api& api = context_.api;
     for (Handle card : query_list<Handle>(api.get_devices, context_.driver)) {
       std::vector<Handle> parts = query_list<Handle>(api.get_tiles, card);

@@ -196,8 +196,9 @@ ze_result_t zeDeviceGetProperties(ze_device_handle_t device, ze_device_propertie
   const std::string mib = variable("STAND_IN_USABLE_MIB");
   if (usable && usable->type == 0x20041 && !mib.empty()) usable->bytes = std::stoull(mib) << 20;
   const std::string tile = device->tile < 0 ? "" : "." + std::to_string(device->tile);
-  std::snprintf(value.name, sizeof value.name, "%s %d%s", device->kind.c_str(), device->card,
-                tile.c_str());
+  const std::string name = device->kind + " " + std::to_string(device->card) + tile;
+  std::snprintf(value.name, sizeof value.name, "%s",
+                variable("STAND_IN_NAME", name.c_str()).c_str());
   return answer(properties, value);
 }
 

@@ -3,6 +3,7 @@
 // It ends the process when a rule of the specification is broken.
 //
 //   STAND_IN_GPUS            a list of card, integrated and tiled; one card by default
+//   STAND_IN_NAME            of all GPUs, which a program for several needs; else each has its own
 //   STAND_IN_MINOR_VERSION   of the API; 3 by default
 //   STAND_IN_DG2             cards are of that family, and not of mtl
 //   STAND_IN_FAULTY_BUILTIN  XMX for floats or a local block read of 8 words, by name
