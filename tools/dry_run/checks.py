@@ -4,7 +4,7 @@ import os
 import re
 import shutil
 from collections.abc import Callable
-from functools import partial, reduce
+from functools import partial
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -138,21 +138,14 @@ def check_float64(gpu: Gpu) -> str:
 def check_collectives(_: Gpu) -> str:
     """Among all the GPUs and tiles that the driver poses."""
     devices = jax.devices("oneapi")
-    mesh = jax.sharding.Mesh(np.array(devices), ("i",))
 
-    def layers(x: jax.Array, weights: list[jax.Array]) -> list[jax.Array]:
-        def loss(weights: list[jax.Array]) -> jax.Array:
-            return reduce(lambda x, w: jnp.tanh(x @ w), weights, x).sum()
+    def overlapping(x: jax.Array) -> tuple[jax.Array, ...]:
+        return jax.lax.psum(x, "i"), jax.lax.pmax(x[:8], "i"), x * 3
 
-        return [jax.lax.psum(gradient, "i") for gradient in jax.grad(loss)(weights)]
-
-    specs = jax.P("i"), jax.P()
-    step = jax.jit(
-        jax.shard_map(layers, mesh=mesh, in_specs=specs, out_specs=jax.P(), check_vma=False)
-    )
-    x, weight = np.ones((256 * len(devices), 512), np.float32), np.ones((512, 512), np.float32)
-    for _turn in range(3):  # enough to record and replay
-        jax.block_until_ready(step(x, [weight] * 4))
+    step = jax.pmap(overlapping, "i", devices=devices)
+    x = np.ones((len(devices), 1 << 20), np.float32)
+    for _turn in range(3):
+        jax.block_until_ready(step(x))
     jax.device_put(jax.device_put(x, devices[0]), devices[-1]).block_until_ready()
     return f"launched on {len(devices)} device(s)"
 

@@ -6,6 +6,7 @@
 #include <algorithm>
 #include <deque>
 #include <map>
+#include <numeric>
 #include <unordered_set>
 
 #include "compiler/buffers/double_buffering.h"
@@ -45,18 +46,23 @@ class Planner {
         flow_(flows.at(&computation)),
         backend_(backend),
         donors_(std::move(donors)),
-        end_(static_cast<int>(computation.schedule.size()) + 1),
+        times_(assign_times()),
+        end_(times_.back()),
         lives_(flow_.arrays.size()) {}
 
   // If the results have allocations of their own, those can hold other arrays until they are due.
   MemoryPlan run(bool owns_results = false) {
     measure_lives();
     start_given_chains();
-    int time = 0;
-    for (const Instruction* instruction : computation_.schedule) {
-      ++time;
-      end_exchanges(time);
-      if (flow_.operations.contains(instruction)) add_step(*instruction, time);
+    for (size_t position = 0; position < computation_.schedule.size(); ++position) {
+      const Instruction* instruction = computation_.schedule[position];
+      end_exchanges(times_[position]);
+      const auto operation = flow_.operations.find(instruction);
+      if (operation == flow_.operations.end()) continue;
+      add_step(*instruction, times_[position]);
+      if (operation->second.ends_after == 0) continue;
+      plan_.steps.back().is_start = true;
+      open_exchanges_.emplace_back(instruction, end_of(operation->second, position));
     }
     end_exchanges(end_);
     place_results();
@@ -75,10 +81,24 @@ class Planner {
     return chains_[chain];
   }
 
-  // An exchange holds its arrays into the time of the instruction before which it ends. So that
-  // one is the first that may overwrite them.
-  static int end_of(const Operation& operation, int time) {
-    return operation.ends_after > 0 ? time + operation.ends_after + 1 : time;
+  // An instruction after which exchanges end is followed by a time for that, so that it cannot be
+  // their arrays' last user. The last entry is the time for the copies into the results.
+  std::vector<int> assign_times() const {
+    const std::vector<Instruction*>& schedule = computation_.schedule;
+    std::vector<int> times(schedule.size() + 1, 1);
+    for (size_t i = 0; i < schedule.size(); ++i) {
+      const auto operation = flow_.operations.find(schedule[i]);
+      if (operation == flow_.operations.end() || operation->second.ends_after == 0) continue;
+      times[i + operation->second.ends_after + 1] = 2;
+    }
+    std::partial_sum(times.begin(), times.end(), times.begin());
+    return times;
+  }
+
+  // Of the operation at that position of the schedule.
+  int end_of(const Operation& operation, size_t position) const {
+    return operation.ends_after > 0 ? times_[position + operation.ends_after] + 1
+                                    : times_[position];
   }
 
   void end_exchanges(int time) {
@@ -89,12 +109,10 @@ class Planner {
   }
 
   void measure_lives() {
-    int time = 0;
-    for (const Instruction* instruction : computation_.schedule) {
-      ++time;
-      const auto operation = flow_.operations.find(instruction);
+    for (size_t position = 0; position < computation_.schedule.size(); ++position) {
+      const auto operation = flow_.operations.find(computation_.schedule[position]);
       if (operation == flow_.operations.end()) continue;
-      const int last = end_of(operation->second, time);
+      const int last = end_of(operation->second, position);
       for (const auto* arrays : {&operation->second.inputs, &operation->second.outputs}) {
         for (const ArrayId array : *arrays) lives_[array].last = std::max(lives_[array].last, last);
       }
@@ -240,8 +258,6 @@ class Planner {
       start_chain(output, {Kind::kArena, 0, flow_.arrays[output].bytes}, time);
     }
     follow_offloads(step, ties, time);
-    step.is_start = end_of(operation, time) > time;
-    if (step.is_start) open_exchanges_.emplace_back(&instruction, end_of(operation, time));
     plan_.steps.push_back(std::move(step));
   }
 
@@ -435,7 +451,8 @@ class Planner {
   const Dataflow& flow_;
   Backend& backend_;
   std::vector<ArrayId> donors_;
-  int end_;  // times count instructions from one; parameters exist at zero
+  std::vector<int> times_;  // of the instructions, from one; parameters exist at zero
+  int end_;
   std::vector<Life> lives_;
   std::vector<Chain> chains_;
   std::unordered_map<const Instruction*, std::vector<fusion::Alias>> overwrites_;

@@ -1,9 +1,11 @@
 // Replays the schedule against a rough clock, with one link that carries an exchange at a time.
-// What waits for an exchange is passed over until that should have arrived, or until the work that
-// has gone ahead holds too much memory.
+// While the link has room, what leads to the next exchange goes first. What waits for an exchange
+// is passed over until that should have arrived. Both stop where the work that has gone ahead would
+// hold too much memory.
 #include "compiler/buffers/overlap.h"
 
 #include <algorithm>
+#include <climits>
 #include <cmath>
 #include <deque>
 #include <set>
@@ -20,6 +22,9 @@ constexpr double kLaunchTime = 2 << 20;
 constexpr double kLinkLatency = 16 << 20;
 constexpr double kLinkTimePerByte = 32;
 constexpr double kFlopsPerByte = 64;
+
+// One is under way, and one waits behind it.
+constexpr size_t kEnoughExchanges = 2;
 
 // Work that goes ahead may hold this part of the computation's peak, and always this many bytes.
 constexpr int64_t kPartsOfPeak = 8;
@@ -50,6 +55,8 @@ struct Node {
   Operation* operation = nullptr;  // null if it only names arrays
   std::vector<int> successors;
   int predecessors_left = 0;
+  int depth = 0;      // the most operations on a path that leads to it
+  int due = INT_MAX;  // the least depth of an exchange that it is or leads to
   bool is_done = false;
 };
 
@@ -69,6 +76,7 @@ class Overlapper {
         is_given_memory_(flow.arrays.size(), false),
         charges_(flow.arrays.size(), 0) {
     add_nodes(computation);
+    find_due_times();
     keep_writers_after_readers();
     for (const std::vector<int>& readers : readers_) reads_left_.push_back(std::ssize(readers));
     for (const ArrayId result : flow.results) ++reads_left_[result];
@@ -110,6 +118,17 @@ class Overlapper {
   void add_edge(int earlier, int later) {
     nodes_[earlier].successors.push_back(later);
     ++nodes_[later].predecessors_left;
+  }
+
+  void find_due_times() {
+    for (const Node& node : nodes_) {
+      for (const int later : node.successors)
+        nodes_[later].depth = std::max(nodes_[later].depth, node.depth + (node.operation ? 1 : 0));
+    }
+    for (auto node = nodes_.rbegin(); node != nodes_.rend(); ++node) {
+      if (can_overlap(*node->instruction)) node->due = node->depth;
+      for (const int later : node->successors) node->due = std::min(node->due, nodes_[later].due);
+    }
   }
 
   int definer_of(ArrayId array) const { return node_of_[flow_.arrays[array].definer->id()]; }
@@ -159,7 +178,8 @@ class Overlapper {
   }
 
   double time_of(const Node& node) const {
-    double time = kLaunchTime + bytes_of(node.operation->inputs) + bytes_of(node.operation->outputs);
+    double time =
+        kLaunchTime + bytes_of(node.operation->inputs) + bytes_of(node.operation->outputs);
     for (const hlo::Computation* callee : node.instruction->called)
       time += flops_in(*callee) / kFlopsPerByte;
     return time;
@@ -181,14 +201,15 @@ class Overlapper {
   // None if an exchange must end first.
   int choose() const {
     if (!names_.empty()) return *names_.begin();
-    if (open_.empty() && !exchanges_.empty() && fits(*exchanges_.begin()))
-      return *exchanges_.begin();
+    if (open_.size() < kEnoughExchanges && !by_due_.empty() && fits(by_due_.begin()->second))
+      return by_due_.begin()->second;
     return !operations_.empty() && fits(*operations_.begin()) ? *operations_.begin() : kNone;
   }
 
   void make_ready(int node) {
     (nodes_[node].operation ? operations_ : names_).insert(node);
-    if (can_overlap(*nodes_[node].instruction)) exchanges_.insert(node);
+    if (nodes_[node].operation && nodes_[node].due != INT_MAX)
+      by_due_.emplace(nodes_[node].due, node);
   }
 
   void place(int index) {
@@ -204,7 +225,8 @@ class Overlapper {
         std::swap(charges_[output], charges_[array.updates]);
       }
     }
-    if (exchanges_.erase(index) == 0) {
+    by_due_.erase({node.due, index});
+    if (!can_overlap(*node.instruction)) {
       now_ += time_of(node);
       return finish(index);
     }
@@ -253,10 +275,10 @@ class Overlapper {
   std::vector<int64_t> charges_;  // its bytes, while it exists ahead of its time
   int64_t charged_ = 0;
   int64_t allowance_ = 0;
-  // The nodes whose predecessors are done. The exchanges are among the operations.
+  // The nodes whose predecessors are done.
   std::set<int> names_;
   std::set<int> operations_;
-  std::set<int> exchanges_;
+  std::set<std::pair<int, int>> by_due_;  // those of the operations that lead to an exchange
   std::deque<OpenExchange> open_;
   std::vector<Instruction*> order_;
   int first_undone_ = 0;

@@ -24,7 +24,8 @@ enum MapEntryField { kKey = 1, kValue = 2 };
 
 // XProf takes a line whose name starts with "Stream" for one of kernels.
 enum Line { kProgramLine, kKernelLine, kTransferLine, kExchangeLine };
-constexpr std::string_view kLineNames[] = {"Programs", "Stream #0", "Transfers", "Stream #1 (collectives)"};
+constexpr std::string_view kLineNames[] = {"Programs", "Stream #0", "Transfers",
+                                           "Stream #1 (collectives)"};
 
 Line line_of(const Activity& activity) {
   if (activity.kind == Activity::Kind::kProgram) return kProgramLine;

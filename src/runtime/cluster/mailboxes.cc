@@ -251,7 +251,7 @@ std::unique_ptr<Passage> Mailboxes::receive(End own, const runtime::Message& mes
   const auto depot = entry.depots.find(message.peer);
   return std::make_unique<RingPassage>(own, message, false, ring(*entry.mailbox, message.peer, id),
                                        *entry.neighbours.at(message.peer),
- depot == entry.depots.end() ? nullptr : depot->second);
+                                       depot == entry.depots.end() ? nullptr : depot->second);
 }
 
 void Mailboxes::say(const Farewell& farewell) {

@@ -1,7 +1,7 @@
 // Runs the exchanges that one execution starts, in their order, while that goes on with kernels.
 //
-// They run on the device's exchange stream. An execution that waits for one which the stream has not
-// begun runs it itself, so nothing depends on the stream getting a thread.
+// They run on the device's exchange stream. An execution that waits for one which the stream has
+// not begun runs it itself, so nothing depends on the stream getting a thread.
 #pragma once
 
 #include <atomic>
@@ -23,8 +23,8 @@ class Courier : public std::enable_shared_from_this<Courier> {
   explicit Courier(Device& device) : device_(device) {}
 
   void start(Errand errand);
-  // Until no more than `still_open` errands are unfinished. Raises the error of one that has failed,
-  // after which no other begins.
+  // Until no more than `still_open` errands are unfinished. Raises the error of one that has
+  // failed, after which no other begins.
   void wait(int64_t still_open);
   // Drops the errands that have not begun, and waits for the one that has.
   void dismiss();

@@ -80,7 +80,7 @@ def test_each_collective_gives_its_values_and_its_errors():
 
 
 def test_the_example_s_gradients_are_summed_beside_its_backward_pass(tmp_path):
-    arguments = "examples/train_sharded.py", "--steps", "3", "--model-parallel", "1"
+    arguments = "examples/train_sharded.py", "--steps", "2", "--model-parallel", "1"
     assert "4 x 1 devices" in python(*arguments, **four_gpus(JAXE_DUMP_DIR=str(tmp_path)))
     plans = [path.read_text() for path in tmp_path.glob("jit_step*/plan.txt")]
     (plan,) = [text for text in plans if "all-to-all" in text]
@@ -90,7 +90,8 @@ def test_the_example_s_gradients_are_summed_beside_its_backward_pass(tmp_path):
         if under_way and line.startswith("k"):
             overlapped.append(line)
     assert under_way == 0
-    assert sum("transpose(jvp" in line and "dot_general" in line for line in overlapped) >= 4
+    backward = [line for line in plan.splitlines() if "transpose(jvp" in line and " <" in line]
+    assert sum("transpose(jvp" in line for line in overlapped) > len(backward) / 2
 
 
 def test_profiles_show_the_overlap(tmp_path):

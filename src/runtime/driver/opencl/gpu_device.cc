@@ -25,6 +25,13 @@ constexpr uint64_t kUnrestrictedSize[] = {0x1101, 1 << 23, 0};
 // Other vendors allow larger groups only for kernels that need few registers.
 constexpr int64_t kPortableGroupSize = 256;
 constexpr int64_t kUsualWorkItemsPerUnit = 2048;
+constexpr int64_t kBounceBytes = int64_t{4} << 20;
+
+// The pinned memory of all GPUs. Intel's driver ends the process if a copy names another GPU's.
+AllocationTable& all_pinned() {
+  static auto* const table = new AllocationTable;
+  return *table;
+}
 
 Features find_features(const Context& context, const DeviceInfo& info) {
   Features features = features_in(context.text(kDeviceExtensions));
@@ -86,12 +93,13 @@ class GpuDevice final : public Device {
     if (kind != MemoryKind::kDevice && !reaches_host_) return host_only_.allocate(size, kind);
     if (!can_hold(info_, kind, size)) return nullptr;
     void* base = context_.has_usm ? allocate_usm(size, kind) : allocate_svm(size, kind);
+    if (base && kind == MemoryKind::kHost) all_pinned().add({{base, size, kind}});
     return base ? table_.add({{base, size, kind}}) : nullptr;
   }
 
   void release(void* base) override {
     if (host_only_.find(base)) return host_only_.release(base);
-    table_.remove(base);
+    if (table_.remove(base).kind == MemoryKind::kHost) all_pinned().remove(base);
     if (is_forked_child()) return;
     if (context_.has_usm) {
       context_.api.usm_free(context_.handle(), base);
@@ -132,9 +140,17 @@ class GpuDevice final : public Device {
 
     void copy(void* destination, const void* source, int64_t size) override {
       if (size == 0) return;
-      const Api::Copy enqueue = device_.context_.has_usm ? api_.usm_copy : api_.svm_copy;
-      check(enqueue(native_handle(), 0, destination, source, size, 0, nullptr, nullptr),
-            "copy memory");
+      if (!all_pinned().find(source) || device_.table_.find(source)) {
+        return enqueue_copy(destination, source, size);
+      }
+      finish();
+      std::string bounced;
+      for (int64_t start = 0; start < size; start += kBounceBytes) {
+        bounced.assign(static_cast<const char*>(source) + start,
+                       std::min(kBounceBytes, size - start));
+        enqueue_copy(static_cast<char*>(destination) + start, bounced.data(), std::ssize(bounced));
+        finish();
+      }
     }
 
     void finish() override { check(api_.finish(native_handle()), "finish a queue's work"); }
@@ -145,6 +161,12 @@ class GpuDevice final : public Device {
     }
 
    private:
+    void enqueue_copy(void* destination, const void* source, int64_t size) {
+      const Api::Copy enqueue = device_.context_.has_usm ? api_.usm_copy : api_.svm_copy;
+      check(enqueue(native_handle(), 0, destination, source, size, 0, nullptr, nullptr),
+            "copy memory");
+    }
+
     const GpuDevice& device_;
     const Api& api_;
     Owned queue_;

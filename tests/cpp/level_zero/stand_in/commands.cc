@@ -151,10 +151,12 @@ ze_result_t zeCommandListAppendBarrier(ze_command_list_handle_t list, ze_event_h
   return append(list, {}, signal, wait_count);
 }
 
-ze_result_t zeCommandListAppendMemoryCopyFromContext(
-    ze_command_list_handle_t list, void* destination, ze_context_handle_t source_context,
-    const void* source, size_t size, ze_event_handle_t signal, uint32_t wait_count,
-    ze_event_handle_t*) {
+ze_result_t zeCommandListAppendMemoryCopyFromContext(ze_command_list_handle_t list,
+                                                     void* destination,
+                                                     ze_context_handle_t source_context,
+                                                     const void* source, size_t size,
+                                                     ze_event_handle_t signal, uint32_t wait_count,
+                                                     ze_event_handle_t*) {
   const auto held = lock();
   const auto check_destination = watch(list->context, destination, size);
   const auto check_source = watch(source_context, source, size);

@@ -70,7 +70,7 @@ struct Allocated {
   ze_context_handle_t context = nullptr;
   ze_device_handle_t device = nullptr;  // null for host memory
   uint64_t serial = 0;
-  int descriptor = -1;  // that the driver is to close
+  int descriptor = -1;               // that the driver is to close
   ze_device_handle_t home = device;  // where the memory is, also if `device` has only mapped it
 };
 
