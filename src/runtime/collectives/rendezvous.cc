@@ -94,7 +94,8 @@ void Rendezvous::post(int position, driver::Queue& queue, std::span<const Messag
     for (const Message& send : sends) {
       Letter& letter = letters.emplace_back(Letter{position, send.peer, send.data, send.size});
       if (send.host_can_access && send.size > kLargestCopiedMessage) continue;
-      if (!send.host_can_access && reads_directly(*device_group_->devices[send.peer], device)) {
+      if (!send.host_can_access &&
+          reads_directly(*device_group_->devices[send.peer], device, send.data)) {
         letter.owner = &device;
         continue;
       }

@@ -34,7 +34,7 @@ bool holds_pattern(driver::Queue& queue, const char* memory) {
   return contents == pattern();
 }
 
-// The driver's devices outlive clients, and so do the verdicts on them.
+// A GPU's driver outlives clients, and so does the verdict on it.
 class Verdicts {
  public:
   bool of(Device& reader, Device& owner) {
@@ -102,8 +102,11 @@ bool passes_trial(driver::Device& reader, driver::Queue& queue, driver::Device& 
   return fault.empty();
 }
 
-bool reads_directly(Device& reader, Device& owner) {
+bool reads_directly(Device& reader, Device& owner, const char* source) {
   if (reader.info().is_cpu || owner.info().backend != reader.info().backend) return false;
+  // What is another library's or another process's is not in the owner's context.
+  const std::optional<driver::Allocation> allocation = owner.driver().find_allocation(source);
+  if (!allocation || allocation->is_imported) return false;
   static auto* const verdicts = new Verdicts;
   return verdicts->of(reader, owner);
 }

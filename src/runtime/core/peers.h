@@ -18,7 +18,8 @@ void write_trial(driver::Queue& queue, char* destination);
 bool passes_trial(driver::Device& reader, driver::Queue& queue, driver::Device& owner,
                   const char* source, std::string_view owner_name);
 
-// For two devices of this process. The first call for a pair may run the trial, so it is for tasks.
-bool reads_directly(Device& reader, Device& owner);
+// For two devices of this process, and an address in the second's arrays. The first call for a pair
+// may run the trial, so it is for tasks.
+bool reads_directly(Device& reader, Device& owner, const char* source);
 
 }  // namespace jaxe::runtime

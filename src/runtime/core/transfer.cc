@@ -115,7 +115,7 @@ struct ToSpaceTask final : ReadTask {
     };
     Device& owner = *source->space().device;
     if (&owner == &device) return copy(source->data());
-    if (source->space().host_can_access || !reads_directly(device, owner)) {
+    if (source->space().host_can_access || !reads_directly(device, owner, source->data())) {
       return with_host_view(*source, copy);
     }
     device.with_queue([&](driver::Queue& queue) {
