@@ -135,11 +135,27 @@ def check_float64(gpu: Gpu) -> str:
         raise
 
 
+def check_collectives(_: Gpu) -> str:
+    """Among all the GPUs and tiles that the driver poses."""
+    devices = jax.devices("oneapi")
+
+    def overlapping(x: jax.Array) -> tuple[jax.Array, ...]:
+        return jax.lax.psum(x, "i"), jax.lax.pmax(x[:8], "i"), x * 3
+
+    step = jax.pmap(overlapping, "i", devices=devices)
+    x = np.ones((len(devices), 1 << 20), np.float32)
+    for _turn in range(3):
+        jax.block_until_ready(step(x))
+    jax.device_put(jax.device_put(x, devices[0]), devices[-1]).block_until_ready()
+    return f"launched on {len(devices)} device(s)"
+
+
 CHECKS: dict[str, Callable[[Gpu], str]] = {
     "device": check_device,
     "xmx": check_xmx,
     "division": check_division,
     "float64": check_float64,
+    "collectives": check_collectives,
 }
 READ_LISTINGS = {"xmx", "division"}
 

@@ -4,7 +4,9 @@
 #include "compiler/buffers/memory_plan.h"
 
 #include <algorithm>
+#include <deque>
 #include <map>
+#include <numeric>
 #include <unordered_set>
 
 #include "compiler/buffers/double_buffering.h"
@@ -44,18 +46,25 @@ class Planner {
         flow_(flows.at(&computation)),
         backend_(backend),
         donors_(std::move(donors)),
-        end_(static_cast<int>(computation.schedule.size()) + 1),
+        times_(assign_times()),
+        end_(times_.back()),
         lives_(flow_.arrays.size()) {}
 
   // If the results have allocations of their own, those can hold other arrays until they are due.
   MemoryPlan run(bool owns_results = false) {
     measure_lives();
     start_given_chains();
-    int time = 0;
-    for (const Instruction* instruction : computation_.schedule) {
-      ++time;
-      if (flow_.operations.contains(instruction)) add_step(*instruction, time);
+    for (size_t position = 0; position < computation_.schedule.size(); ++position) {
+      const Instruction* instruction = computation_.schedule[position];
+      end_exchanges(times_[position]);
+      const auto operation = flow_.operations.find(instruction);
+      if (operation == flow_.operations.end()) continue;
+      add_step(*instruction, times_[position]);
+      if (operation->second.ends_after == 0) continue;
+      plan_.steps.back().is_start = true;
+      open_exchanges_.emplace_back(instruction, end_of(operation->second, position));
     }
+    end_exchanges(end_);
     place_results();
     for (auto step = plan_.steps.rbegin(); step != plan_.steps.rend(); ++step)
       overwrite_operands(*step);
@@ -72,14 +81,41 @@ class Planner {
     return chains_[chain];
   }
 
+  // An instruction after which exchanges end is followed by a time for that, so that it cannot be
+  // their arrays' last user. The last entry is the time for the copies into the results.
+  std::vector<int> assign_times() const {
+    const std::vector<Instruction*>& schedule = computation_.schedule;
+    std::vector<int> times(schedule.size() + 1, 1);
+    for (size_t i = 0; i < schedule.size(); ++i) {
+      const auto operation = flow_.operations.find(schedule[i]);
+      if (operation == flow_.operations.end() || operation->second.ends_after == 0) continue;
+      times[i + operation->second.ends_after + 1] = 2;
+    }
+    std::partial_sum(times.begin(), times.end(), times.begin());
+    return times;
+  }
+
+  // Of the operation at that position of the schedule.
+  int end_of(const Operation& operation, size_t position) const {
+    return operation.ends_after > 0 ? times_[position + operation.ends_after] + 1
+                                    : times_[position];
+  }
+
+  void end_exchanges(int time) {
+    for (; !open_exchanges_.empty() && open_exchanges_.front().second <= time;
+         open_exchanges_.pop_front()) {
+      plan_.steps.push_back({.instruction = open_exchanges_.front().first, .is_end = true});
+    }
+  }
+
   void measure_lives() {
-    int time = 0;
-    for (const Instruction* instruction : computation_.schedule) {
-      ++time;
-      const auto operation = flow_.operations.find(instruction);
+    for (size_t position = 0; position < computation_.schedule.size(); ++position) {
+      const auto operation = flow_.operations.find(computation_.schedule[position]);
       if (operation == flow_.operations.end()) continue;
-      for (const ArrayId input : operation->second.inputs) lives_[input].last = time;
-      for (const ArrayId output : operation->second.outputs) lives_[output].last = time;
+      const int last = end_of(operation->second, position);
+      for (const auto* arrays : {&operation->second.inputs, &operation->second.outputs}) {
+        for (const ArrayId array : *arrays) lives_[array].last = std::max(lives_[array].last, last);
+      }
     }
     for (const ArrayId result : flow_.results) lives_[result].last = end_;
   }
@@ -415,10 +451,12 @@ class Planner {
   const Dataflow& flow_;
   Backend& backend_;
   std::vector<ArrayId> donors_;
-  int end_;  // times count instructions from one; parameters exist at zero
+  std::vector<int> times_;  // of the instructions, from one; parameters exist at zero
+  int end_;
   std::vector<Life> lives_;
   std::vector<Chain> chains_;
   std::unordered_map<const Instruction*, std::vector<fusion::Alias>> overwrites_;
+  std::deque<std::pair<const Instruction*, int>> open_exchanges_;  // with the times of their ends
   MemoryPlan plan_;
 };
 
