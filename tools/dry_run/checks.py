@@ -14,6 +14,7 @@ import numpy as np
 
 from benchmarks.workloads import WORKLOADS
 from jaxe import _doctor, memory
+from tools import gpu_plan
 from tools.dry_run.gpus import EMULATED_FLOAT64, LARGE_REGISTERS, XMX, XMX_TF32, Gpu
 from tools.models.programs import PROGRAMS
 
@@ -150,11 +151,20 @@ def check_collectives(_: Gpu) -> str:
     return f"launched on {len(devices)} device(s)"
 
 
+def check_algorithms(_: Gpu) -> str:
+    """Only builds them, since their arguments would take gigabytes."""
+    with jax.default_device(jax.devices("oneapi")[0]):
+        for case in gpu_plan.CASES.values():
+            jax.jit(case.function, donate_argnums=case.donated).lower(*case.arguments).compile()
+    return f"built {len(gpu_plan.CASES)} programs"
+
+
 CHECKS: dict[str, Callable[[Gpu], str]] = {
     "device": check_device,
     "xmx": check_xmx,
     "division": check_division,
     "float64": check_float64,
+    "algorithms": check_algorithms,
     "collectives": check_collectives,
 }
 READ_LISTINGS = {"xmx", "division"}

@@ -57,6 +57,19 @@ def relax(x: jax.Array) -> jax.Array:
     return lax.while_loop(lambda x: x.max() > 0.5, lambda x: (jnp.roll(x, 1) + x[::-1]) / 3, x)
 
 
+def decode(query: jax.Array, keys: jax.Array, values: jax.Array, seen: jax.Array) -> jax.Array:
+    mask = jnp.arange(len(keys)) < seen
+    return jax.nn.dot_product_attention(query, keys, values, mask=mask)
+
+
+def causal_loss(heads: jax.Array) -> jax.Array:
+    return jnp.sin(jax.nn.dot_product_attention(heads, heads, heads, is_causal=True)).sum()
+
+
+def branch(x: jax.Array) -> jax.Array:
+    return lax.cond(x[0] > 0, jnp.flip, lambda x: x - x.max(), x)
+
+
 def skewed_scatter(method: str, *window: int) -> Case:
     def scatter(x: jax.Array, indices: jax.Array, updates: jax.Array) -> jax.Array:
         return getattr(x.at[indices], method)(updates)
@@ -148,10 +161,28 @@ CASES: dict[str, Case] = {
         real(70, 8, 3, 3),
     ),
     "attention": (jax.nn.dot_product_attention, *[real(40, 2, 16)] * 3),
+    "attention_gradient": (jax.grad(causal_loss), real(130, 1, 16) / 2),
+    "decoding": (decode, real(1, 4, 16), real(600, 2, 16), real(600, 2, 16), np.int32(300)),
+    "matvec": (jnp.dot, exact(jnp.bfloat16, 70), exact(jnp.bfloat16, 70, 1024)),
     "pool_gradient": (jax.grad(pool), real(30, 30)),
     "cumsum": (jnp.cumsum, real(9000)),
     "cummax_rows": (lambda x: lax.cummax(x, 1), real(7, 600)),
     "argsort": (jnp.argsort, real(4500)),
+    "radix_sort": (jnp.argsort, exact(np.int8, 4500)),
+    "top_k_long": (lambda x: lax.top_k(x, 5), real(9000)),
+    "embedding_gradient": (
+        lambda i, rows: jnp.zeros((300, 16)).at[i].add(rows),
+        skewed(300, 1100),
+        exact(np.float32, 1100, 16),
+    ),
+    "guarded_loop": (relax, real(6000)),
+    "guarded_branches": (branch, real(6000)),
+    "side_by_side": (
+        lambda *leaves: [x * x.sum() for x in leaves],
+        real(300),
+        real(300),
+        real(5000),
+    ),
     "sort_rows": (jnp.sort, real(13, 37)),
     "top_k": (lambda x: lax.top_k(x, 5), real(3, 300)),
     "scatter_add": (lambda x, i, u: x.at[i].add(u), real(20, 8), whole(20, 300), real(300, 8)),
@@ -167,6 +198,10 @@ CASES: dict[str, Case] = {
     ),
     "fft": (jnp.fft.fft, real(3, 512)),
     "cholesky": (lambda x: jnp.linalg.cholesky(x @ x.mT + 8 * jnp.eye(8)), real(5, 8, 8)),
+    "fft_columns": (jnp.fft.fft2, real(60, 20)),
+    "cholesky_blocked": (lambda x: jnp.linalg.cholesky(x + 30 * jnp.eye(70)), real(70, 70)),
+    "lu_blocked": (lambda x: lax.linalg.lu(x + 30 * jnp.eye(70))[0], real(70, 70)),
+    "qr": (lambda x: jnp.linalg.qr(x + 9 * jnp.eye(40, 20), mode="r"), real(2, 40, 20)),
     "solve": (lambda x: jnp.linalg.solve(x + 9 * jnp.eye(6), x), real(4, 6, 6)),
     "histogram": (partial(jnp.bincount, length=2), whole(2, LONG_LIST)),
     "histogram_skewed": (partial(jnp.bincount, length=300), skewed(300, LONG_LIST)),

@@ -17,6 +17,9 @@ class Backend {
   virtual std::vector<fusion::Alias> possible_overwrites(const hlo::Instruction& fusion) = 0;
   virtual int64_t scratch_bytes(const hlo::Instruction& fusion) = 0;
   virtual int64_t smallest_costly_copy() const = 0;
+  // Arrays up to this size share no memory with what is used a few steps before or after them. That
+  // would order launches that could else be merged.
+  virtual int64_t largest_spaced_array() const { return 0; }
   virtual void append_launches(const hlo::Instruction& fusion, const codegen::FusionMemory& memory,
                                program::Sequence& thunks) = 0;
 };

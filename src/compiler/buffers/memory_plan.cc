@@ -398,7 +398,8 @@ class Planner {
     std::vector<Chain*> lodgers;
     for (Chain& chain : chains_) {
       if (chain.merged_into != kNone) continue;
-      if (chain.place.kind == Kind::kArena && !chain.is_on_host) lodgers.push_back(&chain);
+      if (chain.place.kind == Kind::kArena && !chain.is_on_host && margin_of(chain) == 0)
+        lodgers.push_back(&chain);
       if (chain.place.kind != Kind::kResult) continue;
       int& until = free_until[chain.place.position];
       until = std::min(until, chain.first);
@@ -427,6 +428,12 @@ class Planner {
     }
   }
 
+  int margin_of(const Chain& chain) const {
+    constexpr int kSteps = 8;
+    return chain.place.bytes > 0 && chain.place.bytes <= backend_.largest_spaced_array() ? kSteps
+                                                                                         : 0;
+  }
+
   void assign_places() {
     std::vector<Chain*> packed;
     std::vector<Block> blocks;
@@ -437,7 +444,8 @@ class Planner {
         continue;
       }
       packed.push_back(&chain);
-      blocks.push_back({chain.place.bytes, chain.first, lives_[chain.tail].last});
+      blocks.push_back({chain.place.bytes, std::max(chain.first - margin_of(chain), 0),
+                        std::min(lives_[chain.tail].last + margin_of(chain), end_)});
     }
     const Packing packing = pack(std::move(blocks));
     for (size_t i = 0; i < packed.size(); ++i) packed[i]->place.position = packing.offsets[i];

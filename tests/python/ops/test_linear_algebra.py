@@ -1,3 +1,5 @@
+import re
+
 import jax
 import jax.numpy as jnp
 import numpy as np
@@ -115,7 +117,8 @@ def test_small_batched_solves_in_a_loop_stay_on_the_device():
     a, b = matrices((33, 6, 6)), normal(33, 6)
     check(simulate, a, b, tolerance=FACTORIZED)
     with jax.default_device(jax.devices(checks.PLATFORM)[0]):
-        assert "custom-call" not in jax.jit(simulate).lower(a, b).compile().as_text()
+        text = jax.jit(simulate).lower(a, b).compile().as_text()
+    assert not re.search(r'custom_call_target="(?!jaxe\.(lu_panel|solve_))', text)
 
 
 def test_tridiagonal_solve():

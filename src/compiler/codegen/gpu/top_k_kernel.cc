@@ -111,7 +111,8 @@ class TopKEmitter {
     const Index team = item / level_.team;
     const Index member = item % level_.team;
     const int64_t teams = kGroupSize / level_.team;
-    const Index line = assume(part, below(parts)) / level_.chunks();
+    // A spare team must not see equal entries either, so it repeats some real work.
+    const Index line = min(builder_, part, parts - 1) / level_.chunks();
     const Index start = part % level_.chunks() * level_.team * level_.share + member;
     const auto own = [&](const Index& i) { return entry_at(line, start + i * level_.team); };
 
