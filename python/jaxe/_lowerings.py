@@ -12,6 +12,9 @@ from jaxe import _ragged_dot
 from jaxe._jax import cuda, rules
 
 
+_LARGEST_TRACED_PERMUTATION = 1024
+
+
 def _asks_for_jacobi(_: Any, *, algorithm: Any, subset_by_index: Any, **__: Any) -> bool:
     return subset_by_index is None and algorithm is lax.linalg.EighImplementation.JACOBI
 
@@ -98,11 +101,34 @@ def _exact_top_k(x: Array, **params: Any) -> list[Array]:
     return [jnp.moveaxis(each, -1, axis) for each in (signed(values), positions)]
 
 
+def _has_batch_of_pivots(swaps: Any, *, permutation_size: Any) -> bool:
+    sizes = (*swaps.shape, permutation_size)
+    if not all(isinstance(size, int) for size in sizes) or any(swaps.sharding.spec):
+        return False
+    return swaps.size > swaps.shape[-1] and permutation_size <= _LARGEST_TRACED_PERMUTATION
+
+
+def _permutation(swaps: Array, *, permutation_size: int) -> Array:
+    """Each row follows the swaps backwards by itself. JAX's rule takes two scatters for a swap."""
+
+    def undo(origins: Array, swap: tuple[Array, Array]) -> tuple[Array, None]:
+        row, other = swap[0], swap[1][..., None]
+        return jnp.where(origins == row, other, jnp.where(origins == other, row, origins)), None
+
+    shape = (*swaps.shape[:-1], permutation_size)
+    steps = lax.iota(swaps.dtype, swaps.shape[-1]), jnp.moveaxis(swaps, -1, 0)
+    rows = lax.broadcasted_iota(swaps.dtype, shape, len(shape) - 1)
+    return lax.scan(undo, rows, steps, reverse=True, unroll=16)[0]
+
+
 def install() -> None:
     cuda.lower_scaled_matmul()
     rules.lower_as_function_if(_has_wide_operand, cuda.scaled_matmul_p, _scaled_matmul)
     rules.lower_as_function_if(_has_plain_lines, lax.approx_top_k_p, _exact_top_k)
     rules.lower_as_function_if(_ragged_dot.applies, rules.ragged_dot_p, _ragged_dot.multiply)
+    rules.lower_as_function_if(
+        _has_batch_of_pivots, lax.linalg.lu_pivots_to_permutation_p, _permutation
+    )
     rules.lower_eigh_by_jacobi_if(_asks_for_jacobi)
     for primitive, function in {
         lax.asin_p: _asin,
