@@ -239,8 +239,12 @@ class Rewriter {
       total = sum(total * convert(transpose(queries, {0, 2, 1}), DType::kF32), {1});
     }
     for (const auto& [array, divides] : factors.of_queries) {
-      const Value factor = broadcast(by_query(region_, array), total.dims(), {0, total.rank() - 1});
-      total = divides ? total / factor : total * factor;
+      // As the epilogue of a GPU's kernel, a rounded division of each feature would spill.
+      const bool inverts = divides && is_gpu(target_) && backward_.empty();
+      const Value own = by_query(region_, array);
+      const Value factor =
+          broadcast(inverts ? 1.0 / own : own, total.dims(), {0, total.rank() - 1});
+      total = divides && !inverts ? total / factor : total * factor;
     }
     replace(sink->result, factors.is_negated ? -total : total,
             {region_.axes[kBatchDim], region_.features(sink->result), region_.axes[kQueryDim]});
