@@ -232,6 +232,10 @@ class Printer {
   }
 
   std::string call(const Node& node) {
+    if (node.callee == kFreeRegisters) {
+      declarations_.insert(concat("static __attribute__((noinline)) void ", kFreeRegisters,
+                                  "(void) { volatile int effect = 0; }\n"));
+    }
     if (node.is_declared_here) {
       std::vector<std::string> types;
       for (const int id : node.operands) {

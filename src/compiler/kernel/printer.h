@@ -9,6 +9,9 @@
 
 namespace jaxe::kernel {
 
+// A function that does nothing. A CPU keeps no vector in a register across its call.
+inline constexpr const char* kFreeRegisters = "free_registers";
+
 // A C function that takes `int task, int tasks`, a `__global char*` for each global buffer, and a
 // `__local char*` if it needs local memory.
 struct PrintedFunction {

@@ -17,12 +17,29 @@
 #include "compiler/codegen/elemental/matmul_view.h"
 #include "compiler/kernel/arithmetic.h"
 #include "compiler/kernel/index_values.h"
+#include "compiler/kernel/printer.h"
 
 namespace jaxe::codegen::cpu {
 namespace {
 
 using kernel::below;
 using kernel::Variable;
+
+constexpr int64_t kStepsThatHideCall = 32;
+
+// Rounding to a narrow float takes several, and so do the library's functions.
+bool has_many_constants(const hlo::Computation& fused) {
+  int count = 0;
+  for (const hlo::Instruction* each : fused.post_order()) {
+    const DType dtype = each->shape.dtype;
+    count += each->opcode == hlo::Opcode::kConstant;
+    if (has_flag(each->opcode, hlo::kExpensive) ||
+        (is_elementwise(each->opcode) && is_float(dtype) && bit_width(dtype) < 32)) {
+      return true;
+    }
+  }
+  return count > 1;
+}
 
 class MatmulEmitter {
  public:
@@ -185,6 +202,10 @@ class MatmulEmitter {
     const auto position = [&](int i) {
       return sum_position(tile, i / tile_.vectors, i % tile_.vectors);
     };
+    // Or the OpenCL compiler would keep the epilogue's constants in registers, and spill the sums.
+    if (k_blocks_.length() >= kStepsThatHideCall &&
+        has_many_constants(*context_.analysis.computation))
+      builder_.invoke(kernel::kFreeRegisters, {}, kernel::Scope::kWorkItem);
     std::vector<Variable> sums;
     for (int i = 0; i < count; ++i) sums.emplace_back(initial[i % tile_.vectors], tile_.lanes);
 

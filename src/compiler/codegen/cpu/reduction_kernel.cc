@@ -29,16 +29,30 @@ struct ReductionConfig {
   int64_t neighbours = 1;
 };
 
+bool is_short_reduce(const FusionContext& context) {
+  constexpr size_t kShortFusion = 24;
+  return context.hero().opcode == hlo::Opcode::kReduce &&
+         context.analysis.computation->post_order().size() <= kShortFusion;
+}
+
 // A core keeps more cache misses in flight when it reads several rows at once. That is worth the
 // longer code when a short computation runs over an array far larger than the caches.
 int64_t rows_at_once(const FusionContext& context, const Dims& dims) {
   constexpr int64_t kRows = 8;
-  constexpr size_t kShortFusion = 24;
-  const Shape& input = context.hero().operand(0)->shape;
-  const bool pays = context.hero().opcode == hlo::Opcode::kReduce &&
-                    input.byte_size() > 4 * context.target.l2_cache_bytes &&
-                    context.analysis.computation->post_order().size() <= kShortFusion;
+  const bool pays = is_short_reduce(context) && context.hero().operand(0)->shape.byte_size() >
+                                                    4 * context.target.l2_cache_bytes;
   return pays && !dims.empty() ? std::gcd(dims.back(), kRows) : 1;
+}
+
+// The sums of several rows also hide each other's latency.
+int64_t summed_rows_at_once(const FusionContext& context, int64_t length) {
+  constexpr int64_t kRows = 4;
+  constexpr int64_t kElementsThatPay = 64 << 10;
+  const Dims& dims = context.box.dims;
+  const bool pays = is_short_reduce(context) && !dims.empty() &&
+                    context.hero().operand(0)->shape.element_count() >= kElementsThatPay;
+  return std::max(length >= kLongRow ? rows_at_once(context, dims) : 1,
+                  pays ? std::gcd(dims.back(), kRows) : 1);
 }
 
 // Those of a convolution share the loads of its filter, and hide each other's latency.
@@ -57,7 +71,7 @@ std::vector<ReductionConfig> candidates(const FusionContext& context, const Redu
   const Dims& reduced_dims = reduction.reduced_dims();
   std::vector<ReductionConfig> configs;
   if (reduction.may_reorder()) {
-    Dims row_counts{product(reduced_dims) >= kLongRow ? rows_at_once(context, dims) : 1};
+    Dims row_counts{summed_rows_at_once(context, product(reduced_dims))};
     if (!dims.empty() && dims.back() <= kFewResults && dims.back() != row_counts[0])
       row_counts.push_back(dims.back());
     for (const int64_t rows : row_counts) {
