@@ -4,10 +4,12 @@ define USAGE
 make demo [TEXT=file]   train a small transformer on the oneapi device
 make test               run the C++ and the Python tests
 make bench              measure speed, compile time and memory beside XLA
+make ml-peers           time language and vision models beside PyTorch (a large download)
 make ecosystem          run Flax, Keras, Diffrax, NumPyro and MJX beside XLA:CPU
 make conformance        run JAX's primitive harnesses against XLA:CPU
 make models             run the demo's training, GPT-2 and SmolLM2 (downloads) against XLA:CPU
 make inner-loop         bound the GPU matmuls' speed from their machine code (fetches Intel's driver)
+make gpu-plan           count the launches and bytes of GPU plans, beside the known good algorithms
 make dry-run            build and launch the workloads with Intel's real GPU drivers (fetches one)
 make races              look for data races in the GPU kernels, with Oclgrind
 make fuzz               run random programs against XLA:CPU
@@ -42,7 +44,7 @@ export JAX_PLATFORMS := oneapi,cpu
 export CMAKE_BUILD_PARALLEL_LEVEL := $(JOBS)
 
 .PHONY: help demo test bench ecosystem conformance models inner-loop fuzz fuzz-parsers sanitize soak
-.PHONY: cliffs dry-run races lint sycl clean cpp-tests
+.PHONY: ml-peers gpu-plan cliffs dry-run races lint sycl clean cpp-tests
 .NOTPARALLEL:
 .SILENT:
 
@@ -60,6 +62,13 @@ bench: $(VENV)/.jaxe
 	$(RUN) -m benchmarks.report $(ARGS)
 	$(if $(filter-out --publish,$(ARGS)),,$(RUN) -m benchmarks.all_reduce)
 	$(if $(filter-out --publish,$(ARGS)),,$(RUN) -m benchmarks.all_reduce_processes)
+
+ml-peers: $(VENV)/.jaxe
+	$(SETUP) step "Installing PyTorch" $(RUN) -m pip install torch
+	$(RUN) -m benchmarks.ml_peers $(ARGS)
+
+gpu-plan: $(VENV)/.jaxe
+	$(RUN) -m tools.gpu_plan $(or $(ARGS),dg2)
 
 ecosystem: $(VENV)/.jaxe
 	$(SETUP) step "Installing the libraries" $(RUN) -m pip install -r examples/ecosystem/requirements.txt

@@ -1,6 +1,6 @@
 // A block fusion is a group of fusions that can all be cut into the same number of blocks, so that
 // a block of each needs only the same block of those before it. One kernel takes each block through
-// all the fusions while it is in the cache. Softmax, norms and attention come out this way.
+// all the fusions while it is in the cache. Softmax, norms and short attention come out this way.
 //
 // Its computation holds parameters, plain fusions, bitcasts and a root tuple.
 #pragma once

@@ -25,6 +25,7 @@ CASES = {
     "transposed": case((2, 5, 4, 6), (3, 4, 6, 7), padding=[(2, 1), (1, 3)], lhs_dilation=(2, 3)),
     "grouped": case((2, 6, 7, 6), (3, 3, 2, 15), feature_group_count=3),
     "depthwise": case((3, 17, 15, 21), (3, 3, 1, 21), (2, 2), feature_group_count=21),
+    "depthwise, prime width": case((2, 5, 19, 24), (3, 3, 1, 24), feature_group_count=24),
     "depthwise, multiplied": case((2, 6, 5, 4), (2, 3, 1, 12), feature_group_count=4),
     "batch groups": case((6, 5, 5, 2), (2, 2, 2, 9), batch_group_count=3),
     "channels first": case((2, 5, 13, 19), (7, 5, 3, 3), layout=("NCHW", "OIHW", "NCHW")),

@@ -61,9 +61,12 @@ int64_t neighbours_for(const FusionContext& context, const Vectorization& vector
   if (context.hero().opcode != hlo::Opcode::kConvolution || vectorization.first == 0 ||
       vectorization.end < context.box.dims.size())
     return 1;
-  int64_t count = kMost;
-  while (context.box.dims[vectorization.first - 1] % count != 0) --count;
-  return count;
+  // A divisor spares the code for the rest.
+  const int64_t size = context.box.dims[vectorization.first - 1];
+  for (int64_t count = kMost; count > kMost / 2; --count) {
+    if (size % count == 0) return count;
+  }
+  return std::min(size, kMost);
 }
 
 std::vector<ReductionConfig> candidates(const FusionContext& context, const Reduction& reduction) {
@@ -159,21 +162,28 @@ void reduce_across_results(const FusionContext& context, const Reduction& reduct
     return for_each_strip(context, context.box, config.vectorization,
                           {.longest_strip = config.longest_strip}, reduce_strip);
   }
-  Box groups = Box::whole(context.box.dims);
   const size_t dim = config.vectorization.first - 1;
-  if (config.neighbours > 1) groups.dims[dim] /= config.neighbours;
-  for_each_strip(context, groups, config.vectorization, {}, [&](const Strip& strip) {
-    strip.each_iteration([&](Iteration iteration) {
-      if (config.neighbours > 1) {
-        iteration.indices.resize(config.neighbours, Indices(iteration.indices[0]));
-        for (int64_t i = 0; i < config.neighbours; ++i)
-          iteration.indices[i][dim] = iteration.indices[i][dim] * config.neighbours + i;
-      }
-      for (Indices& index : iteration.indices) index = context.box.at(index);
-      reduce_strip({1, std::ssize(iteration.indices), strip.lanes,
-                    [&](const auto& body) { body(iteration); }});
+  const auto reduce_groups = [&](const Dims& groups, int64_t first, int64_t neighbours) {
+    for_each_strip(context, Box::whole(groups), config.vectorization, {}, [&](const Strip& strip) {
+      strip.each_iteration([&](Iteration iteration) {
+        if (config.neighbours > 1) {
+          iteration.indices.resize(neighbours, Indices(iteration.indices[0]));
+          for (int64_t i = 0; i < neighbours; ++i)
+            iteration.indices[i][dim] = iteration.indices[i][dim] * neighbours + (first + i);
+        }
+        for (Indices& index : iteration.indices) index = context.box.at(index);
+        reduce_strip({1, std::ssize(iteration.indices), strip.lanes,
+                      [&](const auto& body) { body(iteration); }});
+      });
     });
-  });
+  };
+  Dims groups = context.box.dims;
+  if (config.neighbours == 1) return reduce_groups(groups, 0, 1);
+  const int64_t rest = groups[dim] % config.neighbours;
+  groups[dim] /= config.neighbours;
+  reduce_groups(groups, 0, config.neighbours);
+  groups[dim] = 1;
+  if (rest > 0) reduce_groups(groups, context.box.dims[dim] - rest, rest);
 }
 
 // The loops over the reduced elements: the outer dimensions, the vectors, and what is unrolled.
