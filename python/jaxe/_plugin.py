@@ -14,7 +14,7 @@ from pathlib import Path
 from typing import Any
 
 from jaxe import _dlpack, _ffi, _front_end, _keras, _library, _lowerings, _lstm, _partitioner, _sycl
-from jaxe._jax import backend, cuda, rules
+from jaxe._jax import backend, cuda, pallas, rules
 from jaxe._jax.patching import intercept
 
 logger = logging.getLogger("jaxe")
@@ -113,6 +113,7 @@ def initialize() -> None:
     rules.fall_back_on_code_for_the_cpu()
     rules.install_lowering_rules()
     _lowerings.install()
+    pallas.install()
     _stand_in_for_cuda()
     _partitioner.install()
     _ffi.install()

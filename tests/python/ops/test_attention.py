@@ -8,7 +8,6 @@ import numpy as np
 import pytest
 
 from tests.python.ops.checks import PLATFORM, normal, run, with_gradient
-from tests.python.processes import EMULATED_MEMORY
 
 attention = jax.nn.dot_product_attention
 
@@ -155,7 +154,7 @@ def test_heads_of_any_size(dtype, size):
 @pytest.mark.parametrize(
     ("tokens", "heads", "kv_heads", "size", "known", "dtype"),
     [
-        (1, 9, 3, 64, 150, "bfloat16"),
+        pytest.param(1, 9, 3, 64, 150, "bfloat16", marks=pytest.mark.sample),
         (1, 2, 2, 20, 1030, "float32"),
         (5, 5, 1, 128, 3, "float32"),
         (2, 4, 4, 16, 0, "bfloat16"),
@@ -169,9 +168,8 @@ def test_decoding_against_a_cache(tokens, heads, kv_heads, size, known, dtype):
     _, k, v = inputs(1031, dtype, heads=heads, kv_heads=kv_heads, size=size)
     args = normal(1, tokens, heads, size, dtype=dtype), k, v, np.float32(known)
     assert_as_accurate(step, *args)
-    if not EMULATED_MEMORY:
-        assert compiled(step, *args).memory_analysis().temp_size_in_bytes < k.nbytes
-        assert attention_kernels(step, *args) == 1
+    assert compiled(step, *args).memory_analysis().temp_size_in_bytes < k.nbytes
+    assert attention_kernels(step, *args) == 1
 
 
 def test_other_lengths_and_sizes_for_keys_and_values_with_a_bias():
