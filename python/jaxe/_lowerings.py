@@ -11,7 +11,6 @@ from jax import Array, lax
 from jaxe import _ragged_dot
 from jaxe._jax import cuda, rules
 
-
 _LARGEST_TRACED_PERMUTATION = 1024
 
 

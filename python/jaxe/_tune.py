@@ -46,7 +46,7 @@ def _export(path: Path) -> None:
 
 def run(options: argparse.Namespace) -> None:
     os.environ["JAXE_AUTOTUNE"] = "1"
-    if not jax.config.jax_platforms:
+    if not jax.config.values["jax_platforms"]:
         jax.config.update("jax_platforms", "oneapi,cpu")
     # A program that JAX finds in its own cache never reaches the tuner.
     jax.config.update("jax_enable_compilation_cache", False)

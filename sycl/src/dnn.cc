@@ -9,8 +9,8 @@
 namespace jaxe_sycl {
 namespace {
 
-using Layout = dnnl::ipc::desc;
-using Tag = dnnl::ipc::format_tag;
+using Layout = dnnl::memory::desc;
+using Tag = dnnl::memory::format_tag;
 
 // An engine for each context, so that equal primitives share their kernels, and a stream for each
 // queue.
@@ -42,8 +42,8 @@ dnnl::stream stream_of(const dnnl::engine& engine, sycl::queue& queue) {
   return stream;
 }
 
-dnnl::ipc::data_type data_type_of(Type type) {
-  using enum dnnl::ipc::data_type;
+dnnl::memory::data_type data_type_of(Type type) {
+  using enum dnnl::memory::data_type;
   if (type == Type::kF16) return f16;
   if (type == Type::kBF16) return bf16;
   if (type == Type::kF32) return f32;

@@ -126,3 +126,15 @@ def test_a_serialised_executable_plans_again():
     parts = serialize_executable.serialize(jax.jit(jnp.dot).lower(x, x).compile())
     loaded = serialize_executable.deserialize_and_load(*parts, execution_devices=jax.devices()[:1])
     np.testing.assert_array_equal(loaded(x, x), x @ x)
+
+
+def test_tuning_times_a_library_against_our_own_kernels_once(tmp_path):
+    script = """
+        x = np.exp(1j * np.arange(256 * 256, dtype=np.float32)).reshape(256, 256)
+        np.testing.assert_allclose(jax.jit(jnp.fft.fft)(x), np.fft.fft(x), atol=1e-3)
+    """
+    variables = dict(
+        JAXE_LIBRARIES=None, JAXE_TARGET="dg2", JAXE_CACHE_DIR=tmp_path, JAXE_AUTOTUNE=1
+    )
+    assert "tuned 1/1 library fft" in run_script(script, **variables).stderr
+    assert "tuned" not in run_script(script, **variables).stderr

@@ -25,7 +25,8 @@ def model(x, w, large, heads):
     return jnp.tanh(x @ w), large.sum(1), mixed
 
 results = model(x, w, large, heads)
-print(sys.argv[1:], hashlib.sha256(b"".join(map(np.ndarray.tobytes, jax.device_get(results)))).hexdigest())
+bits = b"".join(map(np.ndarray.tobytes, jax.device_get(results)))
+print(sys.argv[1:], hashlib.sha256(bits).hexdigest())
 """
 
 

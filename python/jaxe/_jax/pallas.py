@@ -72,11 +72,13 @@ def _written_refs(jaxpr: Any) -> set[int]:
 def _compute(
     *args: Array, jaxpr: Any, grid_mapping: Any, input_output_aliases: Any, **_: Any
 ) -> list[Array]:
-    from jax._src.pallas import core as pallas  # noqa: PLC0415
-    from jax._src.pallas import hlo_interpreter, primitives  # noqa: PLC0415
+    from jax._src.pallas import core as pallas
+    from jax._src.pallas import hlo_interpreter, primitives
 
     given = iter(args)
-    sizes = [size if isinstance(size, int) else next(given) for size in grid_mapping.grid]
+    sizes: list[Any] = [
+        size if isinstance(size, int) else next(given) for size in grid_mapping.grid
+    ]
     scalars = [next(given) for _ in range(grid_mapping.num_index_operands)]
     arrays = list(given)
     numbers = list(range(len(arrays)))

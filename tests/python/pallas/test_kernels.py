@@ -126,7 +126,7 @@ def test_remote_dma_is_refused_with_its_line():
 
 
 def test_mosaic_gpu_is_refused_by_name():
-    from jax._src.pallas.mosaic_gpu import core  # noqa: PLC0415
+    from jax._src.pallas.mosaic_gpu import core
 
     x = whole(8, 8)
     kernel = pl.pallas_call(

@@ -47,7 +47,7 @@ def test_splash_attention():
         splash.MultiHeadMask([splash.CausalMask((256, 256))] * 2)
     )
     args = heads(2, 256, 128)
-    assert_matches(run(lambda *a: kernel(*a), *args), run(causal, *args, platform="cpu"), SOFTMAX)
+    assert_matches(run(kernel.__call__, *args), run(causal, *args, platform="cpu"), SOFTMAX)
 
 
 def test_grouped_matmul():

@@ -65,9 +65,8 @@ Value offer_factorisation(Instruction& call, const Libraries& libraries) {
   return assemble(made, plain, parts);
 }
 
-Value offer_factorisation_of_gpu(Instruction& call, const Libraries& libraries) {
-  const Factorisation* factorisation = factorisation_in(call);
-  if (!factorisation || !factorisation->takes_batches) return {};
+Value offer_larger_factorisation(Instruction& call, const Libraries& libraries) {
+  if (!factorisation_in(call)) return {};
   const Value matrices = operand_of(call, 0);
   return std::max(matrices.size(-1), matrices.size(-2)) > kLargestSmallSide
              ? offer_factorisation(call, libraries)

@@ -19,7 +19,7 @@ struct LibraryRule {
 constexpr LibraryRule kLibraryRules[] = {
     {Opcode::kFft, Moment::kBeforeExpansion, is_large_fft, offer_fft},
     {Opcode::kCustomCall, Moment::kBeforeExpansion, is_large_factorisation,
-     offer_factorisation_of_gpu},
+     offer_larger_factorisation},
     {Opcode::kDot, Moment::kAfterSimplification, is_large_matmul, offer_matmul},
     {Opcode::kConvolution, Moment::kAfterSimplification, is_large_convolution, offer_convolution},
     {Opcode::kCustomCall, Moment::kAfterSimplification, is_large_factorisation,

@@ -26,8 +26,8 @@ Value offer_fft(Instruction& fft, const Libraries& libraries);
 
 // For the custom calls by which JAX asks for LAPACK, which would run on the host.
 bool is_large_factorisation(const Instruction& call);
-// Of those that a GPU would else expand into kernels of its own.
-Value offer_factorisation_of_gpu(Instruction& call, const Libraries& libraries);
+// Above 16 x 16, and before our own kernels or routines take it.
+Value offer_larger_factorisation(Instruction& call, const Libraries& libraries);
 Value offer_factorisation(Instruction& call, const Libraries& libraries);
 
 // As the text of an attribute.
