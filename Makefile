@@ -19,6 +19,8 @@ make sanitize           run the C++ runtime tests under the address, undefined a
 make soak               check that very many executions and compiles leak nothing
 make lint               check the layout, style and types of all code
 make sycl               build, test and lint the optional package jaxe-sycl (3 GB of Intel's libraries)
+make slow-checks        run all the checks that CI has no time for (hours)
+make wheel              build an sdist and a manylinux wheel into dist/ (needs micromamba)
 make clean              remove the build and the virtual environment
 
 ARGS="..." goes to the command's program (try ARGS=--help), and PYTHON=... picks the interpreter.
@@ -34,6 +36,7 @@ JOBS ?= $(shell nproc)
 # For processes that can take gigabytes each.
 FEW_JOBS := $(if $(filter 1,$(JOBS)),1,2)
 SOURCES := CMakeLists.txt pyproject.toml $(shell find $(wildcard src include python) -name __pycache__ -prune -o -print)
+SLOW_CHECKS := conformance fuzz cliffs models ecosystem races dry-run inner-loop fuzz-parsers soak sycl wheel
 
 RUN := $(VENV)/bin/python
 SETUP := bash tools/setup.sh
@@ -44,7 +47,7 @@ export JAX_PLATFORMS := oneapi,cpu
 export CMAKE_BUILD_PARALLEL_LEVEL := $(JOBS)
 
 .PHONY: help demo test bench ecosystem conformance models inner-loop fuzz fuzz-parsers sanitize soak
-.PHONY: ml-peers gpu-plan cliffs dry-run races lint sycl clean cpp-tests
+.PHONY: slow-checks wheel ml-peers gpu-plan cliffs dry-run races lint sycl clean cpp-tests
 .NOTPARALLEL:
 .SILENT:
 
@@ -115,6 +118,16 @@ sycl: $(SYCL_VENV)/.jaxe-sycl
 	$(SETUP) packages clang-tidy intel-opencl-icd libze1
 	$(SYCL_VENV)/bin/python -m pytest --quiet sycl/tests $(ARGS)
 	clang-tidy --quiet -p $(SYCL_BUILD) $(SYCL_BUILD)/CMakeFiles/jaxe_sycl.dir/Unity/*.cxx
+
+# Goes on after a failure, and names each at the end.
+slow-checks:
+	failed=; for check in $(SLOW_CHECKS); do \
+	  echo "== make $$check"; $(MAKE) $$check || failed="$$failed $$check"; \
+	done; test -z "$$failed" || { echo "Failed:$$failed"; exit 1; }
+
+wheel: $(VENV)/.created
+	$(SETUP) packages cmake ninja-build
+	tools/build-wheel $(RUN)
 
 clean:
 	rm -rf build $(VENV)

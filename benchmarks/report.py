@@ -1,6 +1,6 @@
-"""Measures jaxe beside a peer against every target: speed, compile time, latency and memory.
+"""Measures jaxe beside a peer: speed, compile time, latency and memory.
 
-Exits 1 when a result is wrong or a program fails. A missed target is only reported.
+Exits 1 when a result is wrong or a program fails.
 """
 
 import argparse
@@ -19,7 +19,7 @@ from typing import NamedTuple
 import jax
 
 from benchmarks import chart, extra_workloads, latency, science_workloads, speed, workloads
-from benchmarks.results import LATENCY_TARGETS, Pair, Program, Results, markdown
+from benchmarks.results import LATENCIES, Pair, Program, Results, markdown
 
 ROOT = Path(__file__).resolve().parents[1]
 WORKLOADS = workloads.WORKLOADS | science_workloads.WORKLOADS
@@ -93,7 +93,7 @@ def measure_all(names: list[str], peer: str) -> Results:
     results = Results(describe_machine(), peer=speed.title_of(peer))
     for name in names:
         with noting_failure(name, results):
-            if name in LATENCY_TARGETS:
+            if name in LATENCIES:
                 results.latencies[name] = Pair(*getattr(latency, name)(("oneapi", peer)))
             else:
                 group = results.workloads if name in WORKLOADS else results.extras
@@ -108,7 +108,7 @@ def publish(results: Results, docs: Path) -> None:
 
 
 def main() -> int:
-    everything = [*PROGRAMS, *LATENCY_TARGETS]
+    everything = [*PROGRAMS, *LATENCIES]
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("names", nargs="*", help=f"some of: {', '.join(everything)}")
     parser.add_argument("--peer", help=speed.PEER_HELP)

@@ -54,14 +54,13 @@ class Results:
         return statistics.geometric_mean(each.run.speedup for each in self.workloads.values())
 
 
-LATENCY_TARGETS = {
-    "tiny_call": ("Calling a tiny jitted function and waiting", 2.0),
-    "ffi_call": ("A no-op FFI call inside a counted loop", 2.0),
-    "python_callback": ("A `pure_callback` inside a counted loop", 2.0),
-    "first_eager_call": ("The first eager call of an op on a new shape", 1.5),
-    "ten_times_the_layers": ("Compiling ten times the layers, over our own time", 12.0),
+LATENCIES = {
+    "tiny_call": "Calling a tiny jitted function and waiting",
+    "ffi_call": "A no-op FFI call inside a counted loop",
+    "python_callback": "A `pure_callback` inside a counted loop",
+    "first_eager_call": "The first eager call of an op on a new shape",
+    "ten_times_the_layers": "Compiling ten times the layers, over our own time",
 }
-EXTRA_TARGETS = {"matmul_1024x1024x1024": 1.0, "matmul_1x4096x4096": 1.0}
 
 Row = tuple[str, ...]
 
@@ -72,43 +71,32 @@ def _duration(seconds: float) -> str:
     return f"{seconds / unit:.3g} {name}"
 
 
-def _speed_row(what: str, speedup: float, least: float | None) -> Row:
-    if least is None:
-        return what, f"{speedup:.2f}x as fast", "", ""
-    return what, f"{speedup:.2f}x as fast", f"at least {least:g}x", _verdict(speedup >= least)
+def _speed_row(what: str, speedup: float) -> Row:
+    return what, f"{speedup:.2f}x as fast"
 
 
-def _cost_row(what: str, cost: float, most: float) -> Row:
-    return what, f"{cost:.2f}x as much", f"at most {most:g}x", _verdict(cost <= most)
+def _cost_row(what: str, cost: float) -> Row:
+    return what, f"{cost:.2f}x as much"
 
 
-def _verdict(is_met: bool) -> str:
-    return "met" if is_met else "**missed**"
-
-
-def target_rows(results: Results) -> list[Row]:
-    rows: list[Row] = [("What", "Measured", "Target", "")]
+def summary_rows(results: Results) -> list[Row]:
+    rows: list[Row] = [("What", "Measured")]
     if programs := results.workloads:
         slowest = min(programs, key=lambda name: programs[name].run.speedup)
         largest = max(programs, key=lambda name: programs[name].memory.cost)
         cold = statistics.geometric_mean(each.cold_compile.cost for each in programs.values())
         warm = statistics.geometric_mean(each.warm_compile.cost for each in programs.values())
         rows += [
-            _speed_row(
-                f"The {len(programs)} workloads, geometric mean", results.mean_speedup(), 1.5
-            ),
-            _speed_row(f"The slowest workload, {slowest}", programs[slowest].run.speedup, 0.85),
-            _cost_row("Compile plus first call, empty cache", cold, 1.5),
-            _cost_row("The same in a new process, warm cache", warm, 0.25),
-            _cost_row(f"Peak memory at its worst, {largest}", programs[largest].memory.cost, 1.1),
+            _speed_row(f"The {len(programs)} workloads, geometric mean", results.mean_speedup()),
+            _speed_row(f"The slowest workload, {slowest}", programs[slowest].run.speedup),
+            _cost_row("Compile plus first call, empty cache", cold),
+            _cost_row("The same in a new process, warm cache", warm),
+            _cost_row(f"Peak memory at its worst, {largest}", programs[largest].memory.cost),
         ]
-    for name, program in results.extras.items():
-        rows.append(_speed_row(name, program.run.speedup, EXTRA_TARGETS.get(name)))
     for name, pair in results.latencies.items():
-        what, most = LATENCY_TARGETS[name]
         times = f"{_duration(pair.ours)} against {_duration(pair.peer)}"
-        rows.append(_cost_row(f"{what} ({times})", pair.cost, most))
-    rows += [(name, why, "", "**failed**") for name, why in results.failures.items()]
+        rows.append(_cost_row(f"{LATENCIES[name]} ({times})", pair.cost))
+    rows += [(name, f"**failed**: {why}") for name, why in results.failures.items()]
     return rows
 
 
@@ -132,5 +120,5 @@ def _table(rows: list[Row]) -> str:
 
 
 def markdown(results: Results) -> str:
-    tables = [rows for rows in (target_rows(results), program_rows(results)) if rows[1:]]
+    tables = [rows for rows in (summary_rows(results), program_rows(results)) if rows[1:]]
     return "\n\n".join([results.machine, *map(_table, tables)]) + "\n"

@@ -43,12 +43,15 @@ Dims divisors_of(int64_t number) {
   return divisors;
 }
 
-// The largest array that the member reads or writes a block at a time.
-int64_t largest_streamed_bytes(const BlockFusion::Member& member, int64_t blocks) {
+// The largest array that the member reads or writes a block at a time. A CPU's prefetcher needs
+// long runs of what a reduction reads, which need not stay in the cache for its own sake.
+int64_t largest_streamed_bytes(const BlockFusion::Member& member, int64_t blocks,
+                               bool prefers_runs) {
+  const int64_t share = prefers_runs && member.analysis.kind == Kind::kReduction ? 16 : 1;
   int64_t largest = member.fusion->shape.byte_size();
   for (size_t i = 0; i < member.analysis.inputs.size(); ++i) {
     if (member.analysis.inputs[i].aligned_blocks % blocks != 0) continue;
-    largest = std::max(largest, member.fusion->operand(i)->shape.byte_size());
+    largest = std::max(largest, member.fusion->operand(i)->shape.byte_size() / share);
   }
   return largest;
 }
@@ -102,9 +105,11 @@ std::optional<int64_t> choose_blocks(const std::vector<const BlockFusion::Member
   double min_distance = 0;
   for (const int64_t blocks : divisors_of(aligned_blocks)) {
     int64_t largest = 0;
+    int64_t cached = 0;
     int64_t total = 0;
     for (const BlockFusion::Member* member : members) {
-      largest = std::max(largest, largest_streamed_bytes(*member, blocks) / blocks);
+      largest = std::max(largest, largest_streamed_bytes(*member, blocks, false) / blocks);
+      cached = std::max(cached, largest_streamed_bytes(*member, blocks, !is_gpu(target)) / blocks);
       total += member->fusion->shape.byte_size() / blocks;
     }
     if (blocks == 1 || !keeps_cores_busy(blocks, target) || largest < limits.least ||
@@ -112,7 +117,7 @@ std::optional<int64_t> choose_blocks(const std::vector<const BlockFusion::Member
       continue;
     }
     double distance =
-        std::abs(std::log2(static_cast<double>(largest) / static_cast<double>(limits.best)));
+        std::abs(std::log2(static_cast<double>(cached) / static_cast<double>(limits.best)));
     if (largest % target.vector_bytes != 0) distance += 1;
     if (best && distance >= min_distance) continue;
     if (std::all_of(members.begin(), members.end(), [&](const BlockFusion::Member* member) {

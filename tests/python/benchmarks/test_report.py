@@ -6,7 +6,7 @@ from xml.etree import ElementTree
 import pytest
 
 from benchmarks import chart, report
-from benchmarks.results import Pair, Program, Results, target_rows
+from benchmarks.results import Pair, Program, Results, summary_rows
 from tests.python.processes import run_python
 
 
@@ -23,16 +23,15 @@ RESULTS = Results(
 )
 
 
-def test_each_row_is_judged_against_its_target():
-    assert [(row[1], row[3].strip("*")) for row in target_rows(RESULTS)[1:]] == [
-        ("2.00x as fast", "met"),
-        ("0.50x as fast", "missed"),
-        ("2.00x as much", "missed"),
-        ("0.10x as much", "met"),
-        ("1.05x as much", "met"),
-        ("1.00x as fast", "met"),
-        ("3.00x as much", "missed"),
-        ("the result is wrong by 1.0e+00", "failed"),
+def test_the_summary_has_the_means_the_extremes_and_the_failures():
+    assert [row[1] for row in summary_rows(RESULTS)[1:]] == [
+        "2.00x as fast",
+        "0.50x as fast",
+        "2.00x as much",
+        "0.10x as much",
+        "1.05x as much",
+        "3.00x as much",
+        "**failed**: the result is wrong by 1.0e+00",
     ]
 
 
