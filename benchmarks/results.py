@@ -1,4 +1,4 @@
-"""What one run of the benchmark measured, and how that compares with the targets."""
+"""What one run of the benchmark measured, and its tables."""
 
 import dataclasses
 import json
