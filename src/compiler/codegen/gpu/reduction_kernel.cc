@@ -74,16 +74,21 @@ ReductionConfig config_for_rows(const FusionContext& context, const Reduction& r
 // Neighbours read at least a cache line together. Each column of a vector is finished by a
 // work-item of its own.
 ReductionConfig config_for_columns(const FusionContext& context, const Reduction& reduction) {
-  constexpr int64_t kMinNeighbours = 4;
+  constexpr int64_t kVectorsInCacheLine = 4;
   const Dims& dims = context.box.dims;
-  for (int columns = widest_vector(context, reduction);; columns /= 2) {
+  const int widest = widest_vector(context, reduction);
+  for (int columns = widest;; columns /= 2) {
     const int64_t vectors = product(dims) / columns;
     if (columns > 1 && (vectors < kGroupSide || dims[innermost_dim(dims)] % columns != 0)) continue;
-    const int64_t neighbours = std::min(vectors, std::max(kGroupSide / columns, kMinNeighbours));
+    const int64_t neighbours = columns == 1 ? kGroupSide : kVectorsInCacheLine * widest / columns;
+    const int64_t most = kGroupSize / power_of_two_above(std::min(vectors, neighbours));
     const int64_t size =
-        std::min(useful_work_items(context, vectors, product(reduction.reduced_dims())),
-                 kGroupSize / power_of_two_above(neighbours));
-    if (size >= columns) return {{size, kGroupSize / size}, 1, columns};
+        std::min(useful_work_items(context, vectors, product(reduction.reduced_dims())), most);
+    // Short columns leave work-items idle, and narrower vectors give them work.
+    const bool leaves_idle =
+        context.shares_tasks && size < most && vectors * size < context.target.resident_work_items;
+    if (columns == 1 || (size >= columns && !leaves_idle))
+      return {{size, kGroupSize / size}, 1, columns};
   }
 }
 
