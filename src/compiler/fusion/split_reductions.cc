@@ -19,6 +19,7 @@ constexpr int64_t kShortestRun = 64;
 constexpr int64_t kMaxReducedInLane = 1024;
 constexpr int64_t kMinSharedElements = 32768;
 constexpr int64_t kManyColumns = 1024;
+constexpr int64_t kWidestVector = 8;
 constexpr int64_t kRowsPerColumn = 16;
 constexpr int64_t kMaxRowsInGroup = 32768;
 
@@ -32,8 +33,9 @@ int64_t wanted_run(const Instruction& reduce, const Target& target) {
       product(std::span(dims).subspan(*std::max_element(reduced.begin(), reduced.end()) + 1));
   const int64_t outer_results =
       product(std::span(dims).first(*std::min_element(reduced.begin(), reduced.end())));
-  // So many columns give every core of a GPU work-groups, each of which shares out the rows.
-  if (is_gpu(target) && columns >= kManyColumns &&
+  // So many columns, read in vectors, keep a GPU's memory busy. Each work-group shares out the
+  // rows.
+  if (is_gpu(target) && columns >= kManyColumns && columns % kWidestVector == 0 &&
       reduced_elements <= std::min(kRowsPerColumn * columns, kMaxRowsInGroup)) {
     return 0;
   }
