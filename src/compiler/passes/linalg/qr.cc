@@ -93,7 +93,13 @@ Value apply_panel(const Reflectors& panel, Value first, Value x, bool is_adjoint
   const Value taus = stretch(axes.transposed(panel.taus), gram);
   const Value t = solve_triangular(taus * gram, taus * identity_like(gram),
                                    {.is_lower = false, .has_unit_diagonal = true}, blocking);
-  return x - matmul(v, matmul(is_adjoint ? adjoint(t) : t, matmul(adjoint(v), x)));
+  const Value y = matmul(is_adjoint ? adjoint(t) : t, matmul(adjoint(v), x));
+  if (!blocking.has_panels) return x - matmul(v, y);
+  // The ones stay out of the matmul, which would round all its later terms to their size.
+  const int64_t rows = x.size(1);
+  const Value by_ones = dynamic_slice_in_dim(pad_in_dim(y, 1, rows, rows), 1,
+                                             static_cast<double>(rows) - first, rows);
+  return x - by_ones - matmul(zero_unless(compare(Direction::kGt, depth, 0), panel.packed), y);
 }
 
 // Zero rows and columns, and zero taus, stand for reflectors that do nothing.
