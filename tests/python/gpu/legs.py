@@ -7,11 +7,13 @@ from pathlib import Path
 
 ROOT = Path(__file__).parents[3]
 POCL = {"JAXE_OPENCL_DRIVER": "libpocl.so.2"}
+SANITIZED_BUILDS = "address", "thread"  # of `make sanitize`: Python cannot load their libraries
 
 
 def stand_in(**variables):
     """The variables for the Level Zero stand-in, which is built with the C++ tests."""
-    built = [*ROOT.glob("build/stand_in"), *ROOT.glob("build/*/stand_in")]
+    found = [*ROOT.glob("build/stand_in"), *ROOT.glob("build/*/stand_in")]
+    built = [path for path in found if path.parent.name not in SANITIZED_BUILDS]
     assert built, "build the C++ tests first"
     return {
         "LD_LIBRARY_PATH": str(max(built, key=os.path.getmtime)),

@@ -41,12 +41,12 @@ print("contexts", count("contexts"), "built", count("builds") > 0)
 
 def test_loops_are_replayed_with_each_call_s_own_arrays():
     text = """
-def step(_, x):
+def step(_, x):  # too large for the loop to become one kernel
     return x.T * 3 + x.sum(axis=0)
 run = jax.jit(lambda x: jax.lax.fori_loop(0, 300, step, x))
 kept = []
 for seed in range(3):
-    x = np.random.default_rng(seed).integers(0, 99, (96, 96), np.uint32)
+    x = np.random.default_rng(seed).integers(0, 99, (384, 384), np.uint32)
     kept.append(run(x))
     for turn in range(300):
         x = step(turn, x).astype(np.uint32)
