@@ -65,6 +65,7 @@ class Planner {
       open_exchanges_.emplace_back(instruction, end_of(operation->second, position));
     }
     end_exchanges(end_);
+    offloads_ = std::ranges::any_of(chains_, &Chain::is_on_host);
     place_results();
     for (auto step = plan_.steps.rbegin(); step != plan_.steps.rend(); ++step)
       overwrite_operands(*step);
@@ -428,10 +429,12 @@ class Planner {
     }
   }
 
+  // A program that offloads asks for memory before speed.
   int margin_of(const Chain& chain) const {
     constexpr int kSteps = 8;
-    return chain.place.bytes > 0 && chain.place.bytes <= backend_.largest_spaced_array() ? kSteps
-                                                                                         : 0;
+    const bool is_small =
+        chain.place.bytes > 0 && chain.place.bytes <= backend_.largest_spaced_array();
+    return is_small && !offloads_ ? kSteps : 0;
   }
 
   void assign_places() {
@@ -463,6 +466,7 @@ class Planner {
   int end_;
   std::vector<Life> lives_;
   std::vector<Chain> chains_;
+  bool offloads_ = false;
   std::unordered_map<const Instruction*, std::vector<fusion::Alias>> overwrites_;
   std::deque<std::pair<const Instruction*, int>> open_exchanges_;  // with the times of their ends
   MemoryPlan plan_;
