@@ -118,6 +118,7 @@ def test_profiles_show_the_overlap(tmp_path):
 def test_failures_while_an_exchange_is_under_way_reach_all_devices_and_nothing_later():
     text = """
         import os, signal, threading
+        signal.signal(signal.SIGINT, signal.default_int_handler)  # a background job ignores it
         Failure = jax.errors.JaxRuntimeError
 
         def fails(results, cause, shards=range(4)):
