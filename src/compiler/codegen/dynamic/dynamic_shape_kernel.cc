@@ -396,7 +396,8 @@ std::unordered_set<const Instruction*> fusions_in_crowds(const hlo::Module& modu
 
 std::optional<FusionKernel> generate_dynamic_shape_kernel(const Instruction& fusion,
                                                           const Target& target, bool is_in_crowd) {
-  if (fusion::is_block_fusion(fusion) || hlo::is_attention_fusion(fusion) || !(is_in_single_op_program(fusion) || is_in_crowd)) {
+  if (fusion::is_block_fusion(fusion) || hlo::is_attention_fusion(fusion) ||
+      !(is_in_single_op_program(fusion) || is_in_crowd)) {
     return std::nullopt;
   }
   const auto is_long = [](const Instruction* each) {

@@ -89,7 +89,8 @@ Mask find_mask(const AttentionRegion& region) {
       const std::optional<double> filler = splat_value(operands[3 - number]);
       if (filler) add({region.operand(*op, 0), number == 1}, *filler);
       // Another filler may unmask what was masked before.
-      if (mask.conditions.empty() || mask.conditions.back().source.value.get() != operands[0]) break;
+      if (mask.conditions.empty() || mask.conditions.back().source.value.get() != operands[0])
+        break;
     } else if (op->opcode == Opcode::kAdd) {
       const Labelled bias = region.operand(*op, 1 - number);
       // Searching a bias that no two heads share would cost a pass over all of it.

@@ -143,7 +143,8 @@ class Finder {
         if (is_pointwise(*user) && !add(labelled_user(member, *user))) return false;
       }
     }
-    return std::ranges::none_of(sinks_, [&](const auto& sink) { return region_.has(*sink.second); });
+    return std::ranges::none_of(sinks_,
+                                [&](const auto& sink) { return region_.has(*sink.second); });
   }
 
   std::optional<AxisGroups> axes_of(const Instruction& member) const {
@@ -226,12 +227,12 @@ class Finder {
     const Dims kept = flattened(*groups, weights.free);
     const std::optional<AttentionDim> side = side_with(kept);
     if (!side || !have_same_axes(batch, region_.axes[kBatchDim])) return false;
-    const Labelled values =
-        other.labelled(joined(other.batch, other.contracting),
-                       picked(*groups, joined(weights.batch, weights.contracting)), other.free,
-                       region_.sizes);
+    const Labelled values = other.labelled(
+        joined(other.batch, other.contracting),
+        picked(*groups, joined(weights.batch, weights.contracting)), other.free, region_.sizes);
     const Dims features = region_.features(values);
-    const Dims order = flattened({batch, number == 0 ? kept : features, number == 0 ? features : kept});
+    const Dims order =
+        flattened({batch, number == 0 ? kept : features, number == 0 ? features : kept});
     region_.sinks.push_back({{&dot, order, values.sizes}, weights.instruction, *side, values});
     return true;
   }
