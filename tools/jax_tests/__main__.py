@@ -31,7 +31,7 @@ def path_of(file: str, options: argparse.Namespace) -> Path:
 
 
 def run_file(file: str, options: argparse.Namespace) -> tuple[Outcomes, Outcomes]:
-    """XLA:CPU's outcomes of the chosen tests, and ours of those that it passes."""
+    """XLA:CPU's outcomes of the tests that we do not pass, and ours of all that either passes."""
     path = path_of(file, options)
     settings = {name: os.environ.get(name, default) for name, default in JAX_SETTINGS.items()}
     key = hashlib.sha256(repr((JAX_VERSION, settings)).encode() + path.read_bytes()).hexdigest()
@@ -42,20 +42,20 @@ def run_file(file: str, options: argparse.Namespace) -> tuple[Outcomes, Outcomes
         new_worker = partial(campaign.jax_worker, platform, options.timeout, **settings)
         return Job(path, suite.processes_for(file), new_worker)
 
-    with job_on(campaign.REFERENCE_PLATFORM) as job:
-        names = filter(options.pattern.search, job.list_tests())
-        reference = campaign.reference_journal(folder, path.stem).complete(names, job.run_test)
     with job_on(options.platform) as job:
-        names_to_pass = [name for name, outcome in reference.items() if outcome.passed]
-        journal = campaign.journal_under_test(options, folder, path.stem)
-        return reference, journal.complete(names_to_pass, job.run_test)
+        names = filter(options.pattern.search, job.list_tests())
+        ours = campaign.journal_under_test(options, folder, path.stem).complete(names, job.run_test)
+    with job_on(campaign.REFERENCE_PLATFORM) as job:
+        in_doubt = [name for name, outcome in ours.items() if not outcome.passed]
+        theirs = campaign.reference_journal(folder, path.stem).complete(in_doubt, job.run_test)
+    return theirs, {name: ours[name] for name in ours if ours[name].passed or theirs[name].passed}
 
 
 def report(file: str, outcomes: Outcomes, known: set[str]) -> bool:
     """Prints a file's results, and says whether they are as expected."""
     passes = {name for name, outcome in outcomes.items() if outcome.passed}
     print(
-        f"{file}: {len(passes)} of the {len(outcomes)} tests that XLA:CPU passes, "
+        f"{file}: {len(passes)} of the {len(outcomes)} tests that either backend passes, "
         f"with {len(known - passes)} known failures",
         flush=True,
     )
@@ -111,7 +111,8 @@ def main(arguments: list[str]) -> int:
         as_expected &= report(file, outcomes, options.known_failures.among(file, outcomes))
         theirs.update(outcome.status for outcome in reference.values())
         ours.update(outcome.status for outcome in outcomes.values())
-    print(f"XLA:CPU, {describe_counts(theirs)}\n{options.platform}, {describe_counts(ours)}")
+    print(f"{options.platform}, {describe_counts(ours)}")
+    print(f"XLA:CPU, on all that did not pass, {describe_counts(theirs)}")
     return 0 if as_expected else 1
 
 

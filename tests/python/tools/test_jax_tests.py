@@ -42,15 +42,15 @@ def test_each_way_to_fall_short_of_xla_is_reported(tmp_path, capsys, monkeypatch
 
     assert runner.main([str(tmp_path), "sample_test", *options]) == 1
     assert [line.strip() for line in capsys.readouterr().out.splitlines()] == [
-        "sample_test: 2 of the 5 tests that XLA:CPU passes, with 1 known failures",
+        "sample_test: 2 of the 5 tests that either backend passes, with 1 known failures",
         "1 crashed: exited with status #",
         "Sample.test_crashes",
         "1 skipped: not here",
         "Sample.test_skipped",
         "2 cases: 1 skipped, 1 crashed",
         "Sample.test_mended passes now: take it off the list of known failures",
-        "XLA:CPU, 6 cases: 5 passed, 1 failed",
         "oneapi, 5 cases: 2 passed, 1 skipped, 1 failed, 1 crashed",
+        "XLA:CPU, on all that did not pass, 4 cases: 3 passed, 1 failed",
     ]
 
 
