@@ -38,6 +38,15 @@ constexpr Gpu kGpus[] = {
 
 }  // namespace
 
+Target one_core_of(Target target) {
+  target.compute_units = 1;
+  if (!is_gpu(target)) return target;
+  target.resident_work_items = target.max_work_group_size = kUsualGroupSize;
+  // The functions of one kernel must agree on it, and XMX has no other.
+  if (!target.sub_group_sizes.empty()) target.sub_group_sizes.resize(1);
+  return target;
+}
+
 std::vector<std::string> gpu_names() {
   std::vector<std::string> names;
   for (const Gpu& gpu : kGpus) names.emplace_back(gpu.name);

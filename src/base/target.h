@@ -53,6 +53,9 @@ constexpr int64_t kWorkItemsPerThread = 16;
 // Of a GPU's kernels, unless they ask for another. Only those of one size can share a while kernel.
 constexpr int64_t kUsualGroupSize = 256;
 
+// One core of a CPU, or as much of a GPU as runs one work-group of the usual size.
+Target one_core_of(Target target);
+
 // The GPUs whose description the CPU device can take on.
 std::vector<std::string> gpu_names();
 // The description of the GPU called `name`, for the CPU device.

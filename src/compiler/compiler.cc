@@ -20,7 +20,7 @@ namespace {
 class EmitterBackend : public Backend {
  public:
   explicit EmitterBackend(const Options& options)
-      : emitter_(options.target, options.codegen), is_gpu_(is_gpu(options.target)) {}
+      : emitter_(options.target, options.codegen), target_(options.target) {}
 
   std::vector<fusion::Alias> in_place_updates(const hlo::Instruction& fusion) override {
     return fusion::in_place_updates(fusion);
@@ -38,12 +38,15 @@ class EmitterBackend : public Backend {
   }
   // Below this a loop may well become one kernel, in which a copy costs next to nothing.
   int64_t smallest_costly_copy() const override { return int64_t{16} << 10; }
-  int64_t largest_spaced_array() const override { return is_gpu_ ? 512 << 10 : 0; }
+  int64_t largest_spaced_array() const override { return is_gpu(target_) ? 512 << 10 : 0; }
+  int64_t parallel_trips() const override {
+    return is_gpu(target_) ? target_.resident_work_items / kUsualGroupSize : target_.compute_units;
+  }
   void finish(program::Program& program) { emitter_.finish(program); }
 
  private:
   codegen::Emitter emitter_;
-  bool is_gpu_;
+  const Target& target_;
 };
 
 std::unique_ptr<hlo::Module> import_verified(std::string_view proto) {

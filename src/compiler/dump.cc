@@ -86,6 +86,12 @@ class PlanPrinter {
   static std::string line(const program::EndThunk& end) { return "end " + end.name; }
 
   std::string line(const program::WhileThunk& loop) {
+    if (!loop.shares) return in_order(loop);
+    return concat("parallel in ", loop.shares->count, " of ", text_of(loop.shares->first), ' ',
+                  in_order(loop));
+  }
+
+  std::string in_order(const program::WhileThunk& loop) {
     if (loop.trip_count) return concat("repeat ", *loop.trip_count, ' ', block(loop.body));
     return concat(loop.guarded_trips > 0 ? concat("guarded ", loop.guarded_trips, " trips ") : "",
                   "while ", text_of(loop.predicate), " of ", block(loop.condition), " do ",

@@ -108,6 +108,13 @@ class Verifier {
   void check(const WhileThunk& thunk) const {
     check_ends(thunk.condition);
     check_ends(thunk.body);
+    if (const auto& shares = thunk.shares) {
+      const Slice& first = shares->first;
+      check(first);
+      require(first.size >= kAlignment && shares->count > 0 &&
+                  shares->count <= (slot_at(first.slot).size - first.offset) / first.size,
+              "a loop's shares are outside their slot");
+    }
     if (thunk.trip_count) return;
     check(thunk.predicate);
     require(thunk.predicate.size == 1, "a loop's predicate is not one byte");

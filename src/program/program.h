@@ -4,6 +4,7 @@
 // Thunks run in order, and name memory only as slices of slots.
 #pragma once
 
+#include <algorithm>
 #include <cstdint>
 #include <optional>
 #include <string>
@@ -69,6 +70,19 @@ struct CopyThunk {
   Slice destination;
 };
 
+// The memory of a parallel loop's trips that run at once. Thunks name only the first share, and the
+// trips use those that follow it. A share starts with the number of its trip, an s32. Before the
+// loop, that of the first is zero, so the loop may also run there as any other.
+struct Shares {
+  Slice first;
+  int64_t count = 0;
+
+  bool holds(const Slice& slice) const {
+    return slice.slot == first.slot && slice.offset >= first.offset &&
+           slice.offset < first.offset + first.size;
+  }
+};
+
 // Runs `body` exactly `trip_count` times where that is known. Otherwise runs `condition`, which
 // leaves a pred in `predicate`, before each iteration.
 //
@@ -80,6 +94,7 @@ struct WhileThunk {
   Sequence body;
   std::optional<int64_t> trip_count;
   int64_t guarded_trips = 0;
+  std::optional<Shares> shares;  // if the trips may run in any order, and at once
 };
 
 // A one-byte selector is a pred, and true takes branch 0. Otherwise it is an s32, and an index out
@@ -87,6 +102,11 @@ struct WhileThunk {
 struct ConditionalThunk {
   Slice selector;
   std::vector<Sequence> branches;
+
+  const Sequence& branch_for(int32_t value) const {
+    const size_t index = selector.size == 1 ? value == 0 : static_cast<uint32_t>(value);
+    return branches[std::min(index, branches.size() - 1)];
+  }
 };
 
 // Raises an internal error with `message` if the byte `failed` is not zero.

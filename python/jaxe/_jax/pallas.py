@@ -1,27 +1,21 @@
 """Reads Pallas's primitives into a `Kernel`, and hooks their lowering when Pallas is imported."""
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Sequence
 from functools import partial
 from types import ModuleType
 from typing import Any
 
 import jax
-import jax.numpy as jnp
 from jax import Array
-from jax._src import core, source_info_util, state
+from jax._src import core, source_info_util
 from jax._src.interpreters import mlir
 
 from jaxe._jax import PLATFORM
+from jaxe._jax import pallas_facts as facts
 from jaxe._jax.patching import intercept, when_imported
 from jaxe._pallas import grid
 from jaxe._pallas.blocks import BlockShape
-
-
-def _equations(jaxpr: Any) -> Iterator[Any]:
-    for equation in jaxpr.eqns:
-        yield equation
-        for inner in core.jaxprs_in_params(equation.params):
-            yield from _equations(inner)
+from jaxe._pallas.kernel import Axes, Kernel, Operand, Position
 
 
 def _foreign_feature(equation: Any) -> str | None:
@@ -44,33 +38,25 @@ def _refuse_other_hardware(jaxpr: Any, compiler_params: Any, mesh: Any) -> None:
         refuse("Mosaic GPU", kernel)
     if any(home.endswith("sc_core") for home in homes):
         refuse("SparseCore", kernel)
-    for equation in _equations(jaxpr):
+    for equation in facts.equations(jaxpr):
         if feature := _foreign_feature(equation):
             refuse(feature, f"{kernel}, at {source_info_util.summarize(equation.source_info)}")
 
 
-def _axes_needed(index_map: Any, axes: int) -> int:
-    """How many outer axes of the grid an index map may depend on."""
-    jaxpr = getattr(index_map, "jaxpr", index_map)
-    if any(each.primitive.name in {"program_id", "axis_index"} for each in _equations(jaxpr)):
-        return axes
-    used = {id(atom) for each in jaxpr.eqns for atom in each.invars} | set(map(id, jaxpr.outvars))
-    return max((i + 1 for i in range(axes) if id(jaxpr.invars[i]) in used), default=0)
-
-
-def _written_refs(jaxpr: Any) -> set[int]:
-    """The numbers of the kernel's arguments. Effects name them by number or by variable."""
-    kinds = state.WriteEffect, state.AccumEffect
-    names = [
-        getattr(each, "input", getattr(each, "input_index", None))
-        for each in jaxpr.effects
-        if isinstance(each, kinds)
-    ]
-    return {name if isinstance(name, int) else jaxpr.invars.index(name) for name in names}
+def _declared_parallel(compiler_params: Any, axes: Sequence[int]) -> set[int]:
+    semantics = getattr(compiler_params, "dimension_semantics", None) or ()
+    pairs = zip(axes, semantics, strict=False)
+    return {axis for axis, kind in pairs if str(kind).lower().endswith("parallel")}
 
 
 def _compute(
-    *args: Array, jaxpr: Any, grid_mapping: Any, input_output_aliases: Any, **_: Any
+    *args: Array,
+    jaxpr: Any,
+    grid_mapping: Any,
+    input_output_aliases: Any,
+    compiler_params: Any,
+    is_partitioned: bool,
+    **_: Any,
 ) -> list[Array]:
     from jax._src.pallas import core as pallas
     from jax._src.pallas import hlo_interpreter, primitives
@@ -80,58 +66,92 @@ def _compute(
         size if isinstance(size, int) else next(given) for size in grid_mapping.grid
     ]
     scalars = [next(given) for _ in range(grid_mapping.num_index_operands)]
-    arrays = list(given)
-    numbers = list(range(len(arrays)))
+    inputs = list(given)
+    numbers = list(range(len(inputs)))
     sources = {output: source for source, output in input_output_aliases}
+    # An aliased scalar changes only as an output.
+    tables = [source for source in sources.values() if source < len(scalars)]
+    first_table = len(inputs)
+    inputs += [scalars[source] for source in tables]
+    outputs: list[jax.ShapeDtypeStruct] = []
     for i, mapping in enumerate(grid_mapping.block_mappings_output):
-        source = sources.get(i)
-        if source is not None and source >= len(scalars):
-            numbers.append(source - len(scalars))
-            continue
-        numbers.append(len(arrays))
-        aval = mapping.array_aval
-        arrays.append(jnp.zeros(aval.shape, aval.dtype) if source is None else scalars[source])
+        if i not in sources:
+            numbers.append(len(inputs) + len(outputs))
+            outputs.append(jax.ShapeDtypeStruct(mapping.array_aval.shape, mapping.array_aval.dtype))
+        elif sources[i] in tables:
+            numbers.append(first_table + tables.index(sources[i]))
+        else:
+            numbers.append(sources[i] - len(scalars))
     body, consts, scratch = hlo_interpreter.kernel_to_hlo_jaxpr(jaxpr, (), grid_mapping)
+    own_axes = [i for i in range(len(sizes)) if i not in grid_mapping.vmapped_dims]
 
-    def at(position: grid.Position) -> Any:
+    def at(position: Position) -> Any:
         if grid_mapping.local_grid_env is not None:
             return pallas.grid_env(grid_mapping.local_grid_env(position, sizes))
-        axes = [i for i in range(len(sizes)) if i not in grid_mapping.vmapped_dims]
-        return pallas.grid_env(tuple(pallas.GridAxis(position[i], sizes[i]) for i in axes))
+        return pallas.grid_env(tuple(pallas.GridAxis(position[i], sizes[i]) for i in own_axes))
 
-    def starts(mapping: Any, position: grid.Position) -> list[Any]:
+    def starts(mapping: Any, position: Position) -> list[Any]:
         with at(position):
             found = mapping.compute_start_indices_interpret(position, *scalars)
         lows = [getattr(dim, "padding", (0, 0))[0] for dim in mapping.block_shape]
         return [start - low for start, low in zip(found, lows, strict=True)]
 
-    def run_body(position: grid.Position, values: Sequence[Array]) -> list[Array]:
+    def run_body(position: Position, values: Sequence[Array]) -> list[Array]:
         with at(position):
             return core.eval_jaxpr(body, consts, *scalars, *values)[len(scalars) :]
 
-    def operand(number: int, mapping: Any) -> grid.Operand:
+    def operand(number: int, mapping: Any) -> Operand:
         dims = mapping.block_shape
         shape = BlockShape(
             sizes=tuple(getattr(dim, "block_size", 1) for dim in dims),
             squeezed=tuple(i for i, dim in enumerate(dims) if isinstance(dim, pallas.Squeezed)),
             is_aligned=tuple(isinstance(dim, pallas.Blocked | pallas.Squeezed) for dim in dims),
         )
-        depth = _axes_needed(mapping.index_map_jaxpr, len(sizes))
-        is_written = len(scalars) + number in written
-        return grid.Operand(numbers[number], shape, partial(starts, mapping), depth, is_written)
+        block_starts = partial(starts, mapping)
+        known_starts, axes = facts.study_starts(block_starts, sizes)
+        return Operand(
+            array=numbers[number],
+            extents=mapping.array_aval.shape,
+            shape=shape,
+            starts=block_starts,
+            known_starts=known_starts,
+            axes=axes,
+            is_used=len(scalars) + number in used,
+            is_written=len(scalars) + number in written,
+        )
 
-    written = _written_refs(jaxpr)
-    operands = [operand(*each) for each in enumerate(grid_mapping.block_mappings)]
-    results = grid.run(
-        grid.Kernel(sizes, operands, run_body),
-        arrays,
-        [primitives.uninitialized_value(each.shape, each.dtype) for each in scratch],
+    def resets_scratch(first_along: Axes) -> bool:
+        if grid_mapping.local_grid_env is not None:
+            return not scratch
+        ids = frozenset(i for i, axis in enumerate(own_axes) if axis in first_along)
+        return facts.resets_scratch(jaxpr, len(scratch), ids)
+
+    used, written = facts.used_refs(jaxpr), facts.written_refs(jaxpr)
+    declared = _declared_parallel(compiler_params, own_axes).union(grid_mapping.vmapped_dims)
+    kernel = Kernel(
+        grid=sizes,
+        operands=[operand(*each) for each in enumerate(grid_mapping.block_mappings)],
+        body=run_body,
+        new_scratch=lambda: [primitives.uninitialized_value(x.shape, x.dtype) for x in scratch],
+        resets_scratch=resets_scratch,
+        declared_parallel=frozenset(declared),
+        must_keep_order=is_partitioned or facts.has_outside_effects(jaxpr),
+        is_light=facts.is_light(jaxpr),
     )
+    results = grid.run(kernel, inputs, outputs)
     return [results[number] for number in numbers[grid_mapping.num_inputs :]]
 
 
 def _is_for_us(ctx: Any) -> bool:
     return tuple(ctx.platforms or ctx.module_context.platforms) == (PLATFORM,)
+
+
+def _is_partitioned(ctx: Any) -> bool:
+    """The partitioner turns an update of one block into an update on every device."""
+    context = ctx.module_context.axis_context
+    if mesh := getattr(context, "mesh", None):
+        return any(size > 1 for axis, size in mesh.shape.items() if axis not in context.manual_axes)
+    return bool(getattr(context, "num_devices", 1) > 1)
 
 
 def _lower_call(stock: Callable[..., Any], ctx: Any, *args: Any, **params: Any) -> Any:
@@ -142,7 +162,7 @@ def _lower_call(stock: Callable[..., Any], ctx: Any, *args: Any, **params: Any) 
 
     def compute(*arrays: Array) -> list[Array]:
         with source_info_util.extend_name_stack(name):
-            return _compute(*arrays, **params)
+            return _compute(*arrays, is_partitioned=_is_partitioned(ctx), **params)
 
     return mlir.lower_fun(compute, multiple_results=True)(ctx, *args)
 

@@ -1,82 +1,162 @@
-"""Runs a kernel's programs in order, the last axis of the grid fastest."""
+"""Runs a kernel's programs: one parallel loop over the independent axes, round the others in order."""
 
-from collections.abc import Callable, Sequence
-from dataclasses import dataclass
-from typing import Any
+import math
+import operator
+from collections.abc import Callable, Mapping, Sequence
+from functools import partial, reduce
+from typing import Any, NamedTuple, TypeVar
 
 import jax.numpy as jnp
-from jax import Array, lax
+from jax import Array, ShapeDtypeStruct, lax
+from jax.experimental.xla_metadata import set_xla_metadata
 
-from jaxe._pallas.blocks import Block, BlockShape
+from jaxe._pallas import independence
+from jaxe._pallas.blocks import Block
+from jaxe._pallas.kernel import Kernel, Operand
 
-Position = tuple[Array, ...]
-
-
-@dataclass(frozen=True)
-class Operand:
-    """One of the kernel's inputs or outputs."""
-
-    array: int  # an input and the output that it is aliased to have the same
-    shape: BlockShape
-    starts: Callable[[Position], Sequence[Any]]
-    depth: int  # the block depends on no more than so many outer axes
-    is_written: bool
+T = TypeVar("T")
+Indices = Mapping[int, Array]  # by axis
 
 
-@dataclass(frozen=True)
-class Kernel:
-    grid: Sequence[Any]
-    operands: Sequence[Operand]
-    # Takes and returns the operands' blocks and then the scratch.
-    body: Callable[[Position, Sequence[Array]], Sequence[Array]]
+class State(NamedTuple):
+    """What the loops carry."""
+
+    arrays: dict[int, Array]  # those that change
+    blocks: dict[int, Array]  # by operand: those that are out of their arrays for now
+    scratch: list[Array]
 
 
-# What the loops carry: arrays and blocks by their numbers, and the scratch.
-State = tuple[dict[int, Array], dict[int, Array], list[Array]]
+def _in_parallel(count: Any, body: Callable[[Array, T], T], state: T) -> T:
+    def trip(carry: tuple[Array, T]) -> tuple[Array, T]:
+        with set_xla_metadata(jaxe_parallel="false"):
+            return carry[0] + 1, body(*carry)
+
+    with set_xla_metadata(jaxe_parallel="true"):
+        return lax.while_loop(lambda carry: carry[0] < count, trip, (jnp.int32(0), state))[1]
 
 
-def run(kernel: Kernel, arrays: Sequence[Array], scratch: Sequence[Array]) -> list[Array]:
-    """Returns the arrays as the kernel leaves them."""
+def _never_read(x: Array) -> Array:
+    with set_xla_metadata(jaxe_overwritten="true"):
+        marked: Array = lax.optimization_barrier(x)
+    return marked
 
-    def block_at(operand: Operand, position: Position) -> Block:
-        whole = (*position, *[jnp.int32(0)] * (len(kernel.grid) - len(position)))
-        return Block(operand.shape, operand.starts(whole), arrays[operand.array].shape)
 
-    def run_program(position: Position, state: State) -> State:
-        changed, held, scratch = state
-        blocks = [
-            held[i]
-            if each.is_written
-            else block_at(each, position).read(changed.get(each.array, arrays[each.array]))
-            for i, each in enumerate(kernel.operands)
-        ]
-        results = kernel.body(position, [*blocks, *scratch])
-        return changed, {i: results[i] for i in held}, list(results[len(blocks) :])
-
-    def run_from(position: Position, state: State) -> State:
-        """A block that is written stays out of its array for as long as its place is the same."""
-        changed, held, scratch = state
-        entering = {
-            i: block_at(each, position)
-            for i, each in enumerate(kernel.operands)
-            if each.is_written and each.depth == len(position)
+class _Loops:
+    def __init__(self, kernel: Kernel, inputs: Sequence[Array]) -> None:
+        self._kernel = kernel
+        self._inputs = inputs
+        self._parallel = independence.parallel_axes(kernel)
+        in_order = [[axis] for axis in range(len(kernel.grid)) if axis not in self._parallel]
+        # The axes of each loop, from the outermost.
+        self._levels = [self._parallel, *in_order] if self._parallel else in_order
+        self._fresh_blocks = {
+            i: self._count_fresh_blocks(each) for i, each in enumerate(kernel.operands)
         }
-        numbers = {i: kernel.operands[i].array for i in entering}
-        held = held | {i: block.read(changed[numbers[i]]) for i, block in entering.items()}
-        if len(position) == len(kernel.grid):
-            changed, held, scratch = run_program(position, (changed, held, scratch))
-        else:
-            changed, held, scratch = lax.fori_loop(
-                0,
-                kernel.grid[len(position)],
-                lambda index, state: run_from((*position, jnp.int32(index)), state),
-                (changed, held, scratch),
-            )
-        changed, held = dict(changed), dict(held)
-        for i, block in reversed(entering.items()):  # an input wins over its aliased output
-            changed[numbers[i]] = block.write(changed[numbers[i]], held.pop(i))
-        return changed, held, scratch
 
-    written = {each.array: arrays[each.array] for each in kernel.operands if each.is_written}
-    changed = run_from((), (written, {}, list(scratch)))[0]
-    return [changed.get(i, array) for i, array in enumerate(arrays)]
+    def run(self, outputs: Sequence[ShapeDtypeStruct]) -> list[Array]:
+        written = {each.array: i for i, each in enumerate(self._kernel.operands) if each.is_written}
+        arrays = list(self._inputs)
+        for number, output in enumerate(outputs, len(arrays)):
+            zeros = lax.full(output.shape, 0, output.dtype)
+            is_overwritten = number in written and self._covers_its_array(written[number])
+            arrays.append(_never_read(zeros) if is_overwritten else zeros)
+        self._inputs = arrays
+        scratch = [] if self._parallel else self._kernel.new_scratch()
+        changed = self._run_from(0, {}, State({i: arrays[i] for i in written}, {}, scratch)).arrays
+        return [changed.get(i, array) for i, array in enumerate(arrays)]
+
+    def _depth(self, operand: Operand) -> int:
+        """Its block stays the same inside so many loops."""
+        levels = enumerate(self._levels, 1)
+        return max((depth for depth, axes in levels if operand.axes.intersection(axes)), default=0)
+
+    def _count_fresh_blocks(self, operand: Operand) -> int | None:
+        """None unless each block is new, so that the array has nothing to give it."""
+        if not operand.is_written or operand.array < len(self._inputs):
+            return None
+        axes = frozenset(axis for level in self._levels[: self._depth(operand)] for axis in level)
+        return independence.blocks_visited_once(operand, axes, self._kernel)
+
+    def _covers_its_array(self, number: int) -> bool:
+        return self._fresh_blocks[number] == independence.block_count(self._kernel.operands[number])
+
+    def _position(self, indices: Indices) -> tuple[Array, ...]:
+        return tuple(indices.get(axis, jnp.int32(0)) for axis in range(len(self._kernel.grid)))
+
+    def _run_program(self, indices: Indices, places: dict[int, Block], state: State) -> State:
+        blocks = [
+            state.blocks[i]
+            if each.is_written
+            else places[i].read(state.arrays.get(each.array, self._inputs[each.array]))
+            for i, each in enumerate(self._kernel.operands)
+        ]
+        results = self._kernel.body(self._position(indices), [*blocks, *state.scratch])
+        return State(state.arrays, {i: results[i] for i in state.blocks}, [*results[len(blocks) :]])
+
+    def _run_loop(self, depth: int, indices: Indices, state: State) -> State:
+        axes = self._levels[depth]
+        sizes = [self._kernel.grid[axis] for axis in axes]
+        if axes != self._parallel:
+
+            def step(index: Array, state: State) -> State:
+                return self._run_from(depth + 1, {**indices, axes[0]: jnp.int32(index)}, state)
+
+            last: State = lax.fori_loop(0, sizes[0], step, state)
+            return last
+
+        def trip(number: Array, state: State) -> State:
+            own = {}
+            for axis, size in zip(axes[:0:-1], sizes[:0:-1], strict=True):
+                number, own[axis] = (
+                    lax.div(number, jnp.int32(size)),
+                    lax.rem(number, jnp.int32(size)),
+                )
+            own[axes[0]] = number
+            fresh = state._replace(scratch=self._kernel.new_scratch())
+            return self._run_from(depth + 1, own, fresh)._replace(scratch=[])
+
+        return _in_parallel(math.prod(map(jnp.int32, sizes)), trip, state)
+
+    def _run_from(self, depth: int, indices: Indices, state: State) -> State:
+        """A block that is written stays out of its array for as long as its place is the same."""
+        is_innermost = depth == len(self._levels)
+        places = {
+            i: Block(each.shape, each.starts(self._position(indices)), each.extents)
+            for i, each in enumerate(self._kernel.operands)
+            if (self._depth(each) == depth if each.is_written else is_innermost)
+        }
+        run = partial(self._run_at, depth, indices)
+        shifts = [shift for place in places.values() for shift in place.shifts.values()]
+        if not (is_innermost and shifts and self._kernel.is_light):
+            return run(places, state)
+        # Minding the edges would take much of a light body's time, and most blocks meet none.
+        inner_places = {i: place.without_edges() for i, place in places.items()}
+        is_inside = reduce(operator.and_, (shift == 0 for shift in shifts))
+        last: State = lax.cond(is_inside, partial(run, inner_places), partial(run, places), state)
+        return last
+
+    def _run_at(
+        self, depth: int, indices: Indices, places: dict[int, Block], state: State
+    ) -> State:
+        operands = self._kernel.operands
+        entering = {i: place for i, place in places.items() if operands[i].is_written}
+        blocks = dict(state.blocks)
+        for i, block in entering.items():
+            array = state.arrays[operands[i].array]
+            blocks[i] = block.zeros(array.dtype) if self._fresh_blocks[i] else block.read(array)
+        state = state._replace(blocks=blocks)
+        if depth == len(self._levels):
+            state = self._run_program(indices, places, state)
+        else:
+            state = self._run_loop(depth, indices, state)
+        arrays, blocks = dict(state.arrays), dict(state.blocks)
+        for i, block in reversed(entering.items()):  # an input wins over its aliased output
+            arrays[operands[i].array] = block.write(arrays[operands[i].array], blocks.pop(i))
+        return State(arrays, blocks, state.scratch)
+
+
+def run(
+    kernel: Kernel, inputs: Sequence[Array], outputs: Sequence[ShapeDtypeStruct]
+) -> list[Array]:
+    """Returns the inputs and then the new outputs, as the kernel leaves them."""
+    return _Loops(kernel, inputs).run(outputs)

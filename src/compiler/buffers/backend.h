@@ -20,6 +20,8 @@ class Backend {
   // Arrays up to this size share no memory with what is used a few steps before or after them. That
   // would order launches that could else be merged.
   virtual int64_t largest_spaced_array() const { return 0; }
+  // How many trips of a parallel loop can be under way.
+  virtual int64_t parallel_trips() const { return 1; }
   virtual void append_launches(const hlo::Instruction& fusion, const codegen::FusionMemory& memory,
                                program::Sequence& thunks) = 0;
 };

@@ -6,6 +6,8 @@
 #include "compiler/buffers/call_attributes.h"
 #include "compiler/buffers/exchanges.h"
 #include "compiler/buffers/memory_plan.h"
+#include "compiler/buffers/parallel_loops.h"
+#include "compiler/hlo/trip_count.h"
 #include "compiler/passes/offload.h"
 #include "compiler/passes/passes.h"
 
@@ -173,6 +175,8 @@ class Lowering {
             {program::CopyThunk{piece, part_of(memory.outputs[0], offset, piece.size)}, label});
         offset += piece.size;
       }
+    } else if (step.shares > 0) {
+      append_parallel_loop(step, memory, label, thunks);
     } else if (instruction.opcode == hlo::Opcode::kWhile) {
       append_loop(step, memory, label, thunks);
     } else if (instruction.opcode == hlo::Opcode::kConditional) {
@@ -205,6 +209,22 @@ class Lowering {
       *loop.trip_count /= 2;
       append_there_and_back(step, memory, loop.body);
     }
+    thunks.push_back({std::move(loop), label});
+  }
+
+  void append_parallel_loop(const Step& step, const codegen::FusionMemory& memory,
+                            const std::string& label, Sequence& thunks) {
+    const Slice share = part_of(memory.scratch, 0, memory.scratch.size / step.shares);
+    const Slice arena = part_of(share, kArenaInShare);
+    Slices state = memory.operands;
+    Slice& counter = state[hlo::find_trip_number(*step.instruction).value()];
+    const Slice zero = std::exchange(counter, part_of(share, 0, counter.size));
+    thunks.push_back({program::CopyThunk{zero, counter}, label});
+    program::WhileThunk loop = {.predicate = part_of(share, kPredicateInShare, 1),
+                                .trip_count = known_trip_count(*step.instruction),
+                                .shares = program::Shares{share, step.shares}};
+    if (!loop.trip_count) lower(step.callees[1], {state, {loop.predicate}, arena}, loop.condition);
+    lower(step.callees[0], {state, state, arena}, loop.body);
     thunks.push_back({std::move(loop), label});
   }
 

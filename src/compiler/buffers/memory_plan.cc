@@ -11,6 +11,7 @@
 
 #include "compiler/buffers/double_buffering.h"
 #include "compiler/buffers/packing.h"
+#include "compiler/buffers/parallel_loops.h"
 #include "compiler/hlo/trip_count.h"
 #include "compiler/passes/offload.h"
 
@@ -220,6 +221,10 @@ class Planner {
     for (const hlo::Computation* callee : step.instruction->called) {
       step.callees.push_back(Planner(*callee, flows_.at(callee).donors, flows_, backend_).run());
     }
+    const int64_t plain = std::max(step.callees[0].arena_bytes, step.callees[1].arena_bytes);
+    const int64_t share_bytes = kArenaInShare + round_up(plain, program::kAlignment);
+    step.shares = count_shares(step, share_bytes, backend_);
+    if (step.shares > 0) return step.shares * share_bytes;
     try_double_buffering(step);
     step.arena_offset = program::kAlignment;
     for (size_t i = 0; i < step.second_buffers.size(); ++i) {
@@ -228,7 +233,6 @@ class Planner {
       step.arena_offset += round_up(temporary_like(step.inputs[i]).bytes, program::kAlignment);
     }
     // The plain body runs only when the spare places are not in use, and may have them too.
-    const int64_t plain = std::max(step.callees[0].arena_bytes, step.callees[1].arena_bytes);
     return std::max(program::kAlignment + plain,
                     step.arena_offset + step.callees.back().arena_bytes);
   }

@@ -41,6 +41,8 @@ struct Step {
   // A loop's scratch memory holds the predicate, then the spare places, and then the arena.
   std::vector<int64_t> spare_offsets;
   int64_t arena_offset = 0;
+  // A parallel loop's is so many equal shares, each with a counter, a predicate and an arena.
+  int64_t shares = 0;
   // An exchange that overlaps other steps has two: this one, and a later one with no arrays.
   bool is_start = false;
   bool is_end = false;

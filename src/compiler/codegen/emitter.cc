@@ -6,6 +6,7 @@
 #include "base/hash.h"
 #include "compiler/codegen/dynamic/dynamic_shape_kernel.h"
 #include "compiler/codegen/fusion_kernel.h"
+#include "compiler/codegen/gpu/matmul_config.h"
 #include "compiler/codegen/kernel_module.h"
 #include "compiler/codegen/launches/launches.h"
 #include "compiler/codegen/tuning.h"
@@ -69,6 +70,17 @@ std::vector<size_t> drop_unused_parameters(kernel::Function& function) {
     ++number;
   }
   return kept;
+}
+
+// On a GPU, all functions of a parallel loop are called from one kernel.
+FusionKernel generate_for_one_core(const Instruction& fusion, const Target& target,
+                                   CodegenOptions options) {
+  options.edit_matmul_configs = [](std::vector<gpu::MatmulConfig>& configs) {
+    std::ranges::stable_partition(configs, [](const gpu::MatmulConfig& each) {
+      return each.group_size() == kUsualGroupSize;
+    });
+  };
+  return generate_kernel(fusion, one_core_of(target), options);
 }
 
 uint64_t hash_structure(const hlo::Computation& computation) {
@@ -173,7 +185,8 @@ struct Emitter::State {
     const Generated*& known = by_fusion[&fusion];
     if (known != nullptr) return *known;
     const hlo::Computation& computation = *fusion.called[0];
-    const uint64_t hash = hash_structure(computation);
+    const bool is_on_one_core = fusion.parent()->runs_on_one_core;
+    const uint64_t hash = hash_combine(hash_structure(computation), is_on_one_core);
     const auto [first, last] = by_structure.equal_range(hash);
     for (auto entry = first; entry != last; ++entry) {
       if (have_same_structure(computation, *entry->second.computation))
@@ -188,7 +201,9 @@ struct Emitter::State {
         options.shares_kernels_between_sizes && !options.checks_bounds
             ? generate_dynamic_shape_kernel(fusion, target, in_crowds->contains(&fusion))
             : std::nullopt;
-    FusionKernel kernel = dynamic ? *dynamic : generate_tuned_kernel(fusion, target, options);
+    FusionKernel kernel = dynamic          ? *dynamic
+                          : is_on_one_core ? generate_for_one_core(fusion, target, options)
+                                           : generate_tuned_kernel(fusion, target, options);
     Generated generated{
         &computation, {}, kernel.scratch_sizes, kernel.constants, dynamic.has_value()};
     const Work work = work_of(fusion);

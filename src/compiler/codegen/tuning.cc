@@ -107,6 +107,7 @@ void hold_contests(const hlo::Module& module, const Target& target, const Codege
   std::vector<Contest> contests;
   std::set<std::string> names;
   for (const hlo::Computation* computation : module.control_flow_computations()) {
+    if (computation->runs_on_one_core) continue;
     for (const hlo::Instruction* fusion : computation->post_order()) {
       if (fusion->opcode != hlo::Opcode::kFusion) continue;
       const FusionKernel kernel = generate_kernel(*fusion, target, options);

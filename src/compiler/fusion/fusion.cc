@@ -12,16 +12,22 @@
 
 namespace jaxe::fusion {
 
-void fuse(hlo::Module& module, const Target& target, bool fuses) {
+Target target_of(const hlo::Computation& computation, const Target& device) {
+  return computation.runs_on_one_core ? one_core_of(device) : device;
+}
+
+void fuse(hlo::Module& module, const Target& device, bool fuses) {
   // The other half is left for outputs and scratch memory.
-  const int64_t max_operands = max_arguments(target) / 2;
+  const int64_t max_operands = max_arguments(device) / 2;
   for (hlo::Computation* computation : module.control_flow_computations()) {
+    const Target target = target_of(*computation, device);
     make_canonical(*computation, target);
     if (!is_gpu(target)) continue;
     prepare_scatters_for_gpu(*computation, target);
     if (fuses) absorb_attention_epilogues(*computation);
   }
   for (hlo::Computation* computation : module.control_flow_computations()) {
+    const Target target = target_of(*computation, device);
     split_scans(*computation, target);
     split_reductions(*computation, target);
     computation->remove_dead();

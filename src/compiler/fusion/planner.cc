@@ -109,6 +109,19 @@ bool moves_innermost_dim(const Instruction& instruction) {
              innermost_dim(instruction.operand(0)->shape.dims);
 }
 
+// Such a window is read again from the cache, as fast as a copy of it would be.
+bool takes_long_rows(const Instruction& instruction) {
+  constexpr int64_t kLongRowBytes = 1024;
+  if (instruction.opcode != Opcode::kDynamicSlice) return false;
+  const Dims& whole = instruction.operand(0)->shape.dims;
+  int64_t bytes = byte_width(instruction.shape.dtype);
+  for (size_t dim = whole.size(); dim-- > 0;) {
+    bytes *= instruction.shape.dims[dim];
+    if (instruction.shape.dims[dim] < whole[dim]) break;
+  }
+  return bytes >= kLongRowBytes;
+}
+
 class Planner {
  public:
   Planner(hlo::Computation& computation, const Target& target, int64_t max_operands, bool fuses)
@@ -256,8 +269,10 @@ class Planner {
         plans_[demands.begin()->first].kind == Kind::kReduction) {
       return false;
     }
-    if (is_view(instruction) || instruction.opcode == Opcode::kIota || is_unpacking(instruction))
+    if (is_view(instruction) || instruction.opcode == Opcode::kIota || is_unpacking(instruction) ||
+        takes_long_rows(instruction)) {
       return true;
+    }
     const double load = load_cost(instruction);
     // A butterfly has a copy of its operand's code for each point, which is slow to build.
     if (known.cost > kMaxButterflyOperandLoads * load &&

@@ -281,6 +281,13 @@ Instruction* clone_into(Computation& target, const Computation& source,
   return clones[source.root()->id()];
 }
 
+std::string_view Metadata::frontend_attribute(std::string_view name) const {
+  for (const auto& [key, value] : frontend_attributes) {
+    if (key == name) return value;
+  }
+  return {};
+}
+
 std::string describe(const Instruction& instruction) {
   std::string text = instruction.opcode == Opcode::kUnknown
                          ? instruction.attributes.unknown_opcode

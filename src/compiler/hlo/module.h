@@ -28,6 +28,9 @@ struct Metadata {
   std::string unread;  // encoded fields that jaxe carries through
   // What the user's program attached to the op. It never changes what the op computes.
   std::vector<std::pair<std::string, std::string>> frontend_attributes;
+
+  // Empty if there is none.
+  std::string_view frontend_attribute(std::string_view name) const;
 };
 
 struct SourceLine {
@@ -87,6 +90,8 @@ class Computation {
   // The order of execution, once one is chosen. Changes to the graph do not extend it.
   std::vector<Instruction*> schedule;
   std::string unread;  // encoded fields that jaxe carries through
+  // It is part of a parallel loop, so its kernels are made for one core or one work-group.
+  bool runs_on_one_core = false;
 
   Instruction* add(Opcode opcode, Shape shape, std::vector<Instruction*> operands = {},
                    Attributes attributes = {}, std::vector<Computation*> called = {});

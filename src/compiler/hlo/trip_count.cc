@@ -96,16 +96,20 @@ Direction mirrored(Direction direction) {
   return kMirrors[static_cast<size_t>(direction)];
 }
 
+// Whether the loop's test is a comparison, and its state can be seen entry by entry.
+bool is_plain(const Instruction& loop) {
+  return Source(loop.called[1]->root())->opcode == Opcode::kCompare &&
+         loop.operand(0)->opcode == Opcode::kTuple &&
+         loop.called[0]->root()->opcode == Opcode::kTuple;
+}
+
 }  // namespace
 
 std::optional<Counter> find_counter(const Instruction& loop) {
   const Source test(loop.called[1]->root());
   const Instruction* initial = loop.operand(0);
   const Instruction* next = loop.called[0]->root();
-  if (test->opcode != Opcode::kCompare || initial->opcode != Opcode::kTuple ||
-      next->opcode != Opcode::kTuple) {
-    return std::nullopt;
-  }
+  if (!is_plain(loop)) return std::nullopt;
   const size_t side = test.operand(0).state_index() ? 0 : 1;
   const std::optional<int64_t> index = test.operand(side).state_index();
   const std::optional<int64_t> bound = test.operand(1 - side).integer();
@@ -122,6 +126,22 @@ std::optional<Counter> find_counter(const Instruction& loop) {
   const DType dtype = initial->operand(*index)->shape.dtype;
   if (decode_integer(dtype, last) != last || (is_unsigned(dtype) && last < 0)) return std::nullopt;
   return Counter{*index, *first, *step, *trips};
+}
+
+std::optional<int64_t> find_trip_number(const Instruction& loop) {
+  const Source test(loop.called[1]->root());
+  const Instruction* initial = loop.operand(0);
+  const Instruction* next = loop.called[0]->root();
+  if (!is_plain(loop)) return std::nullopt;
+  const Direction direction = test->attributes.direction;
+  if (direction != Direction::kLt && direction != Direction::kGt) return std::nullopt;
+  const std::optional<int64_t> index = test.operand(direction == Direction::kGt).state_index();
+  if (!index || initial->operand(*index)->shape.dtype != DType::kS32 ||
+      Source(initial->operand(*index)).integer() != 0 ||
+      step_of(Source(next->operand(*index)), *index) != 1) {
+    return std::nullopt;
+  }
+  return index;
 }
 
 }  // namespace jaxe::hlo

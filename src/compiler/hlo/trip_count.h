@@ -16,4 +16,8 @@ struct Counter {
 
 std::optional<Counter> find_counter(const Instruction& loop);
 
+// The entry of the state that numbers the trips: an s32 that goes up from zero by one, for as long
+// as it is below another entry or a constant.
+std::optional<int64_t> find_trip_number(const Instruction& loop);
+
 }  // namespace jaxe::hlo

@@ -17,10 +17,9 @@ std::string_view target_for(const Instruction& instruction) {
   if (target == "MoveToHost") return kToHostTarget;
   if (target == "MoveToDevice") return kToDeviceTarget;
   if (target != "annotate_device_placement") return "";
-  for (const auto& [name, value] : instruction.metadata.frontend_attributes) {
-    if (name == "_xla_buffer_placement") return value == "device" ? kToDeviceTarget : kToHostTarget;
-  }
-  return "";
+  const std::string_view place = instruction.metadata.frontend_attribute("_xla_buffer_placement");
+  if (place.empty()) return "";
+  return place == "device" ? kToDeviceTarget : kToHostTarget;
 }
 
 }  // namespace

@@ -14,6 +14,12 @@ namespace jaxe::passes {
 // A custom call without operands whose result may hold anything. It needs no thunk.
 constexpr std::string_view kUninitializedTarget = "AllocateBuffer";
 
+// Promises of the front end, as frontend attributes whose value is "true". A program means the same
+// without them. On a loop: no trip touches what another writes.
+constexpr std::string_view kParallelAttribute = "jaxe_parallel";
+// On a broadcast: each element is overwritten before it is read.
+constexpr std::string_view kOverwrittenAttribute = "jaxe_overwritten";
+
 enum class Effort : uint8_t { kLeast, kFull };
 using Observer = std::function<void(std::string_view pass, const hlo::Module&)>;
 
@@ -59,6 +65,10 @@ bool tile_large_values(hlo::Module& module, const Target& target);
 
 // Leaves uninitialised the arrays that a loop fills completely.
 void skip_overwritten_fills(hlo::Module& module);
+
+// Of the loops that may run in parallel, picks those that gain by it, and says so in their
+// computations' `runs_on_one_core`.
+void choose_parallel_loops(hlo::Module& module, const Target& target);
 
 void remove_barriers(hlo::Module& module);
 

@@ -5,6 +5,7 @@
 
 #include "compiler/hlo/combiners.h"
 #include "compiler/hlo/literal.h"
+#include "compiler/passes/passes.h"
 
 namespace jaxe::passes {
 
@@ -44,6 +45,11 @@ void wrap_result(Instruction& instruction, const std::function<Value()>& wrap) {
   Instruction* stand_in = instruction.parent()->add(Opcode::kTuple, Shape::tuple({}));
   instruction.replace_uses_with(stand_in);
   stand_in->replace_uses_with(wrap().get());
+}
+
+Value uninitialized(Value origin, const Shape& shape) {
+  return hlo::build(origin, Opcode::kCustomCall, {},
+                    {.custom_call = {std::string(kUninitializedTarget)}}, shape);
 }
 
 bool forget_layouts(Shape& shape) {

@@ -32,6 +32,9 @@ void complete_schedules(const Module& module);
 // Points the present uses of `instruction` at what `wrap` builds, which may read it.
 void wrap_result(Instruction& instruction, const std::function<Value()>& wrap);
 
+// An array that may hold anything, and takes no time to make.
+Value uninitialized(Value origin, const Shape& shape);
+
 // Makes every layout row-major, and returns whether any was not.
 bool forget_layouts(Shape& shape);
 bool is_unused(const Instruction& instruction);

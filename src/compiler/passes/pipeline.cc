@@ -45,6 +45,7 @@ void prepare_for_fusion(hlo::Module& module, const Target& target, Effort effort
     run("libraries", simplify);
   }
   run("fills", skip_overwritten_fills);
+  choose_parallel_loops(module, target);
   check_supported(module, target);
 }
 

@@ -48,6 +48,8 @@ Executable::Executable(Device& device, std::shared_ptr<const program::Program> p
     if (calls_host_ || has_exchanges_ || (loop && !loop->trip_count)) has_steady_duration_ = false;
   });
   kernels_ = device.kernels().get(kernel_sources());
+  for (const auto& kernel : kernels_)
+    kernels_run_on_calling_thread_ &= kernel->runs_on_calling_thread();
   const std::string& constants = program_->constants;
   constants_ = device.default_memory().pool->allocate(std::ssize(constants));
   const program::DeviceIds ids = {static_cast<uint32_t>(position / program_->partitions),

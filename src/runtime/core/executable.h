@@ -61,6 +61,7 @@ class Executable : public std::enable_shared_from_this<Executable> {
   std::vector<const MemorySpace*> result_spaces_;
   bool has_exchanges_ = false;
   bool calls_host_ = false;
+  bool kernels_run_on_calling_thread_ = true;
   // No call of the host, exchange or open-ended loop: the last execution's time predicts the next.
   bool has_steady_duration_ = true;
   mutable std::atomic<bool> was_brief_ = false;

@@ -4,6 +4,7 @@
 #include <cstring>
 
 #include "runtime/collectives/exchange.h"
+#include "runtime/core/parallel_loop.h"
 #include "runtime/core/profiler.h"
 
 namespace jaxe::runtime {
@@ -210,11 +211,12 @@ void Execution::run(const Batch& batch, int64_t repeats) {
 
 void Execution::run(const program::Thunk& thunk) {
   if (ends_later(thunk)) return start_exchange(thunk);
+  if (is_parallel(thunk)) return run_in_parallel(std::get<program::WhileThunk>(thunk.action));
   std::visit([this](const auto& action) { this->run(action); }, thunk.action);
 }
 
 void Execution::run_and_record(const program::Thunk& thunk) {
-  if (!is_activity(thunk) || ends_later(thunk)) return run(thunk);
+  if (!(is_activity(thunk) || is_parallel(thunk)) || ends_later(thunk)) return run(thunk);
   queue_->finish();
   const Clock::time_point start = Clock::now();
   run(thunk);
@@ -235,6 +237,18 @@ void Execution::run(const program::KernelThunk& thunk) {
 void Execution::run(const program::CopyThunk& thunk) {
   if (thunk.destination == thunk.source) return;
   queue_->copy(address(thunk.destination), address(thunk.source), thunk.source.size);
+}
+
+bool Execution::is_parallel(const program::Thunk& thunk) const {
+  const auto* loop = std::get_if<program::WhileThunk>(&thunk.action);
+  return loop && loop->shares && executable_->kernels_run_on_calling_thread_;
+}
+
+void Execution::run_in_parallel(const program::WhileThunk& loop) {
+  std::vector<char*> bases;
+  bases.reserve(slots_.size());
+  for (const Binding& binding : slots_) bases.push_back(binding.base);
+  runtime::run_in_parallel(loop, {*queue_, executable_->kernels_, bases, interruption_});
 }
 
 void Execution::run(const program::WhileThunk& thunk) {
@@ -258,9 +272,7 @@ void Execution::run(const program::WhileThunk& thunk) {
 }
 
 void Execution::run(const program::ConditionalThunk& thunk) {
-  const int32_t selector = read(thunk.selector);
-  const size_t index = thunk.selector.size == 1 ? selector == 0 : static_cast<uint32_t>(selector);
-  run(thunk.branches[std::min(index, thunk.branches.size() - 1)]);
+  run(thunk.branch_for(read(thunk.selector)));
 }
 
 void Execution::run(const program::CustomCallThunk& thunk) {

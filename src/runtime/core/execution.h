@@ -53,6 +53,8 @@ class Execution final : public Task {
   void run_and_record(const program::Thunk& thunk);
   void run(const program::KernelThunk& thunk);
   void run(const program::CopyThunk& thunk);
+  bool is_parallel(const program::Thunk& thunk) const;
+  void run_in_parallel(const program::WhileThunk& loop);
   void run(const program::WhileThunk& thunk);
   void run(const program::ConditionalThunk& thunk);
   void run(const program::CustomCallThunk& thunk);

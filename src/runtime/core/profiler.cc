@@ -19,6 +19,36 @@ LiveProfilers& live_profilers() {
   return *profilers;
 }
 
+// The flops that are sure to be done.
+int64_t least_flops(const program::Sequence& thunks) {
+  int64_t flops = 0;
+  for (const program::Thunk& thunk : thunks) {
+    if (const auto* launch = std::get_if<program::KernelThunk>(&thunk.action))
+      flops += launch->flops;
+    if (const auto* loop = std::get_if<program::WhileThunk>(&thunk.action))
+      flops += loop->trip_count.value_or(0) * least_flops(loop->body);
+  }
+  return flops;
+}
+
+// Each array outside the shares counts once at most, since the rest stays in the cache.
+int64_t shared_bytes(const program::WhileThunk& loop) {
+  std::map<std::pair<int32_t, int64_t>, int64_t> touched;
+  program::for_each_thunk(loop.body, [&](const program::Thunk& thunk) {
+    const auto* launch = std::get_if<program::KernelThunk>(&thunk.action);
+    if (launch == nullptr) return;
+    for (const program::Slice& slice : launch->arguments) {
+      if (loop.shares->holds(slice)) continue;
+      int64_t& bytes = touched[{slice.slot, slice.offset}];
+      bytes = std::max(bytes,
+                       std::min(slice.size, launch->bytes_accessed * loop.trip_count.value_or(1)));
+    }
+  });
+  int64_t total = 0;
+  for (const auto& [place, bytes] : touched) total += bytes;
+  return total;
+}
+
 Activity describe(const program::Program& program, const program::Thunk* thunk) {
   Activity activity{.program = program.name, .name = program.name};
   if (!thunk) return activity;
@@ -30,6 +60,11 @@ Activity describe(const program::Program& program, const program::Thunk* thunk) 
     activity.flops = launch->flops;
     activity.relative_peak = program.kernels[launch->kernel].attributes.relative_peak;
     activity.bytes = launch->bytes_accessed;
+  } else if (const auto* loop = std::get_if<program::WhileThunk>(&thunk->action)) {
+    activity.kind = Activity::Kind::kKernel;
+    activity.name = "parallel";
+    activity.flops = least_flops(loop->body) * loop->trip_count.value_or(1);
+    activity.bytes = shared_bytes(*loop);
   } else if (const auto* copy = std::get_if<program::CopyThunk>(&thunk->action)) {
     activity.kind = Activity::Kind::kCopy;
     activity.name = "copy";

@@ -40,7 +40,7 @@ struct Activity {
   Clock::duration time{};
 };
 
-// Control flow is none: only what it runs.
+// Control flow is none: only what it runs. A loop that runs in parallel is reported whole, though.
 bool is_activity(const program::Thunk& thunk);
 
 struct Interval {

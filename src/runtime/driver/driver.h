@@ -60,6 +60,8 @@ struct KernelSource {
 class Kernel {
  public:
   virtual ~Kernel() = default;
+  // If so, a launch returns when it is done, and the tasks of Queue::run_on_host may launch it.
+  virtual bool runs_on_calling_thread() const { return false; }
 
   std::string name;
   size_t argument_count = 0;

@@ -29,7 +29,8 @@ WorkerPool::~WorkerPool() {
 
 void WorkerPool::run_job(const Job& job) {
   const int64_t threads = std::ssize(shares_);
-  if (job.count <= 1 || threads == 1 || taken_.exchange(true, std::memory_order_acquire)) {
+  if (job.count <= 1 || threads == 1 || taken_.load(std::memory_order_relaxed) ||
+      taken_.exchange(true, std::memory_order_acquire)) {
     for (int64_t index = 0; index < job.count; ++index) job.call(job.body, index);
     return;
   }

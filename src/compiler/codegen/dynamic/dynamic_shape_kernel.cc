@@ -198,33 +198,45 @@ class Generator {
 
   std::vector<Numbers> reduce_at(const std::vector<Counters>& all_counters) {
     const bool lanes_share_reduction = vectors_.loop >= form_.result_rank;
-    std::vector<kernel::NumberVariables> totals;
-    for (const Counters& counters : all_counters) {
-      Elemental values = values_at(counters);
-      const Reduction reduction(values, *form_.reduction);
-      totals.emplace_back(lanes_share_reduction ? reduction.lane_initial() : reduction.initial(),
-                          vectors_.lanes);
-    }
+    Elemental shared = values_at(all_counters[0]);
+    const Reduction merger(shared, *form_.reduction);
+    const auto new_totals = [&](const Numbers& initial) {
+      std::vector<kernel::NumberVariables> totals;
+      for (size_t i = 0; i < all_counters.size(); ++i) totals.emplace_back(initial, vectors_.lanes);
+      return totals;
+    };
+    const auto totals =
+        new_totals(lanes_share_reduction ? merger.lane_initial() : merger.initial());
+    const auto block = merger.sums_floats() ? new_totals(merger.lane_initial()) : totals;
+    const kernel::Variable terms(integer(0), 1);
+    const auto end_block = [&] {
+      for (size_t i = 0; i < totals.size(); ++i) {
+        totals[i].set(merger.combine(totals[i].get(), block[i].get()));
+        block[i].set(merger.lane_initial());
+      }
+    };
     for_each_reduced({}, [&](const Counters& reduced_index, Value is_new) {
       for (size_t i = 0; i < all_counters.size(); ++i) {
         Counters counters = all_counters[i];
         counters.insert(counters.end(), reduced_index.begin(), reduced_index.end());
         Elemental values = values_at(counters);
         const Reduction reduction(values, *form_.reduction);
-        const Numbers before = totals[i].get();
-        totals[i].set(select(is_new,
-                             reduction.accumulate(before, origin_of(*form_.reduction),
-                                                  Indices(reduction.reduced_dims().size())),
-                             before));
+        const Numbers before = block[i].get();
+        block[i].set(select(is_new,
+                            reduction.accumulate(before, origin_of(*form_.reduction),
+                                                 Indices(reduction.reduced_dims().size())),
+                            before));
       }
+      if (!merger.sums_floats()) return;
+      terms.set(terms.get() + 1);
+      builder_.when((terms.get() & (Reduction::kTermsInBlock - 1)) == 0,
+                    1.0 / Reduction::kTermsInBlock, end_block);
     });
+    if (merger.sums_floats()) end_block();
     std::vector<Numbers> results;
-    for (size_t i = 0; i < all_counters.size(); ++i) {
-      Elemental values = values_at(all_counters[i]);
-      const Reduction reduction(values, *form_.reduction);
-      results.push_back(reduction.result(
-          lanes_share_reduction ? reduction.merge_lanes(totals[i].get()) : totals[i].get()));
-    }
+    for (const kernel::NumberVariables& total : totals)
+      results.push_back(
+          merger.result(lanes_share_reduction ? merger.merge_lanes(total.get()) : total.get()));
     return results;
   }
 

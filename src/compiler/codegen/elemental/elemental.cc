@@ -40,6 +40,36 @@ Number pick_constant(Builder& builder, const Instruction& constant, const Index&
   return number;
 }
 
+// The elementwise ops that nothing but one side of a select needs, and the values that they read.
+struct Branch {
+  std::vector<const Instruction*> ops;
+  std::vector<const Instruction*> inputs;
+};
+
+Branch branch_of(const Instruction& select, size_t side) {
+  constexpr size_t kMaxOps = 64;
+  Branch branch{{&select}, {select.operand(side)}};
+  const auto is_inside = [&](const Instruction* each) {
+    return std::ranges::count(branch.ops, each) > 0;
+  };
+  const auto may_join = [&](const Instruction* each) {
+    return is_elementwise(each->opcode) && std::ranges::all_of(each->users(), is_inside) &&
+           each != select.operand(0) && each != select.operand(3 - side);
+  };
+  while (branch.ops.size() < kMaxOps) {
+    const auto found = std::ranges::find_if(branch.inputs, may_join);
+    if (found == branch.inputs.end()) break;
+    const Instruction* op = branch.ops.emplace_back(*found);
+    std::erase(branch.inputs, op);
+    branch.inputs.insert(branch.inputs.end(), op->operands().begin(), op->operands().end());
+  }
+  return branch;
+}
+
+bool is_one_for_all(const Instruction& value) {
+  return value.opcode == Opcode::kBroadcast && value.operand(0)->shape.element_count() == 1;
+}
+
 }  // namespace
 
 void Elemental::bind(const Instruction& parameter, const Array& array) {
@@ -86,6 +116,8 @@ Numbers Elemental::operands_at(const Instruction& instruction, size_t first, siz
 
 Numbers Elemental::evaluate(const Instruction& instruction, const Indices& index) {
   const size_t operand_count = instruction.operands().size();
+  if (instruction.opcode == Opcode::kSelect && is_one_for_all(*instruction.operand(0)))
+    return {choose(instruction, index)};
   if (is_elementwise(instruction.opcode))
     return {elementwise(instruction, operands_at(instruction, 0, operand_count, index))};
   if (fusion::is_view(instruction) || instruction.opcode == Opcode::kDynamicSlice ||
@@ -124,6 +156,35 @@ Numbers Elemental::evaluate(const Instruction& instruction, const Indices& index
       unimplemented("jaxe cannot run this inside a combiner or comparator: ",
                     describe(instruction));
   }
+}
+
+// One flag decides for all elements, so a costly side is computed only if it is taken.
+Number Elemental::choose(const Instruction& select, const Indices& index) {
+  Numbers operands{at(*select.operand(0), index)};
+  const Value flag = operands[0].value;
+  for (const size_t side : {1, 2}) {
+    const Branch branch = branch_of(select, side);
+    const auto is_costly = [](const Instruction* op) {
+      return has_flag(op->opcode, hlo::kExpensive);
+    };
+    if (flag.lanes() > 1 || std::ranges::none_of(branch.ops, is_costly)) {
+      operands.push_back(at(*select.operand(side), index));
+      continue;
+    }
+    int lanes = 1;
+    for (const Instruction* input : branch.inputs)
+      lanes = std::max(lanes, kernel::widest({at(*input, index)}));
+    for (const Instruction* op : branch.ops) {
+      if (const auto bound = bound_.find(op); bound != bound_.end())
+        lanes = std::max(lanes, widest(bound->second));
+    }
+    const kernel::NumberVariables result({zero(builder_, select.shape.dtype)},
+                                         std::max(lanes, lanes_of(builder_, index)));
+    builder_.when(side == 1 ? flag : ~flag, 1,
+                  [&] { result.set(all_at(*select.operand(side), index)); });
+    operands.push_back(result.get()[0]);
+  }
+  return elementwise(select, operands);
 }
 
 // A piece is computed only if some lane lies in it.

@@ -67,6 +67,7 @@ class Elemental {
   };
 
   Numbers evaluate(const hlo::Instruction& instruction, const Indices& index);
+  Number choose(const hlo::Instruction& select, const Indices& index);
   Number concatenate(const hlo::Instruction& instruction, const Indices& index);
   Number reinterpret(const hlo::Instruction& instruction, const Indices& index);
 

@@ -10,8 +10,6 @@ namespace jaxe::codegen {
 
 using hlo::Opcode;
 
-constexpr int64_t kTermsInBlock = 32;
-
 DType accumulator_type(const hlo::Instruction& contraction) {
   return kernel::arithmetic_type(contraction.shape.dtype);
 }
@@ -107,9 +105,8 @@ Numbers Reduction::merge_lanes(const Numbers& totals) const {
   return simple_ ? combine(initial(), total) : total;
 }
 
-bool Reduction::sums_in_blocks(int64_t terms) const {
-  return simple_ == Opcode::kAdd && is_float(component_type(instruction_.shape.dtype)) &&
-         terms > 2 * kTermsInBlock;
+bool Reduction::sums_floats() const {
+  return simple_ == Opcode::kAdd && is_float(component_type(instruction_.shape.dtype));
 }
 
 void Reduction::for_each_step(const Dims& counts, int64_t terms_in_step,

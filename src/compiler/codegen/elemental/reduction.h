@@ -31,7 +31,9 @@ class Reduction {
 
   // The rounding errors of a long sum can all lean one way. So its terms are summed in blocks, each
   // from lane_initial(), and then the blocks are.
-  bool sums_in_blocks(int64_t terms) const;
+  static constexpr int64_t kTermsInBlock = 32;
+  bool sums_floats() const;
+  bool sums_in_blocks(int64_t terms) const { return sums_floats() && terms > 2 * kTermsInBlock; }
   // One loop for each count. If the sum is in blocks, `after_block` follows each.
   void for_each_step(const Dims& counts, int64_t terms_in_step,
                      const std::function<void(const Indices&)>& step,

@@ -2,6 +2,7 @@
 
 #include "compiler/codegen/launches/guards.h"
 #include "compiler/codegen/launches/merging.h"
+#include "compiler/codegen/launches/parallel_kernel.h"
 #include "compiler/codegen/launches/while_kernel.h"
 #include "program/inspect.h"
 
@@ -30,7 +31,11 @@ void move_control_flow_to_device(Sequence& thunks, const LaunchContext& context,
   for (Thunk& thunk : thunks) {
     auto* loop = std::get_if<program::WhileThunk>(&thunk.action);
     const auto* conditional = std::get_if<program::ConditionalThunk>(&thunk.action);
-    if (loop && append_while_kernel(thunk, context.module, context.target, out)) continue;
+    if (loop && loop->shares && is_gpu(context.target)) {
+      if (append_parallel_kernel(thunk, context, out)) continue;
+      loop->shares.reset();
+    }
+    if (loop && !loop->shares && append_while_kernel(thunk, context, out)) continue;
     for (Sequence* inner : inner_sequences(thunk))
       move_control_flow_to_device(*inner, context, guards);
     if (guards && conditional && append_guarded_branches(*conditional, context, out)) continue;

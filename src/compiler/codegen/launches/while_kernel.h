@@ -3,15 +3,12 @@
 // compiler can keep its state in registers.
 #pragma once
 
-#include "base/target.h"
-#include "compiler/codegen/kernel_module.h"
-#include "program/program.h"
+#include "compiler/codegen/launches/wrapper.h"
 
 namespace jaxe::codegen {
 
-// Appends what takes the place of the loop, if that pays. Otherwise returns false. The thunks name
-// functions of the module where they would name kernels.
-bool append_while_kernel(const program::Thunk& loop, KernelModule& module, const Target& target,
+// Appends what takes the place of the loop, if that pays. Otherwise returns false.
+bool append_while_kernel(const program::Thunk& thunk, const LaunchContext& context,
                          program::Sequence& thunks);
 
 }  // namespace jaxe::codegen

@@ -38,6 +38,12 @@ Value expand_by_opcode(Instruction& instruction, const Target& target) {
     case kBatchNormInference:
     case kBatchNormTraining:
       return expand_batch_norm(instruction);
+    case kOptimizationBarrier:
+      if (instruction.metadata.frontend_attribute(kOverwrittenAttribute) != "true" ||
+          !instruction.shape.is_array()) {
+        return {};
+      }
+      return uninitialized(&instruction, instruction.shape);
     case kCholesky:
       return expand_cholesky(instruction, target);
     case kDot:

@@ -83,9 +83,7 @@ void skip_overwritten_fills(Module& module) {
     const std::optional<hlo::Counter> counter = hlo::find_counter(*instruction);
     for (size_t i = 0; counter && counter->trip_count > 1 && i < loop.size(); ++i) {
       if (!is_filled_by_rows(loop, i, *counter)) continue;
-      const Value empty =
-          hlo::build(instruction, Opcode::kCustomCall, {},
-                     {.custom_call = {std::string(kUninitializedTarget)}}, loop.initial(i)->shape);
+      const Value empty = uninitialized(instruction, loop.initial(i)->shape);
       instruction->operand(0)->set_operand(i, empty.get());
     }
   }

@@ -19,6 +19,7 @@ struct ClKernel final : Kernel {
 
   void enqueue(Handle queue, std::span<void* const> arguments, int64_t group_count,
                int64_t group_size) const;
+  bool runs_on_calling_thread() const override { return function != nullptr; }
 
   const Context* context = nullptr;
   std::shared_ptr<const Module> module;
