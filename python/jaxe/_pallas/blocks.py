@@ -4,9 +4,9 @@ A block may overhang its array: it then reads zeros there, and those writes are 
 its start, no access leaves the array.
 """
 
-import copy
-from collections.abc import Sequence
-from dataclasses import dataclass
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
+from functools import partial
 from typing import Any, Self
 
 import jax.numpy as jnp
@@ -20,67 +20,74 @@ class BlockShape:
     is_aligned: tuple[bool, ...]  # for each dimension: a block starts at a multiple of its size
 
 
+def _with(items: tuple[Any, ...], position: int, item: Any) -> tuple[Any, ...]:
+    return (*items[:position], item, *items[position + 1 :])
+
+
+@dataclass(frozen=True)
 class Block:
-    def __init__(self, shape: BlockShape, starts: Sequence[Any], extents: Sequence[int]) -> None:
-        self._shape = shape
-        # The window is the part of the array that is nearest to the block.
-        self._window = tuple(map(min, shape.sizes, extents))
-        self._corner: list[Array] = []
-        self.shifts: dict[int, Array] = {}  # from the window to the block, where they can differ
-        self._extents = extents
+    shape: BlockShape
+    extents: tuple[int, ...]  # of the array
+    # The window is the part of the array that is nearest to the block.
+    window: tuple[int, ...]
+    corner: tuple[Array, ...]
+    shifts: Mapping[int, Array]  # from the window to the block, where they can differ
+
+    @classmethod
+    def at(cls, shape: BlockShape, starts: Sequence[Any], extents: tuple[int, ...]) -> Self:
+        corner, shifts = [], {}
         for dim, (size, extent) in enumerate(zip(shape.sizes, extents, strict=True)):
             start = jnp.asarray(starts[dim], jnp.int32)
-            self._corner.append(jnp.clip(start, 0, max(extent - size, 0)))
-            if not shape.is_aligned[dim] or (extent > size and extent % size):
-                self.shifts[dim] = jnp.clip(start - self._corner[dim], -size, size)
+            corner.append(jnp.clip(start, 0, max(extent - size, 0)))
+            if not shape.is_aligned[dim]:
+                shifts[dim] = jnp.clip(start - corner[dim], -size, size)
+            elif extent > size and extent % size:
+                shifts[dim] = jnp.where(start > corner[dim], jnp.int32(-extent % size), 0)
+        return cls(shape, extents, tuple(map(min, shape.sizes, extents)), tuple(corner), shifts)
 
-    def without_edges(self) -> Self:
-        """The same block, for where all its shifts are zero."""
-        block = copy.copy(self)
-        block.shifts = {}
-        return block
+    def inside(self, dim: int) -> Self:
+        """The same block, for where that shift is zero."""
+        return replace(self, shifts={d: shift for d, shift in self.shifts.items() if d != dim})
 
-    def read(self, array: Array) -> Array:
-        block = self._moved(self._slice(array), self._shape.sizes, 1)
-        return lax.squeeze(block, self._shape.squeezed)
+    def at_edge(self, dim: int) -> Self:
+        """The same block, for where it is not."""
+        if not self.shape.is_aligned[dim]:
+            return self
+        length = self.extents[dim] % self.shape.sizes[dim]
+        corner = _with(self.corner, dim, jnp.int32(self.extents[dim] - length))
+        return replace(self.inside(dim), window=_with(self.window, dim, length), corner=corner)
 
     def zeros(self, dtype: Any) -> Array:
-        return lax.squeeze(lax.full(self._shape.sizes, 0, dtype), self._shape.squeezed)
+        return lax.squeeze(lax.full(self.shape.sizes, 0, dtype), self.shape.squeezed)
+
+    def read(self, array: Array) -> Array:
+        block = self._moved(self._slice(array), self.shape.sizes, 1)
+        return lax.squeeze(block, self.shape.squeezed)
 
     def write(self, array: Array, block: Array) -> Array:
-        block = lax.expand_dims(block, self._shape.squeezed)
-        if all(self._shape.is_aligned):
-            window = lax.slice(block, [0] * block.ndim, self._window)
-            return self._write_inside(array, window, self._corner, list(self.shifts))
-        window = self._moved(block, self._window, -1)
+        """If it is aligned, this touches nothing of its neighbours, which others may be writing."""
         for dim, shift in self.shifts.items():
-            place = lax.broadcasted_iota(jnp.int32, self._window, dim) - shift
-            is_inside = (place >= 0) & (place < self._shape.sizes[dim])
+            if self.shape.is_aligned[dim]:
+                ways = (
+                    partial(Block.write, each) for each in (self.inside(dim), self.at_edge(dim))
+                )
+                written: Array = lax.cond(shift == 0, *ways, array, block)
+                return written
+        window = self._moved(lax.expand_dims(block, self.shape.squeezed), self.window, -1)
+        for dim, shift in self.shifts.items():
+            place = lax.broadcasted_iota(jnp.int32, self.window, dim) - shift
+            is_inside = (place >= 0) & (place < self.shape.sizes[dim])
             window = lax.select(is_inside, window, self._slice(array))
-        return self._write_inside(array, window, self._corner, [])
-
-    def _write_inside(self, array: Array, x: Array, corner: list[Array], dims: list[int]) -> Array:
-        """Along these dimensions the last block is short. It touches nothing of its neighbours'."""
-        if not dims:
-            return lax.dynamic_update_slice(array, x, corner, allow_negative_indices=False)
-        dim, others = dims[0], dims[1:]
-        length = self._extents[dim] % x.shape[dim]
-        last = [*corner[:dim], jnp.int32(self._extents[dim] - length), *corner[dim + 1 :]]
-        written: Array = lax.cond(
-            self.shifts[dim] > 0,
-            lambda: self._write_inside(array, lax.slice_in_dim(x, 0, length, 1, dim), last, others),
-            lambda: self._write_inside(array, x, corner, others),
-        )
-        return written
+        return lax.dynamic_update_slice(array, window, self.corner, allow_negative_indices=False)
 
     def _slice(self, array: Array) -> Array:
-        return lax.dynamic_slice(array, self._corner, self._window, allow_negative_indices=False)
+        return lax.dynamic_slice(array, self.corner, self.window, allow_negative_indices=False)
 
     def _moved(self, x: Array, sizes: tuple[int, ...], sign: int) -> Array:
         """`x[i + sign * shift]` at each index `i` of an array of these sizes."""
         if x.shape == sizes and not self.shifts:
             return x
-        margins = [self._shape.sizes[dim] * (dim in self.shifts) for dim in range(x.ndim)]
+        margins = [self.shape.sizes[dim] * (dim in self.shifts) for dim in range(x.ndim)]
         padding = [
             (margin, margin + size - extent, 0)
             for margin, size, extent in zip(margins, sizes, x.shape, strict=True)

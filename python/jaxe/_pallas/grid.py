@@ -1,16 +1,15 @@
 """Runs a kernel's programs: one parallel loop over the independent axes, round the others in order."""
 
 import math
-import operator
 from collections.abc import Callable, Mapping, Sequence
-from functools import partial, reduce
+from functools import partial
 from typing import Any, NamedTuple, TypeVar
 
 import jax.numpy as jnp
 from jax import Array, ShapeDtypeStruct, lax
 from jax.experimental.xla_metadata import set_xla_metadata
 
-from jaxe._pallas import independence
+from jaxe._pallas import edges, independence
 from jaxe._pallas.blocks import Block
 from jaxe._pallas.kernel import Kernel, Operand
 
@@ -121,19 +120,15 @@ class _Loops:
         """A block that is written stays out of its array for as long as its place is the same."""
         is_innermost = depth == len(self._levels)
         places = {
-            i: Block(each.shape, each.starts(self._position(indices)), each.extents)
+            i: Block.at(each.shape, each.starts(self._position(indices)), each.extents)
             for i, each in enumerate(self._kernel.operands)
             if (self._depth(each) == depth if each.is_written else is_innermost)
         }
-        run = partial(self._run_at, depth, indices)
-        shifts = [shift for place in places.values() for shift in place.shifts.values()]
-        if not (is_innermost and shifts and self._kernel.is_light):
-            return run(places, state)
-        # Minding the edges would take much of a light body's time, and most blocks meet none.
-        inner_places = {i: place.without_edges() for i, place in places.items()}
-        is_inside = reduce(operator.and_, (shift == 0 for shift in shifts))
-        last: State = lax.cond(is_inside, partial(run, inner_places), partial(run, places), state)
-        return last
+        run = partial(self._run_at, depth, indices, state=state)
+        # Minding the edges would take much of a light body's time.
+        if is_innermost and self._kernel.is_light:
+            return edges.run_in_versions(places, self._kernel.operands, run)
+        return run(places)
 
     def _run_at(
         self, depth: int, indices: Indices, places: dict[int, Block], state: State

@@ -115,6 +115,41 @@ void emit_pieces(const FusionContext& context, const std::function<void(const It
   }
 }
 
+// A processor's own prefetcher starts again at each row of a window into a larger array. Returns
+// how many rows ahead to ask for, or 0.
+int64_t rows_to_prefetch(const FusionContext& context, const Dims& dims) {
+  constexpr int64_t kLongestRowBytes = 8 << 10;
+  constexpr int64_t kShortestRowBytes = 128;
+  constexpr int64_t kBytesAhead = 4 << 10;
+  if (dims.size() < 2 || dims[dims.size() - 2] == 1) return 0;
+  for (const hlo::Instruction* each : context.analysis.computation->post_order()) {
+    const bool is_update = each->opcode == hlo::Opcode::kDynamicUpdateSlice;
+    if (!is_update && each->opcode != hlo::Opcode::kDynamicSlice) continue;
+    const Shape& whole = each->operand(0)->shape;
+    const Shape& window = is_update ? each->operand(1)->shape : each->shape;
+    if (window.rank() < 2 || window.dims.back() == whole.dims.back()) continue;
+    const int64_t row = window.dims.back() * byte_width(window.dtype);
+    if (row >= kShortestRowBytes && row <= kLongestRowBytes &&
+        whole.byte_size() > 2 * context.target.l2_cache_bytes) {
+      return ceil_div(kBytesAhead, row);
+    }
+  }
+  return 0;
+}
+
+using Body = std::function<void(const Iteration&)>;
+
+Body with_prefetches(const FusionContext& context, const Dims& dims, Body body) {
+  const int64_t rows = rows_to_prefetch(context, dims);
+  if (rows == 0) return body;
+  return [&context, rows, body = std::move(body)](const Iteration& iteration) {
+    Iteration ahead{iteration.indices, {iteration.tail.lanes}, iteration.number};
+    for (Indices& index : ahead.indices) index.end()[-2] = index.end()[-2] + rows;
+    context.builder.prefetch_for([&] { body(ahead); });
+    body(iteration);
+  };
+}
+
 void emit(const FusionContext& context, const std::optional<TiledTransposes>& transposes,
           const LoopConfig& config) {
   const auto compute = [&](const Iteration& iteration) {
@@ -122,7 +157,8 @@ void emit(const FusionContext& context, const std::optional<TiledTransposes>& tr
   };
   switch (config.loops) {
     case LoopConfig::Loops::kOneNest:
-      return loop_nest(context, context.box, config.vectorization, {}, compute);
+      return loop_nest(context, context.box, config.vectorization, {},
+                       with_prefetches(context, context.box.dims, compute));
     case LoopConfig::Loops::kNestForEachPiece:
       return emit_pieces(context, compute);
     case LoopConfig::Loops::kTiles:
@@ -155,11 +191,11 @@ void emit_butterflies(const FusionContext& context) {
 }
 
 void emit_update(const FusionContext& context) {
-  cheapest_loop_nest(context, Box::whole(context.hero().operand(1)->shape.dims), {},
-                     [&](const Iteration& iteration) {
-                       for (const Indices& index : iteration.indices)
-                         context.update(index, iteration.tail);
-                     });
+  const Dims& dims = context.hero().operand(1)->shape.dims;
+  const auto update = [&](const Iteration& iteration) {
+    for (const Indices& index : iteration.indices) context.update(index, iteration.tail);
+  };
+  cheapest_loop_nest(context, Box::whole(dims), {}, with_prefetches(context, dims, update));
 }
 
 }  // namespace jaxe::codegen::cpu
