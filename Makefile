@@ -63,6 +63,7 @@ test: cpp-tests $(VENV)/.development
 
 bench: $(VENV)/.jaxe
 	$(RUN) -m benchmarks.report $(ARGS)
+	$(if $(filter-out --publish,$(ARGS)),,$(RUN) -m benchmarks.pallas_kernels)
 	$(if $(filter-out --publish,$(ARGS)),,$(RUN) -m benchmarks.all_reduce)
 	$(if $(filter-out --publish,$(ARGS)),,$(RUN) -m benchmarks.all_reduce_processes)
 

@@ -11,7 +11,9 @@ from typing import Any, NamedTuple
 import jax
 import jax.numpy as jnp
 import numpy as np
+from jax.experimental import pallas as pl
 
+from benchmarks import pallas_kernels
 from benchmarks.workloads import WORKLOADS
 from jaxe import _doctor, memory
 from tools import gpu_plan
@@ -159,12 +161,20 @@ def check_algorithms(_: Gpu) -> str:
     return f"built {len(gpu_plan.CASES)} programs"
 
 
+def check_pallas(_: Gpu) -> str:
+    for make in pallas_kernels.CASES:
+        case = make(pl.pallas_call)
+        build_and_launch(case.kernel, case.inputs)
+    return f"built {len(pallas_kernels.CASES)} kernels"
+
+
 CHECKS: dict[str, Callable[[Gpu], str]] = {
     "device": check_device,
     "xmx": check_xmx,
     "division": check_division,
     "float64": check_float64,
     "algorithms": check_algorithms,
+    "pallas": check_pallas,
     "collectives": check_collectives,
 }
 READ_LISTINGS = {"xmx", "division"}

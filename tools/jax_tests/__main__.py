@@ -15,7 +15,7 @@ from importlib.metadata import version
 from pathlib import Path
 
 from tools import campaign
-from tools.jax_tests import known_failures, suite
+from tools.jax_tests import cases, known_failures, suite
 from tools.jax_tests.job import Job
 from tools.outcome import Outcome, Status, describe_counts, summarize
 from tools.worker import WorkerError
@@ -30,6 +30,11 @@ def path_of(file: str, options: argparse.Namespace) -> Path:
     return Path(options.checkout, "tests", f"{file}.py").resolve()
 
 
+def mode_of(options: argparse.Namespace) -> str:
+    """What follows a file's name in the journals and among the known failures."""
+    return " compiled" if options.compile_pallas else ""
+
+
 def run_file(file: str, options: argparse.Namespace) -> tuple[Outcomes, Outcomes]:
     """XLA:CPU's outcomes of the tests that we do not pass, and ours of all that either passes."""
     path = path_of(file, options)
@@ -38,13 +43,16 @@ def run_file(file: str, options: argparse.Namespace) -> tuple[Outcomes, Outcomes
     folder = options.state / f"{file}-{key[:8]}"
     settings["PYTHONHASHSEED"] = "0"  # some files make their cases from sets
 
-    def job_on(platform: str) -> Job:
-        new_worker = partial(campaign.jax_worker, platform, options.timeout, **settings)
+    ours_alone = {cases.COMPILE_PALLAS: "1"} if options.compile_pallas else {}
+
+    def job_on(platform: str, **more: str) -> Job:
+        new_worker = partial(campaign.jax_worker, platform, options.timeout, **settings, **more)
         return Job(path, suite.processes_for(file), new_worker)
 
-    with job_on(options.platform) as job:
+    with job_on(options.platform, **ours_alone) as job:
         names = filter(options.pattern.search, job.list_tests())
-        ours = campaign.journal_under_test(options, folder, path.stem).complete(names, job.run_test)
+        journal = campaign.journal_under_test(options, folder, path.stem + mode_of(options))
+        ours = journal.complete(names, job.run_test)
     with job_on(campaign.REFERENCE_PLATFORM) as job:
         in_doubt = [name for name, outcome in ours.items() if not outcome.passed]
         theirs = campaign.reference_journal(folder, path.stem).complete(in_doubt, job.run_test)
@@ -80,8 +88,11 @@ def parse(arguments: list[str]) -> argparse.Namespace:
     parser.add_argument(
         "-k", dest="pattern", type=re.compile, default="", help="a regex that chooses tests"
     )
+    parser.add_argument(
+        "--compile-pallas", action="store_true", help="compile the kernels that ask for `interpret`"
+    )
     parser.add_argument("--known-failures", type=Path, default=known_failures.DEFAULT_PATH)
-    options = parser.parse_args(arguments)
+    options = parser.parse_intermixed_args(arguments)
     if version("jax") != JAX_VERSION:
         parser.error(f"the tests are those of JAX {JAX_VERSION}, but this is JAX {version('jax')}")
     options.files = options.files or suite.files_in(options.checkout / "tests")
@@ -108,7 +119,8 @@ def main(arguments: list[str]) -> int:
             print(f"{file} cannot be loaded: {error}")
             as_expected = False
             continue
-        as_expected &= report(file, outcomes, options.known_failures.among(file, outcomes))
+        name = file + mode_of(options)
+        as_expected &= report(name, outcomes, options.known_failures.among(name, outcomes))
         theirs.update(outcome.status for outcome in reference.values())
         ours.update(outcome.status for outcome in outcomes.values())
     print(f"{options.platform}, {describe_counts(ours)}")

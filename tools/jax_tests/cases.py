@@ -13,6 +13,8 @@ from jaxe._worker import describe_exception
 from tools.campaign import REFERENCE_PLATFORM
 from tools.outcome import PASSED, Outcome, Status
 
+COMPILE_PALLAS = "JAX_TESTS_COMPILE_PALLAS"  # in the worker's environment
+
 
 class Member(NamedTuple):
     """A process's place in a job."""
@@ -63,10 +65,19 @@ def _load(path: Path) -> dict[str, unittest.TestCase]:
     test_util.request_cpu_devices = request_devices
     request_devices(1)
     importlib.import_module("absl.flags").FLAGS.mark_as_parsed()  # temporary files need them
+    if os.environ.get(COMPILE_PALLAS):
+        _compile_pallas()
     sys.path.insert(0, str(path.parent))
     _offer_what_the_wheel_leaves_out(path)
     suite = unittest.defaultTestLoader.loadTestsFromModule(importlib.import_module(path.stem))
     return {f"{type(test).__name__}.{test._testMethodName}": test for test in _flatten(suite)}
+
+
+def _compile_pallas() -> None:
+    """On a backend that is named cpu, Pallas's tests run only with `interpret`."""
+    primitive = importlib.import_module("jax._src.pallas.pallas_call").pallas_call_p
+    bind = primitive.bind
+    primitive.bind = lambda *args, **params: bind(*args, **{**params, "interpret": False})
 
 
 def _offer_what_the_wheel_leaves_out(path: Path) -> None:

@@ -8,6 +8,7 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 from jax import lax
+from jax.experimental import pallas as pl
 
 Case = tuple[Any, ...]
 
@@ -39,6 +40,27 @@ def exact(dtype: Any, *shape: int) -> np.ndarray:
 def skewed(below: int, count: int) -> np.ndarray:
     """Nine in ten are the same."""
     return np.where(RANDOM.random(count) < 0.9, 1, whole(below, count)).astype(np.int32)
+
+
+def in_blocks(x: jax.Array, y: jax.Array) -> jax.Array:
+    """A Pallas kernel, whose last block overhangs."""
+
+    def plain(x: jax.Array, y: jax.Array) -> jax.Array:
+        product = jnp.dot(x, y, preferred_element_type=jnp.float32)
+        return product - product.max(1, keepdims=True)
+
+    def body(x: Any, y: Any, out: Any) -> None:
+        out[...] = plain(x[...], y[...])
+
+    rows = pl.BlockSpec((16, 32), lambda i: (i, 0))
+    kernel = pl.pallas_call(
+        body,
+        jax.ShapeDtypeStruct(x.shape, jnp.float32),
+        grid=(pl.cdiv(len(x), 16),),
+        in_specs=[rows, pl.BlockSpec()],
+        out_specs=rows,
+    )
+    return lax.platform_dependent(x, y, cpu=plain, default=kernel)
 
 
 def overlapping(x: jax.Array, starts: jax.Array, windows: jax.Array) -> jax.Array:
@@ -196,6 +218,7 @@ CASES: dict[str, Case] = {
         real(24, 24) / 5,
         real(5, 24),
     ),
+    "pallas": (in_blocks, exact(jnp.bfloat16, 40, 32), exact(jnp.bfloat16, 32, 32)),
     "fft": (jnp.fft.fft, real(3, 512)),
     "cholesky": (lambda x: jnp.linalg.cholesky(x @ x.mT + 8 * jnp.eye(8)), real(5, 8, 8)),
     "fft_columns": (jnp.fft.fft2, real(60, 20)),

@@ -6,7 +6,7 @@ from tests.python.gpu.legs import python
 
 SAMPLES = {
     "generic": "transpose softmax cumsum sort_rows scatter_overlap while_kernel matmul_odd_int8",
-    "dg2:1": "sum scatter_add matmul_nn_bf16 matmul_deep_bf16 conv_strided_bf16",
+    "dg2:1": "sum scatter_add matmul_nn_bf16 matmul_deep_bf16 conv_strided_bf16 pallas",
     "bmg:1": "softmax matmul_batched_bf16 radix_sort top_k scatter_skewed_rows guarded_branches qr",
 }
 
