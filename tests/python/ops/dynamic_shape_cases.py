@@ -5,6 +5,7 @@ from pathlib import Path
 
 import jax
 import jax.numpy as jnp
+import numpy as np
 import pytest
 from jax import lax
 
@@ -93,3 +94,17 @@ def test_the_gradient_of_many_slices_shares_its_kernels():
     y = whole(100, 257)
     check(gradient, y)
     assert len({each.name for each in jaxe.profile(jax.jit(gradient), jnp.asarray(y))}) < 20
+
+
+@pytest.mark.parametrize(
+    "fn",
+    [
+        lambda x: x.sum(1),
+        lambda x: x.sum((0, 1)),
+        lambda x: abs(x.transpose(0, 2, 1)).sum(2),
+        lambda x: x[0, :, 0] @ x[1],
+    ],
+)
+def test_the_error_of_a_sum_does_not_grow_with_its_length(fn):
+    x = np.full((2, 4099, 17), 0.1, np.float32)
+    np.testing.assert_allclose(run(fn, x), fn(x.astype(np.float64)), rtol=16 * 2.0**-23)

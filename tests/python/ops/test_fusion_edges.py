@@ -56,3 +56,22 @@ def test_a_long_chain_of_shuffles_compiles(rows):
         return x
 
     check_numpy(shuffle, np.arange(840, dtype="float32"))
+
+
+@pytest.mark.parametrize("flag", [False, True])
+@pytest.mark.parametrize("dtype", ["float32", "complex64"])
+def test_one_flag_chooses_between_costly_sides(flag, dtype):
+    def choose(flag, x, y):
+        shared = jnp.exp(y * 0)
+        one = jnp.where(flag, jnp.exp(x * 0) * shared + x, jnp.cos(y * 0) - y)
+        return one + shared, jnp.where(flag, y, jnp.exp(y * 0)).sum(1)
+
+    check(choose, np.bool_(flag), whole(37, 70, dtype=dtype), whole(37, 70, dtype=dtype, seed=1))
+
+
+@pytest.mark.parametrize("shape", [(3, 512, 70), (1, 1024, 130), (1536, 1, 96)])
+def test_ops_after_the_reduction_of_many_rows(shape):
+    def finish(x, bias):
+        return (x.sum(2) + bias).T, jnp.maximum(x.max(2), bias) * 2, x.argmax(2) + 1
+
+    check(finish, whole(*shape), whole(*shape[:2], seed=1))

@@ -21,13 +21,19 @@ struct ReductionConfig {
 
   Lanes lanes = Lanes::kResults;  // what the lanes of a vector hold
   Vectorization vectorization;    // of those
-  // How many neighbours of the other kind one iteration takes. It divides their last dimension.
+  // How many neighbours of the other kind one iteration takes. It divides their row.
   int64_t rows_at_once = 1;
   // So many vectors of results advance together. With 0, each is finished before the next begins.
   int64_t longest_strip = 0;
   // In that case, so many neighbours in the dimension before the vectors are taken with each.
   int64_t neighbours = 1;
+  // Where the lanes hold reduced elements, so many neighbouring results are gathered into a vector
+  // for the ops after the reduction.
+  int epilogue_lanes = 1;
 };
+
+// Results are taken in groups along the innermost dimension that has several.
+int64_t row_of(const Dims& dims) { return product(dims) > 1 ? dims[innermost_dim(dims)] : 1; }
 
 bool is_short_reduce(const FusionContext& context) {
   constexpr size_t kShortFusion = 24;
@@ -37,22 +43,41 @@ bool is_short_reduce(const FusionContext& context) {
 
 // A core keeps more cache misses in flight when it reads several rows at once. That is worth the
 // longer code when a short computation runs over an array far larger than the caches.
-int64_t rows_at_once(const FusionContext& context, const Dims& dims) {
+int64_t rows_at_once(const FusionContext& context, int64_t rows) {
   constexpr int64_t kRows = 8;
   const bool pays = is_short_reduce(context) && context.hero().operand(0)->shape.byte_size() >
                                                     4 * context.target.l2_cache_bytes;
-  return pays && !dims.empty() ? std::gcd(dims.back(), kRows) : 1;
+  return pays ? std::gcd(rows, kRows) : 1;
+}
+
+// Such as the codes of a word of packed weights: each step is then a long chain of additions.
+bool sums_sums(const FusionContext& context) {
+  return std::ranges::any_of(context.analysis.computation->post_order(), [&](const auto* each) {
+    return each->opcode == hlo::Opcode::kReduce && each != &context.hero() &&
+           each->shape == context.hero().operand(0)->shape;
+  });
+}
+
+int epilogue_lanes(const FusionContext& context, int64_t rows_at_once) {
+  constexpr int64_t kFewestResults = 128;
+  const Dims& dims = context.box.dims;
+  const int lanes = lanes_for(product(dims), context.target);
+  const int64_t in_step = rows_at_once * lanes;
+  const bool pays =
+      context.analysis.computation->root() != &context.hero() &&
+      product(dims) >= std::max(kFewestResults, 2 * in_step * context.target.compute_units);
+  return pays && row_of(dims) % in_step == 0 ? lanes : 1;
 }
 
 // The sums of several rows also hide each other's latency.
 int64_t summed_rows_at_once(const FusionContext& context, int64_t length) {
   constexpr int64_t kRows = 4;
   constexpr int64_t kElementsThatPay = 64 << 10;
-  const Dims& dims = context.box.dims;
-  const bool pays = is_short_reduce(context) && !dims.empty() &&
+  const int64_t rows = row_of(context.box.dims);
+  const bool pays = (is_short_reduce(context) || sums_sums(context)) &&
                     context.hero().operand(0)->shape.element_count() >= kElementsThatPay;
-  return std::max(length >= kLongRow ? rows_at_once(context, dims) : 1,
-                  pays ? std::gcd(dims.back(), kRows) : 1);
+  return std::max(length >= kLongRow ? rows_at_once(context, rows) : 1,
+                  pays ? std::gcd(rows, kRows) : 1);
 }
 
 // Those of a convolution share the loads of its filter, and hide each other's latency.
@@ -75,17 +100,23 @@ std::vector<ReductionConfig> candidates(const FusionContext& context, const Redu
   std::vector<ReductionConfig> configs;
   if (reduction.may_reorder()) {
     Dims row_counts{summed_rows_at_once(context, product(reduced_dims))};
-    if (!dims.empty() && dims.back() <= kFewResults && dims.back() != row_counts[0])
+    if (!dims.empty() && dims.back() <= kFewResults && dims.back() != row_counts[0] &&
+        dims.back() == row_of(dims)) {
       row_counts.push_back(dims.back());
+    }
     for (const int64_t rows : row_counts) {
       for (const Vectorization& each : vectorizations(reduced_dims, context.target))
-        configs.push_back({ReductionConfig::Lanes::kReducedElements, each, rows});
+        configs.push_back({.lanes = ReductionConfig::Lanes::kReducedElements,
+                           .vectorization = each,
+                           .rows_at_once = rows,
+                           .epilogue_lanes = epilogue_lanes(context, rows)});
     }
   }
   const bool streams =
       context.hero().opcode == hlo::Opcode::kReduce || product(reduced_dims) > kLargestCachedWindow;
   for (const Vectorization& each : vectorizations(dims, context.target)) {
-    configs.push_back({ReductionConfig::Lanes::kResults, each, rows_at_once(context, reduced_dims),
+    configs.push_back({ReductionConfig::Lanes::kResults, each,
+                       rows_at_once(context, reduced_dims.empty() ? 1 : reduced_dims.back()),
                        streams ? kLongestStripOfTotals : 0,
                        streams ? 1 : neighbours_for(context, each)});
   }
@@ -102,7 +133,7 @@ std::vector<ReductionConfig> variants_of(const ReductionConfig& config, const Di
   };
   const auto [first, end, lanes] = config.vectorization;
   if (config.lanes == ReductionConfig::Lanes::kReducedElements) {
-    if (!dims.empty()) vary(&ReductionConfig::rows_at_once, dims.back(), {1, 2, 4, 8});
+    vary(&ReductionConfig::rows_at_once, row_of(dims) / config.epilogue_lanes, {1, 2, 4, 8});
   } else if (config.longest_strip > 0) {
     vary(&ReductionConfig::longest_strip, 0, {config.longest_strip / 4, config.longest_strip / 16});
   } else if (first > 0 && end == dims.size()) {
@@ -223,48 +254,77 @@ void for_each_reduced_vector(const FusionContext& context, const Reduction& redu
   if (peels) visit(Indices(counts.size()), vector_position(builder, counts.back(), lanes, extent));
 }
 
-// The results of a group share the loop over the reduced elements.
+// The results at these indices share the loop over the reduced elements.
+std::vector<Numbers> reduce_rows(const FusionContext& context, const Reduction& reduction,
+                                 const Vectorization& vectorization,
+                                 const std::vector<Indices>& indices) {
+  const auto new_totals = [&] {
+    std::vector<kernel::NumberVariables> totals;
+    for (size_t i = 0; i < indices.size(); ++i)
+      totals.emplace_back(reduction.lane_initial(), vectorization.lanes);
+    return totals;
+  };
+  const int64_t terms = product(counts_of(reduction.reduced_dims(), vectorization));
+  const std::vector<kernel::NumberVariables> totals = new_totals();
+  const std::vector<kernel::NumberVariables> block =
+      reduction.sums_in_blocks(terms) ? new_totals() : totals;
+  const auto step = [&](const Iteration& inner) {
+    for (size_t i = 0; i < block.size(); ++i) {
+      const Numbers before = block[i].get();
+      Numbers after = before;
+      for (const Indices& reduced_index : inner.indices)
+        after = reduction.accumulate(after, indices[i], reduced_index);
+      block[i].set(select(inner.tail.mask(context.builder), after, before));
+    }
+  };
+  for_each_reduced_vector(context, reduction, vectorization, step, [&] {
+    for (size_t i = 0; i < block.size(); ++i) {
+      totals[i].set(reduction.combine(totals[i].get(), block[i].get()));
+      block[i].set(reduction.lane_initial());
+    }
+  });
+  std::vector<Numbers> results;
+  results.reserve(totals.size());
+  for (const kernel::NumberVariables& total : totals)
+    results.push_back(reduction.result(reduction.merge_lanes(total.get())));
+  return results;
+}
+
 void reduce_across_lanes(const FusionContext& context, const Reduction& reduction,
                          const ReductionConfig& config) {
-  const Dims groups = in_groups(context.box.dims, config.rows_at_once);
-  loop_nest(context, Box::whole(groups), {groups.size(), groups.size(), 1}, {},
-            [&](const Iteration& group) {
-              std::vector<Indices> indices(config.rows_at_once, group.indices[0]);
-              // Far apart, each is a long stream for the prefetcher, however short a row is.
-              for (int64_t i = 1; i < config.rows_at_once; ++i)
-                indices[i].back() = indices[i].back() + i * groups.back();
-              for (Indices& index : indices) index = context.box.at(index);
-              const auto new_totals = [&] {
-                std::vector<kernel::NumberVariables> totals;
-                for (size_t i = 0; i < indices.size(); ++i)
-                  totals.emplace_back(reduction.lane_initial(), config.vectorization.lanes);
-                return totals;
-              };
-              const int64_t terms =
-                  product(counts_of(reduction.reduced_dims(), config.vectorization));
-              const std::vector<kernel::NumberVariables> totals = new_totals();
-              const std::vector<kernel::NumberVariables> block =
-                  reduction.sums_in_blocks(terms) ? new_totals() : totals;
-              const auto step = [&](const Iteration& inner) {
-                for (size_t i = 0; i < block.size(); ++i) {
-                  const Numbers before = block[i].get();
-                  Numbers after = before;
-                  for (const Indices& reduced_index : inner.indices)
-                    after = reduction.accumulate(after, indices[i], reduced_index);
-                  block[i].set(select(inner.tail.mask(context.builder), after, before));
-                }
-              };
-              for_each_reduced_vector(context, reduction, config.vectorization, step, [&] {
-                for (size_t i = 0; i < block.size(); ++i) {
-                  totals[i].set(reduction.combine(totals[i].get(), block[i].get()));
-                  block[i].set(reduction.lane_initial());
-                }
-              });
-              std::vector<Numbers> merged;
-              for (const kernel::NumberVariables& total : totals)
-                merged.push_back(reduction.result(reduction.merge_lanes(total.get())));
-              context.emit_epilogue(indices, merged, {});
-            });
+  Builder& builder = context.builder;
+  const int64_t rows = config.rows_at_once;
+  const int lanes = config.epilogue_lanes;
+  Dims groups = context.box.dims;
+  const int64_t dim = innermost_dim(groups);
+  if (rows * lanes > 1) groups[dim] /= rows * lanes;
+  const auto reduce_group = [&](const Iteration& group) {
+    const auto rows_at = [&](const Index& neighbour) {
+      std::vector<Indices> indices(rows, group.indices[0]);
+      // Far apart, each is a long stream for the prefetcher, however short a row is.
+      for (int64_t i = 0; rows * lanes > 1 && i < rows; ++i)
+        indices[i][dim] = (indices[i][dim] + i * groups[dim]) * lanes + neighbour;
+      for (Indices& index : indices) index = context.box.at(index);
+      return indices;
+    };
+    const auto results_at = [&](const Index& neighbour) {
+      return reduce_rows(context, reduction, config.vectorization, rows_at(neighbour));
+    };
+    if (lanes == 1) return context.emit_epilogue(rows_at(0), results_at(0), {});
+    std::vector<Array> gathered;
+    for (const Shape& leaf : context.hero().shape.leaves())
+      gathered.push_back(Array::allocate(builder, leaf.dtype, rows * lanes));
+    builder.loop(lanes, [&](const Index& neighbour) {
+      const std::vector<Numbers> results = results_at(neighbour);
+      for (int64_t i = 0; i < rows; ++i) store_all(gathered, neighbour + i * lanes, results[i]);
+    });
+    std::vector<Numbers> vectors;
+    vectors.reserve(rows);
+    for (int64_t i = 0; i < rows; ++i)
+      vectors.push_back(load_all(builder, gathered, builder.lane(lanes) + i * lanes));
+    context.emit_epilogue(rows_at(builder.lane(lanes)), vectors, {lanes});
+  };
+  loop_nest(context, Box::whole(groups), {groups.size(), groups.size(), 1}, {}, reduce_group);
 }
 
 void emit(const FusionContext& context, const Reduction& reduction, const ReductionConfig& config) {
