@@ -19,6 +19,7 @@ make sanitize           run the C++ runtime tests under the address, undefined a
 make soak               check that very many executions and compiles leak nothing
 make lint               check the layout, style and types of all code
 make sycl               build, test and lint the optional package jaxe-sycl (3 GB of Intel's libraries)
+make dlpack             exchange tensors with PyTorch (a large download)
 make slow-checks        run all the checks that CI has no time for (hours)
 make wheel              build an sdist and a manylinux wheel into dist/ (needs micromamba)
 make clean              remove the build and the virtual environment
@@ -36,7 +37,7 @@ JOBS ?= $(shell nproc)
 # For processes that can take gigabytes each.
 FEW_JOBS := $(if $(filter 1,$(JOBS)),1,2)
 SOURCES := CMakeLists.txt pyproject.toml $(shell find $(wildcard src include python) -name __pycache__ -prune -o -print)
-SLOW_CHECKS := conformance fuzz cliffs models ecosystem races dry-run inner-loop fuzz-parsers soak sycl wheel
+SLOW_CHECKS := conformance fuzz cliffs models ecosystem races dry-run inner-loop fuzz-parsers soak sycl dlpack wheel
 
 RUN := $(VENV)/bin/python
 SETUP := bash tools/setup.sh
@@ -47,7 +48,7 @@ export JAX_PLATFORMS := oneapi,cpu
 export CMAKE_BUILD_PARALLEL_LEVEL := $(JOBS)
 
 .PHONY: help demo test bench ecosystem conformance models inner-loop fuzz fuzz-parsers sanitize soak
-.PHONY: slow-checks wheel ml-peers gpu-plan cliffs dry-run races lint sycl clean cpp-tests
+.PHONY: dlpack slow-checks wheel ml-peers gpu-plan cliffs dry-run races lint sycl clean cpp-tests
 .NOTPARALLEL:
 .SILENT:
 
@@ -67,9 +68,11 @@ bench: $(VENV)/.jaxe
 	$(if $(filter-out --publish,$(ARGS)),,$(RUN) -m benchmarks.all_reduce)
 	$(if $(filter-out --publish,$(ARGS)),,$(RUN) -m benchmarks.all_reduce_processes)
 
-ml-peers: $(VENV)/.jaxe
-	$(SETUP) step "Installing PyTorch" $(RUN) -m pip install torch
+ml-peers: $(VENV)/.jaxe $(VENV)/.pytorch
 	$(RUN) -m benchmarks.ml_peers $(ARGS)
+
+dlpack: $(VENV)/.jaxe $(VENV)/.development $(VENV)/.pytorch
+	$(RUN) -m pytest --quiet tests/python/extending/test_pytorch.py $(ARGS)
 
 gpu-plan: $(VENV)/.jaxe
 	$(RUN) -m tools.gpu_plan $(or $(ARGS),dg2)
@@ -115,7 +118,7 @@ lint: cpp-tests $(VENV)/.development
 	find $(wildcard src include tests examples sycl) -regex '.*\.\(h\|c\|cc\)' -exec clang-format --dry-run --Werror {} +
 	$(RUN) -m tools.tidy $(BUILD)
 
-sycl: $(SYCL_VENV)/.jaxe-sycl
+sycl: $(SYCL_VENV)/.jaxe-sycl $(DRIVER)/ocloc
 	$(SETUP) packages clang-tidy intel-opencl-icd libze1
 	$(SYCL_VENV)/bin/python -m pytest --quiet sycl/tests $(ARGS)
 	clang-tidy --quiet -p $(SYCL_BUILD) $(SYCL_BUILD)/CMakeFiles/jaxe_sycl.dir/Unity/*.cxx
@@ -146,6 +149,10 @@ $(VENV)/.examples: examples/requirements.txt | $(VENV)/.jaxe
 
 $(VENV)/.development: requirements-dev.txt $(VENV)/.examples
 	$(SETUP) step "Installing the development tools" $(RUN) -m pip install -r $<
+	touch $@
+
+$(VENV)/.pytorch: $(VENV)/.created
+	$(SETUP) step "Installing PyTorch" $(RUN) -m pip install torch
 	touch $@
 
 # What runs is the wheel that a user would install.

@@ -95,6 +95,7 @@ class Compilation {
     const Shape parameters = parameters_of(*module_);
     const Shape results = module_->entry()->root()->shape;
     drop_schedules(*module_);
+    if (options_.partitions > 1) passes::distrust_partitioned_loops(*module_);
     passes::honour_port_layouts(*module_, options_.layouts);
     expand_collectives();
     passes::make_offloads_explicit(*module_, options_.has_host_parameters);

@@ -3,6 +3,8 @@
 import ctypes
 import sys
 
+import pytest
+
 from tests.python.gpu.legs import ROOT, run
 
 SCRIPT = """
@@ -49,3 +51,35 @@ def test_through_level_zero_or_else_without_a_crash(handlers):
         assert (
             output.count("loader is too old for SYCL") == 2
         )  # the warning, and the handler's error
+
+
+EVERY_TYPE = """
+import jax, jax.numpy as jnp, numpy as np
+from sycl.tests.routines import routines_in
+
+def mix(x, image, kernel):
+    convolve = lambda x, w: jax.lax.conv(x, w, (2, 2), "SAME").sum()
+    return x @ x, jax.value_and_grad(convolve, (0, 1))(image, kernel)
+
+has_float64 = jax.devices()[0].architecture != "dg2"
+jax.config.update("jax_enable_x64", has_float64)
+for dtype in ["float16", "bfloat16", "float32"] + ["float64"] * has_float64:
+    arrays = [np.ones(dims, dtype) for dims in [(512, 512), (16, 64, 32, 32), (64, 64, 3, 3)]]
+    found = routines_in(mix, *arrays)
+    assert found == {"matmul", "convolution", "deconvolution", "weights_gradient"}, (dtype, found)
+    jax.block_until_ready(jax.jit(mix)(*arrays))
+    print(dtype, "ran")
+"""
+
+
+@pytest.mark.parametrize("gpu", ["dg2", "pvc", "bmg"])
+def test_onednn_takes_every_type_with_the_current_driver(gpu):
+    variables = {
+        "INTEL_DRIVER": str(ROOT / "build/intel-driver"),
+        "JAXE_LIBRARIES": "auto",
+        "ONEAPI_DEVICE_SELECTOR": "level_zero:gpu",
+        # The newer adapter makes memory resident, which capture mode cannot do.
+        "SYCL_UR_USE_LEVEL_ZERO_V2": "0",
+    }
+    output = run([ROOT / "tools/gpu-dry-run", gpu, sys.executable, "-c", EVERY_TYPE], variables, 0)
+    assert output.count(" ran\n") == (3 if gpu == "dg2" else 4)

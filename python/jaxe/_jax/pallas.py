@@ -6,6 +6,7 @@ from types import ModuleType
 from typing import Any
 
 import jax
+import jax.numpy as jnp
 from jax import Array
 from jax._src import core, source_info_util
 from jax._src.interpreters import mlir
@@ -55,7 +56,7 @@ def _compute(
     grid_mapping: Any,
     input_output_aliases: Any,
     compiler_params: Any,
-    is_partitioned: bool,
+    is_manual: bool,
     **_: Any,
 ) -> list[Array]:
     from jax._src.pallas import core as pallas
@@ -120,6 +121,11 @@ def _compute(
             is_written=len(scalars) + number in written,
         )
 
+    def unset(aval: Any) -> Array:
+        if jnp.issubdtype(aval.dtype, jnp.complexfloating):
+            return jnp.zeros(aval.shape, aval.dtype)
+        return primitives.uninitialized_value(aval.shape, aval.dtype)
+
     def resets_scratch(first_along: Axes) -> bool:
         if grid_mapping.local_grid_env is not None:
             return not scratch
@@ -132,10 +138,11 @@ def _compute(
         grid=sizes,
         operands=[operand(*each) for each in enumerate(grid_mapping.block_mappings)],
         body=run_body,
-        new_scratch=lambda: [primitives.uninitialized_value(x.shape, x.dtype) for x in scratch],
+        new_scratch=lambda: list(map(unset, scratch)),
         resets_scratch=resets_scratch,
         declared_parallel=frozenset(declared),
-        must_keep_order=is_partitioned or facts.has_outside_effects(jaxpr),
+        is_manual=is_manual,
+        must_keep_order=facts.has_outside_effects(jaxpr),
         is_light=facts.is_light(jaxpr),
     )
     results = grid.run(kernel, inputs, outputs)
@@ -146,12 +153,13 @@ def _is_for_us(ctx: Any) -> bool:
     return tuple(ctx.platforms or ctx.module_context.platforms) == (PLATFORM,)
 
 
-def _is_partitioned(ctx: Any) -> bool:
-    """The partitioner turns an update of one block into an update on every device."""
+def _is_manual(ctx: Any) -> bool:
+    """Whether a `shard_map` has taken all axes of the mesh from the partitioner."""
     context = ctx.module_context.axis_context
-    if mesh := getattr(context, "mesh", None):
-        return any(size > 1 for axis, size in mesh.shape.items() if axis not in context.manual_axes)
-    return bool(getattr(context, "num_devices", 1) > 1)
+    mesh = getattr(context, "mesh", None)
+    return mesh is not None and all(
+        size == 1 or axis in context.manual_axes for axis, size in mesh.shape.items()
+    )
 
 
 def _lower_call(stock: Callable[..., Any], ctx: Any, *args: Any, **params: Any) -> Any:
@@ -162,7 +170,7 @@ def _lower_call(stock: Callable[..., Any], ctx: Any, *args: Any, **params: Any) 
 
     def compute(*arrays: Array) -> list[Array]:
         with source_info_util.extend_name_stack(name):
-            return _compute(*arrays, is_partitioned=_is_partitioned(ctx), **params)
+            return _compute(*arrays, is_manual=_is_manual(ctx), **params)
 
     return mlir.lower_fun(compute, multiple_results=True)(ctx, *args)
 

@@ -25,12 +25,12 @@ class State(NamedTuple):
     scratch: list[Array]
 
 
-def _in_parallel(count: Any, body: Callable[[Array, T], T], state: T) -> T:
+def _in_parallel(count: Any, body: Callable[[Array, T], T], state: T, *, is_manual: bool) -> T:
     def trip(carry: tuple[Array, T]) -> tuple[Array, T]:
         with set_xla_metadata(jaxe_parallel="false"):
             return carry[0] + 1, body(*carry)
 
-    with set_xla_metadata(jaxe_parallel="true"):
+    with set_xla_metadata(jaxe_parallel="true", jaxe_manual=str(is_manual).lower()):
         return lax.while_loop(lambda carry: carry[0] < count, trip, (jnp.int32(0), state))[1]
 
 
@@ -114,7 +114,8 @@ class _Loops:
             fresh = state._replace(scratch=self._kernel.new_scratch())
             return self._run_from(depth + 1, own, fresh)._replace(scratch=[])
 
-        return _in_parallel(math.prod(map(jnp.int32, sizes)), trip, state)
+        count = math.prod(map(jnp.int32, sizes))
+        return _in_parallel(count, trip, state, is_manual=self._kernel.is_manual)
 
     def _run_from(self, depth: int, indices: Indices, state: State) -> State:
         """A block that is written stays out of its array for as long as its place is the same."""

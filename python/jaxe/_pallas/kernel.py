@@ -38,5 +38,6 @@ class Kernel:
     # Whether a program that is the first along these axes sets all scratch before it reads any.
     resets_scratch: Callable[[Axes], bool]
     declared_parallel: Axes
+    is_manual: bool  # it is one device's part, which the partitioner leaves alone
     must_keep_order: bool
     is_light: bool  # the body has neither a matmul nor a loop

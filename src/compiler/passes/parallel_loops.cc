@@ -67,6 +67,16 @@ bool should_be_parallel(const Instruction& loop, const std::vector<Computation*>
 
 }  // namespace
 
+void distrust_partitioned_loops(hlo::Module& module) {
+  for (const Computation* computation : module.post_order()) {
+    for (Instruction* each : computation->post_order()) {
+      if (each->metadata.frontend_attribute(kManualAttribute) == "true") continue;
+      std::erase_if(each->metadata.frontend_attributes,
+                    [](const auto& attribute) { return attribute.first == kParallelAttribute; });
+    }
+  }
+}
+
 void choose_parallel_loops(hlo::Module& module, const Target& target) {
   const std::vector<Computation*> computations = module.control_flow_computations();
   for (Computation* computation : computations) computation->runs_on_one_core = false;

@@ -17,7 +17,9 @@ constexpr std::string_view kUninitializedTarget = "AllocateBuffer";
 // Promises of the front end, as frontend attributes whose value is "true". A program means the same
 // without them. On a loop: no trip touches what another writes.
 constexpr std::string_view kParallelAttribute = "jaxe_parallel";
-// On a broadcast: each element is overwritten before it is read.
+// On such a loop: it is in a `shard_map`, where the partitioner changes nothing.
+constexpr std::string_view kManualAttribute = "jaxe_manual";
+// On a barrier: each element is overwritten before it is read.
 constexpr std::string_view kOverwrittenAttribute = "jaxe_overwritten";
 
 enum class Effort : uint8_t { kLeast, kFull };
@@ -65,6 +67,10 @@ bool tile_large_values(hlo::Module& module, const Target& target);
 
 // Leaves uninitialised the arrays that a loop fills completely.
 void skip_overwritten_fills(hlo::Module& module);
+
+// For a module that comes from the partitioner. That turns an update of one block into an update on
+// every device, where most write back what was there.
+void distrust_partitioned_loops(hlo::Module& module);
 
 // Of the loops that may run in parallel, picks those that gain by it, and says so in their
 // computations' `runs_on_one_core`.

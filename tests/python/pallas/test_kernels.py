@@ -30,24 +30,25 @@ def test_blocks_that_overhang_their_array(shape):
     assert_matches(run(kernel, x), x + 100 * (rows // 8) + columns // 4)
 
 
-def test_an_output_keeps_its_block_and_scratch_lasts_under_vmap():
+@pytest.mark.parametrize("dtype", ["float32", "complex64"])
+def test_an_output_keeps_its_block_and_scratch_lasts_under_vmap(dtype):
     def body(x, out, total):
         @pl.when(pl.program_id(1) == 0)
         def _start():
-            total[...] = out[...] = jnp.zeros(out.shape)
+            total[...] = out[...] = jnp.zeros(out.shape, dtype)
 
         total[...] += x[...]
         out[...] += total[...]
 
     kernel = pl.pallas_call(
         body,
-        jax.ShapeDtypeStruct((3, 5), jnp.float32),
+        jax.ShapeDtypeStruct((3, 5), dtype),
         grid=(3, 4),
         in_specs=[pl.BlockSpec((None, None, 5), lambda i, k: (i, k, 0))],
         out_specs=pl.BlockSpec((None, 5), lambda i, k: (i, 0)),
-        scratch_shapes=[pltpu.VMEM((5,), jnp.float32)],
+        scratch_shapes=[pltpu.VMEM((5,), jnp.dtype(dtype))],
     )
-    x = whole(2, 3, 4, 5)
+    x = whole(2, 3, 4, 5, dtype=dtype)
     assert_matches(run(jax.vmap(kernel), x), x.cumsum(2).sum(2))
 
 

@@ -220,3 +220,19 @@ def test_a_parallel_grid_inside_a_loop():
 
     x, y = whole(128, 128), whole(128, 128, seed=1)
     assert_matches(run(twice, x, y), (x @ y % 5) @ y % 5)
+
+
+@pytest.mark.parametrize("size", [3, 40, 500])
+def test_short_loops_in_a_parallel_grid_among_temporaries(size):
+    def body(x, y, out):
+        out[...] = lax.fori_loop(0, 3, lambda i, total: total + i * y[...], x[...])
+
+    def among_others(x, y):
+        row = pl.BlockSpec((None, 4), lambda i: (i, 0))
+        kernel = pl.pallas_call(body, x, grid=(size,), in_specs=[row, row], out_specs=row)
+        first = kernel(x.cumsum(0), y.cumsum(0))
+        return kernel(first, first[::-1]) + first
+
+    x, y = whole(size, 4, dtype="int32"), whole(size, 4, dtype="int32", seed=1)
+    first = (x + 3 * y).cumsum(0, np.int32)
+    assert_matches(run(among_others, x, y), 2 * first + 3 * first[::-1])

@@ -17,7 +17,7 @@ SHARDED = """
 import jax, numpy as np
 from jax.sharding import NamedSharding, PartitionSpec as P
 from tests.python.ops.checks import whole
-from tests.python.pallas.test_parallel_grids import matmul, may_be_parallel
+from tests.python.pallas.test_parallel_grids import matmul
 
 mesh = jax.sharding.Mesh(jax.devices(), "rows")
 x, y = whole(512, 128), whole(128, 128)
@@ -25,9 +25,11 @@ rows = jax.device_put(x, NamedSharding(mesh, P("rows")))
 by_hand = jax.shard_map(
     matmul, mesh=mesh, in_specs=(P("rows"), P()), out_specs=P("rows"), check_vma=False
 )
-for fn, is_parallel in (by_hand, True), (matmul, False):
-    np.testing.assert_array_equal(jax.jit(fn)(rows, y), x @ y)
-    assert may_be_parallel(fn, rows, y) == is_parallel
+stored = jax.export.export(jax.jit(matmul))(x, y).call
+for fn, is_parallel in (by_hand, True), (matmul, False), (stored, False):
+    compiled = jax.jit(fn).lower(rows, y).compile()
+    np.testing.assert_array_equal(compiled(rows, y), x @ y)
+    assert ('jaxe_parallel="true"' in compiled.as_text()) == is_parallel
 """
 
 

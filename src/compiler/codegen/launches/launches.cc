@@ -36,8 +36,10 @@ void move_control_flow_to_device(Sequence& thunks, const LaunchContext& context,
       loop->shares.reset();
     }
     if (loop && !loop->shares && append_while_kernel(thunk, context, out)) continue;
+    std::optional<LaunchContext> in_shares;
+    if (loop && loop->shares) in_shares.emplace(context).shares = loop->shares;
     for (Sequence* inner : inner_sequences(thunk))
-      move_control_flow_to_device(*inner, context, guards);
+      move_control_flow_to_device(*inner, in_shares ? *in_shares : context, guards);
     if (guards && conditional && append_guarded_branches(*conditional, context, out)) continue;
     if (guards && loop) guard_trips(*loop, context);
     out.push_back(std::move(thunk));

@@ -69,21 +69,32 @@ KernelThunk ThunkFunction::finish() {
   return launch_;
 }
 
-// A slot is one argument, which grows to cover the slices that are used.
+// A slot is one argument. One that holds a share is three: before it, the share, and after it.
+int64_t ThunkFunction::argument_start(const Slice& slice) const {
+  const std::optional<program::Shares>& shares = context_.shares;
+  if (!shares || slice.slot != shares->first.slot || slice.offset < shares->first.offset) return 0;
+  return shares->first.offset + (shares->holds(slice) ? 0 : shares->first.size);
+}
+
+// An argument grows to cover the slices that are used.
 kernel::Buffer ThunkFunction::buffer_of(const Slice& slice) {
-  std::vector<Slice>& slots = launch_.arguments;
-  const size_t number = std::ranges::find(slots, slice.slot, &Slice::slot) - slots.begin();
-  if (number == slots.size()) {
-    slots.push_back({slice.slot, 0, 0});
+  const int64_t start = argument_start(slice);
+  std::vector<Slice>& arguments = launch_.arguments;
+  const auto is_its = [&](const Slice& each) {
+    return each.slot == slice.slot && each.offset == start;
+  };
+  const size_t number = std::ranges::find_if(arguments, is_its) - arguments.begin();
+  if (number == arguments.size()) {
+    arguments.push_back({slice.slot, start, 0});
     buffers_.push_back(builder_.parameter(DType::kS8, INT64_MAX));
   }
-  slots[number].size = std::max(slots[number].size, slice.offset + slice.size);
+  arguments[number].size = std::max(arguments[number].size, slice.offset + slice.size - start);
   return buffers_[number];
 }
 
 Index ThunkFunction::offset_of(const Slice& slice) const {
-  return shares_ && shares_->holds(slice) ? share_ * shares_->first.size + slice.offset
-                                          : Index(slice.offset);
+  const Index offset = slice.offset - argument_start(slice);
+  return shares_ && shares_->holds(slice) ? share_ * shares_->first.size + offset : offset;
 }
 
 Value ThunkFunction::pointer(const Slice& slice) {

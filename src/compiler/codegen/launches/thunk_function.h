@@ -45,6 +45,7 @@ class ThunkFunction {
  private:
   bool require(bool condition) { return is_possible_ &= condition; }
   kernel::Value integer(int64_t number) { return builder_.integer(DType::kS32, number); }
+  int64_t argument_start(const program::Slice& slice) const;
   kernel::Buffer buffer_of(const program::Slice& slice);
   kernel::Index offset_of(const program::Slice& slice) const;
   kernel::Value pointer(const program::Slice& slice);

@@ -16,6 +16,8 @@ struct LaunchContext {
   KernelModule& module;
   const Target& target;
   std::vector<bool> is_on_device;  // by slot: kernels are known to reach it
+  // Of the parallel loop that the thunks are in, whose threads each move the slices in that share.
+  std::optional<program::Shares> shares;
 
   const KernelModule::Function& function_of(const program::KernelThunk& launch) const {
     return module.at(launch.kernel);
