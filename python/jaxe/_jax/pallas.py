@@ -11,7 +11,7 @@ from jax import Array
 from jax._src import core, source_info_util
 from jax._src.interpreters import mlir
 
-from jaxe._jax import PLATFORM
+from jaxe._jax import PLATFORM, pallas_refs
 from jaxe._jax import pallas_facts as facts
 from jaxe._jax.patching import intercept, when_imported
 from jaxe._pallas import grid
@@ -24,6 +24,8 @@ def _foreign_feature(equation: Any) -> str | None:
     if equation.primitive.name == "dma_start":
         device_id = params["tree"].unflatten(equation.invars)[-1]
         return None if device_id is None else "remote DMA"
+    if equation.primitive.name in ("prng_seed", "prng_random_bits"):
+        return "the TPU's random generator, unlike jax.random,"
     return None
 
 
@@ -172,11 +174,21 @@ def _lower_call(stock: Callable[..., Any], ctx: Any, *args: Any, **params: Any) 
         with source_info_util.extend_name_stack(name):
             return _compute(*arrays, is_manual=_is_manual(ctx), **params)
 
-    return mlir.lower_fun(compute, multiple_results=True)(ctx, *args)
+    with pallas_refs.guarded(params["jaxpr"]):
+        return mlir.lower_fun(compute, multiple_results=True)(ctx, *args)
 
 
 def _hook_call(module: ModuleType) -> None:
+    from jax._src.state import discharge
+
     intercept(module._pallas_call_lowering, _lower_call)
+    pallas_refs.hook_discharge(discharge)
+
+
+def _ignore_hints(module: ModuleType) -> None:
+    for name in ("delay_p", "trace_value_p"):
+        if primitive := getattr(module, name, None):
+            mlir.register_lowering(primitive, lambda *_, **__: [], platform=PLATFORM)
 
 
 def _hook_kernel(module: ModuleType) -> None:
@@ -210,5 +222,7 @@ def _pose_as_tpu(module: ModuleType) -> None:
 def install() -> None:
     when_imported("jax._src.pallas.pallas_call", _hook_call)
     when_imported("jax._src.pallas.mpmd", _hook_kernel)
+    for home in ("jax._src.pallas.primitives", "jax._src.pallas.mosaic.primitives"):
+        when_imported(home, _ignore_hints)
     for home in ("jax._src.tpu_info", "jax._src.pallas.mosaic.tpu_info"):
         when_imported(home, _pose_as_tpu)

@@ -1,8 +1,8 @@
-"""What can be told of a Pallas kernel before it runs, by evaluating its integer scalars in NumPy."""
+"""What can be told of a Pallas kernel before it runs, by evaluating its integers in NumPy."""
 
 import math
 from collections.abc import Callable, Iterator, Sequence
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, cast
 
 import jax
 import jax.numpy as jnp
@@ -81,7 +81,9 @@ def _evaluate(
     def read(atom: Any) -> _Fact:
         if not isinstance(atom, core.Literal):
             return facts.get(atom, _Fact())
-        return _Fact(np.asarray(atom.val, atom.aval.dtype) if _is_integer_scalar(atom) else None)
+        return _Fact(
+            np.asarray(atom.val, cast(Any, atom.aval).dtype) if _is_integer_scalar(atom) else None
+        )
 
     for equation in jaxpr.eqns:
         name, inputs = equation.primitive.name, list(map(read, equation.invars))

@@ -1,4 +1,4 @@
-"""Runs a kernel's programs: one parallel loop over the independent axes, round the others in order."""
+"""Runs a grid: one parallel loop over its independent axes, round the others in order."""
 
 import math
 from collections.abc import Callable, Mapping, Sequence

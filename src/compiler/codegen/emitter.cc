@@ -76,7 +76,7 @@ std::vector<size_t> drop_unused_parameters(kernel::Function& function) {
 FusionKernel generate_for_one_core(const Instruction& fusion, const Target& target,
                                    CodegenOptions options) {
   options.edit_matmul_configs = [](std::vector<gpu::MatmulConfig>& configs) {
-    std::ranges::stable_partition(configs, [](const gpu::MatmulConfig& each) {
+    std::stable_partition(configs.begin(), configs.end(), [](const gpu::MatmulConfig& each) {
       return each.group_size() == kUsualGroupSize;
     });
   };

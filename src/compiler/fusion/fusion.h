@@ -13,7 +13,7 @@ namespace jaxe::fusion {
 
 // No zero-size array is computed in the module. The fusions that it has already are kept.
 // Unless it `fuses`, each op gets a fusion of its own.
-void fuse(hlo::Module& module, const Target& target, bool fuses = true);
+void fuse(hlo::Module& module, const Target& device, bool fuses = true);
 
 // Whether a fusion, which a user's pass may have made or edited, can become a kernel.
 bool is_emittable(const hlo::Instruction& fusion, const Target& target);

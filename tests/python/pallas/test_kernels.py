@@ -100,7 +100,58 @@ def test_local_dma():
     assert_matches(run(kernel, x), 2 * x[::-1])
 
 
-def test_a_pipeline_inside_pl_kernel():
+@pytest.mark.parametrize(("length", "step"), [(8, 3), (10, 4), (12, 4)])
+def test_a_slice_that_overhangs_is_not_shifted(length, step):
+    def body(x, windows, out, sums):
+        out[...] = sums[...] = jnp.zeros(length)
+
+        @pl.loop(0, 3)
+        def _step(i):
+            here = pl.ds(i * step, 4)
+            windows[i] = x[here]
+            out[here] = x[here] + i
+            jax.ref.addupdate(sums, here, x[here])
+
+    x = distinct(length)
+    shapes = [jax.ShapeDtypeStruct((3, 4), jnp.float32), like(x), like(x)]
+    windows, out, sums = run(pl.pallas_call(body, shapes), x)
+    want_out, want_sums = np.zeros((2, length), np.float32)
+    for i in range(3):
+        here = slice(i * step, i * step + 4)
+        assert_matches(windows[i, : len(x[here])], x[here])
+        want_out[here] = x[here] + i
+        want_sums[here] += x[here]
+    assert_matches((out, sums), (want_out, want_sums))
+
+
+@pytest.mark.parametrize("count", [0, 3, 5])
+def test_a_dma_of_a_traced_size(count):
+    def body(count, x, out, semaphore):
+        out[...] = jnp.zeros(out.shape)
+        rows = count[0]
+        pltpu.async_copy(x.at[1, pl.ds(4, rows)], out.at[pl.ds(2, rows)], semaphore).wait()
+
+    x, want = distinct(2, 9, 8), np.zeros((7, 8), np.float32)
+    want[2 : 2 + count] = x[1, 4 : 4 + count]
+    kernel = pl.pallas_call(body, like(want), scratch_shapes=[pltpu.SemaphoreType.DMA])
+    assert_matches(run(kernel, np.int32([count]), x), want)
+
+
+def test_hints_do_nothing_and_the_hardware_generator_is_refused():
+    def body(x, out, seeds):
+        pl.delay(10)
+        out[...] = x[...]
+        if seeds:
+            pltpu.prng_seed(1)
+
+    x = whole(8)
+    assert_matches(run(pl.pallas_call(lambda *refs: body(*refs, False), like(x)), x), x)
+    with pytest.raises(NotImplementedError, match=r"test_kernels.py:\d+.*random generator"):
+        run(pl.pallas_call(lambda *refs: body(*refs, True), like(x)), x)
+
+
+@pytest.mark.parametrize("rows", [24, 20])
+def test_a_pipeline_inside_pl_kernel(rows):
     def double(x, out):
         out[...] = 2 * x[...]
 
@@ -108,7 +159,7 @@ def test_a_pipeline_inside_pl_kernel():
         block = pl.BlockSpec((8, 128), lambda i: (i, 0))
         pltpu.emit_pipeline(double, grid=(3,), in_specs=[block], out_specs=[block])(x, out)
 
-    x = distinct(24, 128)
+    x = distinct(rows, 128)
     if hasattr(pltpu, "create_tensorcore_mesh"):
         mesh = pltpu.create_tensorcore_mesh("core", num_cores=1)
     else:

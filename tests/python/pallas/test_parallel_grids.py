@@ -10,9 +10,10 @@ import pytest
 from jax import lax
 from jax.experimental import pallas as pl
 from jax.experimental.pallas import tpu as pltpu
+from jax.experimental.xla_metadata import set_xla_metadata
 
 import jaxe
-from tests.python.ops.checks import assert_matches, distinct, run, whole
+from tests.python.ops.checks import assert_matches, check, distinct, run, whole
 
 
 def array_of(*shape, dtype=jnp.float32):
@@ -236,3 +237,14 @@ def test_short_loops_in_a_parallel_grid_among_temporaries(size):
     x, y = whole(size, 4, dtype="int32"), whole(size, 4, dtype="int32", seed=1)
     first = (x + 3 * y).cumsum(0, np.int32)
     assert_matches(run(among_others, x, y), 2 * first + 3 * first[::-1])
+
+
+def test_a_marked_loop_that_replaces_its_state_runs_in_order():
+    def total(x):
+        def trip(state):
+            return state[0] + 1, 3 * state[1] + x[state[0]]
+
+        with set_xla_metadata(jaxe_parallel="true"):
+            return lax.while_loop(lambda state: state[0] < len(x), trip, (0, x[0]))[1]
+
+    check(total, whole(200, 3000, dtype="int32"))

@@ -62,6 +62,16 @@ def test_a_queue_takes_over_from_faulty_calls(use_faulty_runtime, fault, reason)
     assert reason in result.stdout
 
 
+def test_a_parallel_grid_runs_in_order_through_a_queue(use_faulty_runtime):
+    script = """
+from tests.python.pallas.test_parallel_grids import matmul
+x = np.arange(256 * 256, dtype=np.float32).reshape(256, 256) % 5
+np.testing.assert_array_equal(jax.jit(matmul)(x, x), x @ x)
+"""
+    result = run_script(use_faulty_runtime + script, FAULT="absent", JAXE_CACHE_DIR="")
+    assert WARNING in result.stderr
+
+
 def test_a_fault_is_remembered_for_that_runtime_alone(use_faulty_runtime, tmp_path):
     for fault in ("idle", "crash"):
         result = run_script(use_faulty_runtime + COMPUTE, FAULT=fault, JAXE_CACHE_DIR=tmp_path)

@@ -33,6 +33,28 @@ def test_ctrl_c_stops_an_endless_loop_and_spares_short_programs():
     )
 
 
+def test_ctrl_c_stops_every_thread_of_a_parallel_grid():
+    run_script(
+        """
+        import os, signal, threading
+        from jax.experimental import pallas as pl
+
+        def body(x, out):
+            out[...] = jax.lax.while_loop(lambda y: y[0] >= 0, jnp.abs, x[...])
+
+        x, block = jnp.ones(64), pl.BlockSpec((8,), lambda i: (i,))
+        kernel = pl.pallas_call(body, x, grid=(8,), in_specs=[block], out_specs=block)
+        stuck = jax.jit(kernel)(x)
+        with pytest.raises(KeyboardInterrupt):
+            threading.Timer(0.05, os.kill, (os.getpid(), signal.SIGINT)).start()
+            stuck.block_until_ready()
+        with pytest.raises(jax.errors.JaxRuntimeError, match="interrupted by Ctrl-C"):
+            stuck.block_until_ready()
+        """,
+        JAXE_TARGET="",
+    )
+
+
 def test_ctrl_c_passes_once_through_a_handler_that_chains_to_ours():
     run_script(
         """
