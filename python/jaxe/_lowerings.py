@@ -112,8 +112,11 @@ def _permutation(swaps: Array, *, permutation_size: int) -> Array:
 
     def undo(origins: Array, swap: tuple[Array, Array]) -> tuple[Array, None]:
         row, other = swap[0], swap[1][..., None]
-        return jnp.where(origins == row, other, jnp.where(origins == other, row, origins)), None
+        # As in indexing, a row out of range is read at the nearest end, and not written.
+        read = other.clip(0, permutation_size - 1)
+        return jnp.where(origins == row, read, jnp.where(origins == other, row, origins)), None
 
+    swaps = jnp.where(swaps < 0, swaps + permutation_size, swaps)
     shape = (*swaps.shape[:-1], permutation_size)
     steps = lax.iota(swaps.dtype, swaps.shape[-1]), jnp.moveaxis(swaps, -1, 0)
     rows = lax.broadcasted_iota(swaps.dtype, shape, len(shape) - 1)

@@ -9,7 +9,7 @@ from jax.scipy import linalg
 from jaxlib import lapack
 
 from tests.python.ops import checks
-from tests.python.ops.checks import assert_matches, check, normal, run, with_gradient
+from tests.python.ops.checks import assert_matches, check, integers, normal, run, with_gradient
 from tools.compare import Tolerance
 
 FACTORIZED = Tolerance(of_largest=100)
@@ -128,3 +128,7 @@ def test_tridiagonal_solve():
     matrix = np.diag(lower[1:], -1) + np.diag(diagonal) + np.diag(upper[:-1], 1)
     got = run(lax.linalg.tridiagonal_solve, lower, diagonal, upper, b)
     assert_matches(got, np.linalg.solve(matrix, b), FACTORIZED)
+
+
+def test_pivots_that_are_negative_or_out_of_range_act_as_indices_do():
+    check(lambda swaps: lax.linalg.lu_pivots_to_permutation(swaps, 8), integers(-12, 12, 40, 5))
