@@ -46,15 +46,17 @@ struct Branch {
   std::vector<const Instruction*> inputs;
 };
 
-Branch branch_of(const Instruction& select, size_t side) {
+Branch branch_of(const Instruction& select, size_t side,
+                 const std::unordered_map<const Instruction*, Numbers>& bound) {
   constexpr size_t kMaxOps = 64;
   Branch branch{{&select}, {select.operand(side)}};
   const auto is_inside = [&](const Instruction* each) {
     return std::ranges::count(branch.ops, each) > 0;
   };
   const auto may_join = [&](const Instruction* each) {
-    return is_elementwise(each->opcode) && std::ranges::all_of(each->users(), is_inside) &&
-           each != select.operand(0) && each != select.operand(3 - side);
+    return is_elementwise(each->opcode) && !bound.contains(each) &&
+           std::ranges::all_of(each->users(), is_inside) && each != select.operand(0) &&
+           each != select.operand(3 - side);
   };
   while (branch.ops.size() < kMaxOps) {
     const auto found = std::ranges::find_if(branch.inputs, may_join);
@@ -163,7 +165,7 @@ Number Elemental::choose(const Instruction& select, const Indices& index) {
   Numbers operands{at(*select.operand(0), index)};
   const Value flag = operands[0].value;
   for (const size_t side : {1, 2}) {
-    const Branch branch = branch_of(select, side);
+    const Branch branch = branch_of(select, side, bound_);
     const auto is_costly = [](const Instruction* op) {
       return has_flag(op->opcode, hlo::kExpensive);
     };
@@ -174,10 +176,6 @@ Number Elemental::choose(const Instruction& select, const Indices& index) {
     int lanes = 1;
     for (const Instruction* input : branch.inputs)
       lanes = std::max(lanes, kernel::widest({at(*input, index)}));
-    for (const Instruction* op : branch.ops) {
-      if (const auto bound = bound_.find(op); bound != bound_.end())
-        lanes = std::max(lanes, widest(bound->second));
-    }
     const kernel::NumberVariables result({zero(builder_, select.shape.dtype)},
                                          std::max(lanes, lanes_of(builder_, index)));
     builder_.when(side == 1 ? flag : ~flag, 1,
