@@ -35,7 +35,7 @@ def run(command, variables, status=0):
         timeout=600,
         check=False,
     )
-    assert result.returncode == status, result.stdout
+    assert result.returncode == status, f"exit status {result.returncode}\n{result.stdout}"
     return result.stdout
 
 
