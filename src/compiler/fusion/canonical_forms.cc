@@ -157,7 +157,6 @@ constexpr Rule kRules[] = {
     {pads_its_input, pad_explicitly, When::kRequired},
     {pads_at_odd_distances, pad_in_cells, When::kOnCpus},
     {is_complex_matmul, multiply_parts, When::kRequired},
-    {has_few_rows_and_packed_weights, multiply_by_words, When::kOnCpus},
     {is_thin_dot, multiply_and_reduce, When::kPreferred},
     {has_few_rows, multiply_and_reduce, When::kOnCpus},
     {rounds_its_weights, widen_weights, When::kOnPlainCpus},

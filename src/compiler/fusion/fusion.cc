@@ -6,6 +6,7 @@
 #include "compiler/fusion/block_planner.h"
 #include "compiler/fusion/canonical_forms.h"
 #include "compiler/fusion/gpu_scatters.h"
+#include "compiler/fusion/packed_dots.h"
 #include "compiler/fusion/planner.h"
 #include "compiler/fusion/split_reductions.h"
 #include "compiler/fusion/split_scans.h"
@@ -21,6 +22,7 @@ void fuse(hlo::Module& module, const Target& device, bool fuses) {
   const int64_t max_operands = max_arguments(device) / 2;
   for (hlo::Computation* computation : module.control_flow_computations()) {
     const Target target = target_of(*computation, device);
+    if (!is_gpu(target)) multiply_by_words(*computation);
     make_canonical(*computation, target);
     if (!is_gpu(target)) continue;
     prepare_scatters_for_gpu(*computation, target);

@@ -16,11 +16,11 @@ constexpr int64_t kMaxFewRows = 4;
 constexpr int64_t kShortestK = 256;
 constexpr int64_t kFewestWeights = int64_t{1} << 16;
 
+}  // namespace
+
 bool left_is_larger(const Instruction& dot) {
   return dot.operand(0)->shape.element_count() >= dot.operand(1)->shape.element_count();
 }
-
-}  // namespace
 
 bool is_thin_dot(const Instruction& instruction) {
   return instruction.opcode == Opcode::kDot && kind_of(instruction) == Kind::kReduction;
@@ -36,40 +36,6 @@ bool has_few_rows(const Instruction& instruction) {
   return contracting == Dims{large.rank() - 1} && dims.lhs_batch.empty() &&
          large.dims.back() >= kShortestK && large.element_count() >= kFewestWeights &&
          small.element_count() <= kMaxFewRows * large.dims.back();
-}
-
-bool has_few_rows_and_packed_weights(const Instruction& instruction) {
-  return has_few_rows(instruction) && summing_type(instruction.shape.dtype) == DType::kF32 &&
-         as_packed_weights(*instruction.operand(left_is_larger(instruction) ? 0 : 1));
-}
-
-Value multiply_by_words(const Instruction& dot) {
-  const bool is_left = left_is_larger(dot);
-  const Value large = operand_of(dot, is_left ? 0 : 1);
-  const Value small = operand_of(dot, is_left ? 1 : 0);
-  const PackedWeights weights = as_packed_weights(*large.get()).value();
-  const int64_t words = large.size(-1) / kCodesInWord;
-  const int64_t outputs = product(large.dims()) / large.size(-1);
-  const int64_t rows = product(small.dims()) / large.size(-1);
-  const auto by_place_in_word = [&](Value x, int64_t count) {
-    return transpose(reshape(x, {count, words, kCodesInWord}), {0, 2, 1});
-  };
-  const Dims& summed =
-      is_left ? dot.attributes.dot.rhs_contracting : dot.attributes.dot.lhs_contracting;
-  const Value inputs = by_place_in_word(
-      convert(transpose(small, joined(other_dims(small.rank(), summed), summed)), DType::kF32),
-      rows);
-  const Value codes = convert(by_place_in_word({weights.codes, &dot}, outputs), DType::kF32);
-  const Dims dims{outputs, rows, kCodesInWord, words};
-  Value terms = sum(broadcast(codes, dims, {0, 2, 3}) * broadcast(inputs, dims, {1, 2, 3}), {2});
-  if (weights.scales) {
-    const Value first = slice_in_dim(by_place_in_word({weights.scales, &dot}, outputs), 1, 0, 1);
-    terms = terms *
-            broadcast(convert(reshape(first, {outputs, words}), DType::kF32), terms.dims(), {0, 2});
-  }
-  const Value sums = sum(terms, {2});
-  return convert(reshape(is_left ? sums : transpose(sums, {1, 0}), dot.shape.dims),
-                 dot.shape.dtype);
 }
 
 Value multiply_and_reduce(const Instruction& dot) {

@@ -95,6 +95,21 @@ Value encode_exponent_only(Value bits) {
   return select((bits == 0) | (bits >= kF32Infinity), 0xff, rounded);
 }
 
+// Lanes that repeat two or four values, as the scales of groups do. With those in every 16 bytes of
+// a vector, one cheap shuffle both spreads and widens them. Else unset.
+Value decode_few_bf16(Value bits) {
+  const Node node = bits.node();
+  if (node.op != Op::kShuffle || node.operands[0] != node.operands[1]) return {};
+  const Value few(&bits.builder(), node.operands[0]);
+  const int lanes = bits.lanes();
+  if (bits.builder().is_gpu() || few.lanes() > 4 || lanes < 8) return {};
+  const Value whole = reinterpret(few, integer_type(16 * few.lanes(), false));
+  const Value halves = reinterpret(splat(whole, 2 * lanes / few.lanes()), DType::kU16);
+  std::vector<int> picks(halves.lanes(), halves.lanes());
+  for (int i = 0; i < lanes; ++i) picks[2 * i + 1] = i / 4 * 8 + node.picks[i] % few.lanes();
+  return reinterpret(shuffle(halves, splat(like(halves, 0), halves.lanes()), picks), DType::kF32);
+}
+
 }  // namespace
 
 Value decode_float(Value bits, DType format) {
@@ -102,7 +117,10 @@ Value decode_float(Value bits, DType format) {
     return bits.builder().pure({Op::kHalfToFloat, {DType::kF32, bits.lanes()}, {bits.id()}});
   }
   const Value wide = convert(bits, DType::kU32);
-  if (format == DType::kBF16) return bitcast(wide << 16, DType::kF32);
+  if (format == DType::kBF16) {
+    const Value repeated = decode_few_bf16(bits);
+    return repeated.is_set() ? repeated : bitcast(wide << 16, DType::kF32);
+  }
   if (format == DType::kF8E8M0FNU) return bitcast(decode_exponent_only(wide), DType::kF32);
   return bitcast(decode_small(wide, info(format)), DType::kF32);
 }

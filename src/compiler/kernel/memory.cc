@@ -147,6 +147,14 @@ class Loader {
   Value shuffled(const LanePattern& pattern, int64_t least, int64_t most) const {
     const int lanes = pattern.lanes;
     if (pattern.is_contiguous()) return contiguous(pattern.first, lanes);
+    // Lanes that repeat a few neighbours, such as the scales of groups.
+    const int span = static_cast<int>(most - least + 1);
+    if (!builder_.is_gpu() && span > 1 && span < lanes && std::has_single_bit<unsigned>(span)) {
+      const Value source = contiguous(pattern.first + least, span);
+      std::vector<int> picks(lanes);
+      for (int i = 0; i < lanes; ++i) picks[i] = static_cast<int>(pattern.offsets[i] - least);
+      return shuffle(source, source, std::move(picks));
+    }
     // Starting at a multiple of the stride lets the fields of one record share their loads.
     const int64_t stride = pattern.offsets[1];
     if (stride > 1 && pattern.first.constant() > 0) {

@@ -127,7 +127,9 @@ Number from_field(DType dtype, Value word, Value offset) {
   // In words throughout, so that a conversion of the result need not pass through bytes.
   word = convert(word, DType::kU32);
   offset = convert(offset, DType::kU32);
-  const Value field = is_signed(dtype) ? as_signed(word << (32 - bits - offset)) >> (32 - bits)
+  const std::optional<int64_t> known = offset.constant_bits();
+  const Value above = known ? like(word, 32 - bits - *known) : 32 - bits - offset;
+  const Value field = is_signed(dtype) ? as_signed(word << above) >> (32 - bits)
                                        : as_signed(word >> offset) & ((1 << bits) - 1);
   return {dtype, convert(field, storage_type(dtype))};
 }

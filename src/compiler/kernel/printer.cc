@@ -275,6 +275,13 @@ class Printer {
       case Op::kConvert:
         return converted(operand(node, 0), node.type);
       case Op::kBitcast:
+        // OpenCL has no such vectors, but Clang has.
+        if (node.type.lanes > 16) {
+          declarations_.insert(concat("typedef ", scalar_name(node.type.scalar),
+                                      " __attribute__((ext_vector_type(", node.type.lanes, "))) ",
+                                      type, ";\n"));
+          return concat("__builtin_astype(", operand(node, 0), ", ", type, ')');
+        }
         return concat("as_", type, '(', operand(node, 0), ')');
       case Op::kCall:
       case Op::kId:

@@ -44,3 +44,37 @@ def test_the_weights_are_not_written_out(rows):
     args = jax.device_put(arguments(rows, jnp.int4, "bfloat16", 32), jax.devices(PLATFORM)[0])
     use = jax.jit(layer).lower(*args).compile().memory_analysis()
     assert use.temp_size_in_bytes < OUTPUTS * INPUTS
+
+
+@pytest.mark.parametrize("stored", [jnp.int4, jnp.uint4])
+@pytest.mark.parametrize("group", [8, 16, 32, 128])
+def test_inputs_of_any_magnitude_give_exact_sums(stored, group):
+    x, codes, scales = arguments((4,), stored, "bfloat16", group)
+    x = (x * 2.0 ** np.array([[-118], [-42], [0], [110]])).astype("bfloat16")
+    weights = codes.astype(np.float32) * np.repeat(scales.astype(np.float32), group, 1)
+    assert_matches(run(layer, x, codes, scales), x.astype(np.float32) @ weights.T)
+
+
+@pytest.mark.parametrize("special", [np.inf, np.nan, 2.0**100])
+def test_one_extreme_input_spares_the_other_rows_and_keeps_its_sign(special):
+    x, codes, scales = arguments((2,), jnp.int4, "bfloat16", 32)
+    x[0, 77] = special
+    weights = codes.astype(np.float32) * np.repeat(scales.astype(np.float32), 32, 1)
+    with np.errstate(invalid="ignore"):
+        want = (x.astype(np.float64)[:, None] * weights).sum(2).astype(np.float32)
+    assert_matches(run(layer, x, codes, scales), want)
+
+
+def test_matrices_that_share_their_input_in_a_gated_layer():
+    def gated(x, codes, scales):
+        gate, up = layer(x, codes[0], scales[0]), layer(x, codes[1], scales[1])
+        return jnp.maximum(gate, 0) + up
+
+    x = whole(1, 576, dtype="bfloat16")
+    codes = [integers(-8, 8, 1536, 576, seed=i).astype(jnp.int4) for i in range(2)]
+    scales = [(2.0 ** integers(-2, 2, 1536, 18, seed=i)).astype("bfloat16") for i in range(2)]
+    gate, up = (
+        x.astype(np.float32) @ (c.astype(np.float32) * np.repeat(s.astype(np.float32), 32, 1)).T
+        for c, s in zip(codes, scales, strict=True)
+    )
+    assert_matches(run(gated, x, codes, scales), np.maximum(gate, 0) + up)

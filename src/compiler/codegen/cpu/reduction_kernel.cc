@@ -50,12 +50,14 @@ int64_t rows_at_once(const FusionContext& context, int64_t rows) {
   return pays ? std::gcd(rows, kRows) : 1;
 }
 
-// Such as the codes of a word of packed weights: each step is then a long chain of additions.
-bool sums_sums(const FusionContext& context) {
-  return std::ranges::any_of(context.analysis.computation->post_order(), [&](const auto* each) {
-    return each->opcode == hlo::Opcode::kReduce && each != &context.hero() &&
-           each->shape == context.hero().operand(0)->shape;
-  });
+// A short reduction in each reduced element, such as that of a word of packed weights, or null.
+const hlo::Instruction* inner_reduction(const FusionContext& context) {
+  const hlo::Instruction& hero = context.hero();
+  if (hero.opcode != hlo::Opcode::kReduce) return nullptr;
+  for (const hlo::Instruction* each : context.analysis.computation->post_order()) {
+    if (each->opcode == hlo::Opcode::kReduce && each->shape == hero.operand(0)->shape) return each;
+  }
+  return nullptr;
 }
 
 int epilogue_lanes(const FusionContext& context, int64_t rows_at_once) {
@@ -65,7 +67,8 @@ int epilogue_lanes(const FusionContext& context, int64_t rows_at_once) {
   const int64_t in_step = rows_at_once * lanes;
   const bool pays =
       context.analysis.computation->root() != &context.hero() &&
-      product(dims) >= std::max(kFewestResults, 2 * in_step * context.target.compute_units);
+      (!context.shares_tasks ||
+       product(dims) >= std::max(kFewestResults, 2 * in_step * context.target.compute_units));
   return pays && row_of(dims) % in_step == 0 ? lanes : 1;
 }
 
@@ -74,8 +77,10 @@ int64_t summed_rows_at_once(const FusionContext& context, int64_t length) {
   constexpr int64_t kRows = 4;
   constexpr int64_t kElementsThatPay = 64 << 10;
   const int64_t rows = row_of(context.box.dims);
-  const bool pays = (is_short_reduce(context) || sums_sums(context)) &&
-                    context.hero().operand(0)->shape.element_count() >= kElementsThatPay;
+  const hlo::Instruction* inner = inner_reduction(context);
+  const bool pays =
+      (is_short_reduce(context) || inner) &&
+      (inner ? *inner : context.hero()).operand(0)->shape.element_count() >= kElementsThatPay;
   return std::max(length >= kLongRow ? rows_at_once(context, rows) : 1,
                   pays ? std::gcd(rows, kRows) : 1);
 }
@@ -254,6 +259,17 @@ void for_each_reduced_vector(const FusionContext& context, const Reduction& redu
   if (peels) visit(Indices(counts.size()), vector_position(builder, counts.back(), lanes, extent));
 }
 
+void unroll_together(const FusionContext& context, const hlo::Instruction& inner,
+                     const std::vector<Indices>& results, const Indices& reduced_index) {
+  std::vector<Indices> elements;
+  elements.reserve(results.size());
+  for (const Indices& result : results)
+    elements.push_back(fusion::reduced_source(context.hero(), result, reduced_index).index);
+  const std::vector<Numbers> totals = Reduction(context.values, inner).unrolled(elements);
+  for (size_t i = 0; i < elements.size(); ++i)
+    context.values.remember(inner, elements[i], totals[i]);
+}
+
 // The results at these indices share the loop over the reduced elements.
 std::vector<Numbers> reduce_rows(const FusionContext& context, const Reduction& reduction,
                                  const Vectorization& vectorization,
@@ -268,7 +284,11 @@ std::vector<Numbers> reduce_rows(const FusionContext& context, const Reduction& 
   const std::vector<kernel::NumberVariables> totals = new_totals();
   const std::vector<kernel::NumberVariables> block =
       reduction.sums_in_blocks(terms) ? new_totals() : totals;
+  const hlo::Instruction* short_reduction = inner_reduction(context);
   const auto step = [&](const Iteration& inner) {
+    for (const Indices& reduced_index : inner.indices) {
+      if (short_reduction) unroll_together(context, *short_reduction, indices, reduced_index);
+    }
     for (size_t i = 0; i < block.size(); ++i) {
       const Numbers before = block[i].get();
       Numbers after = before;

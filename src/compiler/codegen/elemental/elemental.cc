@@ -153,7 +153,7 @@ Numbers Elemental::evaluate(const Instruction& instruction, const Indices& index
     case Opcode::kConvolution:
     case Opcode::kReduce:
     case Opcode::kReduceWindow:
-      return Reduction(*this, instruction).unrolled(index);
+      return Reduction(*this, instruction).unrolled({index})[0];
     default:
       unimplemented("jaxe cannot run this inside a combiner or comparator: ",
                     describe(instruction));

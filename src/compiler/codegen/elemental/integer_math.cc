@@ -2,6 +2,7 @@
 
 #include "base/error.h"
 #include "compiler/kernel/arithmetic.h"
+#include "compiler/kernel/nibbles.h"
 
 namespace jaxe::codegen {
 namespace {
@@ -46,6 +47,9 @@ Value shift(Opcode opcode, const Number& number, const Number& distance) {
   if (opcode == Opcode::kShiftRightArithmetic) {
     const Value extended = from_bits(integer_type(width, true), bits).value;
     return extended >> as_signed(min(count, like(count, width - 1)));
+  }
+  if (opcode == Opcode::kShiftLeft) {
+    if (const Value top = nibble_at_top(number.value, count); top.is_set()) return top;
   }
   const Value shifted = opcode == Opcode::kShiftLeft ? bits << count : bits >> count;
   return select(count >= width, 0, shifted);

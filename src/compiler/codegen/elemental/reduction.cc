@@ -69,11 +69,14 @@ Numbers Reduction::result(const Numbers& total) const {
   return contraction_ ? Numbers{convert(total[0], instruction_.shape.dtype)} : total;
 }
 
-Numbers Reduction::unrolled(const Indices& at) const {
-  Numbers total = initial();
-  for (int64_t reduced_index = 0; reduced_index < product(reduced_dims_); ++reduced_index)
-    total = accumulate(total, at, delinearize(Index(reduced_index), reduced_dims_));
-  return result(total);
+std::vector<Numbers> Reduction::unrolled(const std::vector<Indices>& elements) const {
+  std::vector<Numbers> totals(elements.size(), initial());
+  for (int64_t step = 0; step < product(reduced_dims_); ++step) {
+    for (size_t i = 0; i < elements.size(); ++i)
+      totals[i] = accumulate(totals[i], elements[i], delinearize(Index(step), reduced_dims_));
+  }
+  for (Numbers& total : totals) total = result(total);
+  return totals;
 }
 
 // A reduction that only selects is not changed by meeting its initial value many times.

@@ -18,8 +18,9 @@ class Reduction {
   Numbers accumulate(const Numbers& total, const Indices& at, const Indices& reduced_index) const;
   Numbers combine(const Numbers& earlier, const Numbers& later) const;
   Numbers result(const Numbers& total) const;
-  // The whole reduction for one element, with no loop.
-  Numbers unrolled(const Indices& at) const;
+  // The whole reduction for each of these elements, with no loop. They take turns, because a core
+  // looks too short a way ahead to overlap whole chains of additions.
+  std::vector<Numbers> unrolled(const std::vector<Indices>& elements) const;
 
   // Whether lanes or work-items may take turns at the reduced elements. They then start from
   // lane_initial(), merge() joins the totals of any two, and merge_lanes() completes the last.
