@@ -41,16 +41,25 @@ class Decoder:
     def decode(self, token: int) -> Iterator[int]:
         """The token from `prefill` and those after it, until the context is full."""
         yield token
-        while len(self.tokens) + 1 < self.context:
-            token = self._feed([token], 1).item()
-            yield token
+        if len(self.tokens) + 1 >= self.context:
+            return
+        coming = self._feed([token], 1)
+        while len(self.tokens) < self.context:
+            # The next step starts before this one is waited for, so the device is never idle.
+            chosen, coming = coming, self._run(coming, 0)
+            self.tokens.append(chosen.item())
+            yield self.tokens[-1]
 
     def _feed(self, tokens: Sequence[int], size: int) -> Array:
         # No token sees the padding after it, and later tokens overwrite it in the cache.
-        padded = np.zeros((1, size), np.int32)
-        padded[0, : len(tokens)] = tokens
-        token, self._cache = self._step(padded, self._cache, len(self.tokens), len(tokens) - 1)
+        padded = np.zeros(size, np.int32)
+        padded[: len(tokens)] = tokens
+        token = self._run(jax.device_put(padded, self._cache[0][0].sharding), len(tokens) - 1)
         self.tokens += tokens
+        return token
+
+    def _run(self, tokens: Array, last: int) -> Array:
+        token, self._cache = self._step(tokens, self._cache, len(self.tokens), last)
         return token
 
 
@@ -65,6 +74,6 @@ def _step(
     start: int,
     last: int,
 ) -> tuple[Array, Cache]:
-    states, cache = llama.forward(config, weights, tokens, cache, start)
+    states, cache = llama.forward(config, weights, tokens[None], cache, start)
     logits = llama.logits(config, weights, states[:, last])
     return sample(logits, temperature, seed, start + last), cache

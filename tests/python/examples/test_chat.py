@@ -129,7 +129,7 @@ def test_a_conversation_keeps_its_cache_and_outlives_a_message_that_is_too_long(
     output = run(typed=b"hello\n\n" + b"x" * 99 + b"\nmore\n/new\nhello\n")
     first, _, again = output.out.splitlines()
     assert f"{first}\n" == f"{again}\n" == run("hello").out
-    assert re.findall(r"Prefill: (\d+) tokens", output.err) == ["10", "11", "1"]
+    assert re.findall(r"Prefill: (\d+) tokens", output.err) == ["10", "10", "1"]
     for expected in ["Decoding: 7 tokens", "cut at the --length", "too long", "End of input"]:
         assert expected in output.err
 
