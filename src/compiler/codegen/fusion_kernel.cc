@@ -7,6 +7,8 @@
 #include "compiler/codegen/cpu/kernels.h"
 #include "compiler/codegen/gpu/kernels.h"
 #include "compiler/fusion/block_fusion.h"
+#include "compiler/kernel/arithmetic.h"
+#include "compiler/kernel/index_values.h"
 
 namespace jaxe::codegen {
 namespace {
@@ -57,7 +59,7 @@ class Generator {
       (is_gpu(target_) ? on_gpu : cpu::emit_attention)(
           {builder_, target_, attention, inputs_, outputs_, scratch_, launch_});
     } else {
-      emit_fusion(required(fusion::analyze_fusion(fused)), inputs_, outputs_, std::nullopt, 1);
+      emit_fusion(required(fusion::analyze_fusion(fused)), inputs_, outputs_, std::nullopt);
     }
     kernel.scratch_sizes = scratch_.sizes();
     kernel.constants = scratch_.constants();
@@ -76,17 +78,23 @@ class Generator {
     return Array::parameter(builder_, shape.dtype, shape.element_count());
   }
 
+  // Neighbouring pieces of a block fusion's arrays.
+  struct Block {
+    int64_t pieces = 1;  // in all
+    Index first;
+    int64_t length = 1;
+  };
+
   void emit_fusion(const fusion::FusionAnalysis& analysis, const std::vector<Array>& inputs,
-                   std::vector<Array> outputs, const std::optional<Index>& block, int64_t blocks) {
+                   std::vector<Array> outputs, const std::optional<Block>& block) {
     Elemental values(builder_);
     for (size_t i = 0; i < inputs.size(); ++i)
       values.bind(*analysis.computation->parameters()[i], inputs[i]);
-    const Dims grid = required(fusion::block_grid(analysis.space, blocks));
-    Box box{delinearize(block.value_or(0), grid), analysis.space};
-    for (size_t dim = 0; dim < grid.size(); ++dim) {
-      box.dims[dim] /= grid[dim];
-      box.origin[dim] = box.origin[dim] * box.dims[dim];
-    }
+    const auto [pieces, first, length] = block.value_or(Block{1, 0, 1});
+    const Dims grid = required(fusion::block_grid(analysis.space, pieces));
+    Box box{delinearize(first, grid), fusion::block_dims(analysis.space, grid, length)};
+    for (size_t dim = 0; dim < grid.size(); ++dim)
+      box.origin[dim] = box.origin[dim] * (analysis.space[dim] / grid[dim]);
     const FusionContext context{builder_, target_, options_,           analysis,       values,
                                 scratch_, launch_, std::move(outputs), std::move(box), !block};
     const Schedules* schedules =
@@ -98,10 +106,31 @@ class Generator {
     emit(context);
   }
 
-  // What only the later fusions read is never stored whole: the task's own memory holds one block.
   void emit_blocks(const fusion::BlockFusion& block_fusion) {
+    const fusion::Blocking blocking = required(choose_blocks(block_fusion, target_));
+    const int64_t whole = blocking.line / blocking.length;
+    const int64_t rest = blocking.line % blocking.length;
+    builder_.task_loop(blocking.blocks(), [&](const Index& number) {
+      const Index place = number % blocking.blocks_in_line();
+      const auto emit = [&](const Index& known_place, int64_t length) {
+        const Index first =
+            number / blocking.blocks_in_line() * blocking.line + known_place * blocking.length;
+        emit_block(block_fusion, {blocking.pieces, first, length});
+      };
+      if (rest == 0) return emit(place, blocking.length);
+      const Value is_whole = within(builder_, place, kernel::below(whole)).holds;
+      const double share = 1 / static_cast<double>(whole + 1);
+      builder_.when(is_whole, 1 - share, [&] {
+        builder_.scope(
+            [&] { emit(narrow(builder_, place, kernel::below(whole)), blocking.length); });
+      });
+      builder_.when(~is_whole, share, [&] { emit(whole, rest); });
+    });
+  }
+
+  // What only the later fusions read is never stored whole: the task's own memory holds one block.
+  void emit_block(const fusion::BlockFusion& block_fusion, const Block& block) {
     const hlo::Computation& fused = *fusion_.called[0];
-    const int64_t blocks = required(choose_blocks(block_fusion, target_));
     std::unordered_map<const Instruction*, Array> arrays;
     for (size_t i = 0; i < inputs_.size(); ++i) arrays[fused.parameters()[i]] = inputs_[i];
     for (size_t i = 0; i < outputs_.size(); ++i) arrays[fused.root()->operand(i)] = outputs_[i];
@@ -109,28 +138,26 @@ class Generator {
     const auto is_result = [&](size_t i) {
       return std::ranges::count(fused.root()->operands(), members[i].fusion) > 0;
     };
-    builder_.task_loop(blocks, [&](const Index& block) {
-      for (size_t i = 0; i < members.size(); ++i) {
-        const fusion::BlockFusion::Member& member = members[i];
-        if (!arrays.contains(member.fusion)) {
-          const int64_t count = member.fusion->shape.element_count() / blocks;
-          Array& array = arrays[member.fusion] =
-              Array::allocate(builder_, member.fusion->shape.dtype, count,
-                              is_gpu(target_) ? kernel::Space::kLocal : kernel::Space::kPrivate);
-          array.origin = block * count;
-        }
-        std::vector<Array> inputs;
-        for (const Instruction* operand : member.fusion->operands())
-          inputs.push_back(arrays.at(&fusion::under_bitcasts(*operand)));
-        builder_.scope([&] {
-          emit_fusion(member.analysis, inputs, {arrays.at(member.fusion)}, block, blocks);
-          // A result may be read by the members after it, and overwrite what those before read.
-          const bool orders_results = i + 1 < members.size() && (is_result(i) || is_result(i + 1));
-          if (is_gpu(target_))
-            builder_.barrier(orders_results ? kernel::Fence::kAll : kernel::Fence::kLocal);
-        });
+    for (size_t i = 0; i < members.size(); ++i) {
+      const fusion::BlockFusion::Member& member = members[i];
+      if (!arrays.contains(member.fusion)) {
+        const int64_t piece = member.fusion->shape.element_count() / block.pieces;
+        Array& array = arrays[member.fusion] =
+            Array::allocate(builder_, member.fusion->shape.dtype, piece * block.length,
+                            is_gpu(target_) ? kernel::Space::kLocal : kernel::Space::kPrivate);
+        array.origin = block.first * piece;
       }
-    });
+      std::vector<Array> inputs;
+      for (const Instruction* operand : member.fusion->operands())
+        inputs.push_back(arrays.at(&fusion::under_bitcasts(*operand)));
+      builder_.scope([&] {
+        emit_fusion(member.analysis, inputs, {arrays.at(member.fusion)}, block);
+        // A result may be read by the members after it, and overwrite what those before read.
+        const bool orders_results = i + 1 < members.size() && (is_result(i) || is_result(i + 1));
+        if (is_gpu(target_))
+          builder_.barrier(orders_results ? kernel::Fence::kAll : kernel::Fence::kLocal);
+      });
+    }
   }
 
   const Instruction& fusion_;

@@ -5,6 +5,7 @@
 
 #include "compiler/fusion/canonical_forms.h"
 #include "compiler/fusion/contraction.h"
+#include "compiler/fusion/indexing.h"
 #include "compiler/fusion/tracer.h"
 
 namespace jaxe::fusion {
@@ -46,6 +47,13 @@ void note_transposed_dims(const Dims& dims, const Access& written, const Access&
   }
 }
 
+bool is_tuple_of_like_arrays(const Instruction& root) {
+  return root.opcode == hlo::Opcode::kTuple && !root.operands().empty() &&
+         std::ranges::all_of(root.shape.elements, [&](const Shape& each) {
+           return each.is_array() && each.dims == result_dims(root);
+         });
+}
+
 bool adopt_hero(FusionAnalysis& analysis, const Instruction& hero,
                 const std::vector<Access>& accesses) {
   const bool is_root = &hero == analysis.computation->root();
@@ -77,7 +85,8 @@ bool updates_safely(const FusionAnalysis& analysis,
 
 std::optional<FusionAnalysis> analyze_fusion(const hlo::Computation& computation) {
   const Instruction& root = *computation.root();
-  if (kind_of(root) == Kind::kNotFusible) return std::nullopt;
+  const bool has_several_outputs = is_tuple_of_like_arrays(root);
+  if (kind_of(root) == Kind::kNotFusible && !has_several_outputs) return std::nullopt;
   FusionAnalysis analysis{&computation, &root};
   analysis.inputs.resize(computation.parameters().size());
   Tracer tracer;
@@ -107,7 +116,8 @@ std::optional<FusionAnalysis> analyze_fusion(const hlo::Computation& computation
       }
       continue;
     }
-    const Kind kind = kind_of(instruction);
+    const Kind kind =
+        &instruction == &root && has_several_outputs ? Kind::kLoop : kind_of(instruction);
     if (kind == Kind::kNotFusible || !is_canonical(instruction)) return std::nullopt;
     if (kind != Kind::kLoop && !adopt_hero(analysis, instruction, needs)) return std::nullopt;
     for (const Access& access : needs) {
@@ -134,11 +144,17 @@ std::optional<Dims> block_grid(const Dims& dims, int64_t blocks) {
   return blocks == 1 ? std::optional(grid) : std::nullopt;
 }
 
-bool FusionAnalysis::splits_into(int64_t blocks) const {
+Dims block_dims(Dims dims, const Dims& grid, int64_t length) {
+  for (size_t dim = 0; dim < dims.size(); ++dim) dims[dim] /= grid[dim];
+  if (length > 1) dims[innermost_dim(grid)] *= length;
+  return dims;
+}
+
+bool FusionAnalysis::splits_into(const Blocking& blocking) const {
+  const int64_t blocks = blocking.pieces;
   const std::optional<Dims> grid = block_grid(space, blocks);
   if (!grid || aligned_blocks % blocks != 0 || kind > Kind::kScan) return false;
-  Dims box = space;
-  for (size_t dim = 0; dim < box.size(); ++dim) box[dim] /= (*grid)[dim];
+  const Dims box = block_dims(space, *grid, blocking.length);
   if (kind == Kind::kScan) return (*grid)[as_scan(*hero)->dim] == 1;
   if (kind == Kind::kMatmul) {
     const Contraction contraction(*hero);

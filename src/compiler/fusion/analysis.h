@@ -16,6 +16,18 @@ namespace jaxe::fusion {
 // and the depth of the emitter's recursion.
 constexpr int64_t kLargestFusion = 1000;
 
+// How a block fusion cuts its arrays. They are in `pieces` blocks in the sense above, of which each
+// `line` lie along one dimension. A task takes `length` of those at once, or what is left of a
+// line.
+struct Blocking {
+  int64_t pieces = 1;
+  int64_t line = 1;
+  int64_t length = 1;
+
+  int64_t blocks_in_line() const { return ceil_div(line, length); }
+  int64_t blocks() const { return pieces / line * blocks_in_line(); }
+};
+
 struct FusionAnalysis {
   struct Input {
     // In this many blocks, or any divisor, each block of the result reads only its own of the
@@ -35,8 +47,8 @@ struct FusionAnalysis {
   // Of a plain loop: the outer dimensions along which a transposed input lies.
   Dims transposed_dims;
 
-  // Whether the fusion can work, and work well, on one of this many blocks at a time.
-  bool splits_into(int64_t blocks) const;
+  // Whether the fusion can work, and work well, on one such block at a time.
+  bool splits_into(const Blocking& blocking) const;
 };
 
 // Nothing if no emitter takes the computation.
@@ -44,5 +56,7 @@ std::optional<FusionAnalysis> analyze_fusion(const hlo::Computation& computation
 
 // Into how many pieces each dimension is cut, if the blocks are boxes.
 std::optional<Dims> block_grid(const Dims& dims, int64_t blocks);
+// The box that `length` neighbouring pieces of that grid make.
+Dims block_dims(Dims dims, const Dims& grid, int64_t length);
 
 }  // namespace jaxe::fusion

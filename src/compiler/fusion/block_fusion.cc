@@ -4,11 +4,14 @@
 #include <cmath>
 #include <numeric>
 
+#include "compiler/fusion/indexing.h"
+
 namespace jaxe::fusion {
 namespace {
 
 using hlo::Instruction;
 using hlo::Opcode;
+using Members = std::vector<const BlockFusion::Member*>;
 
 // The sizes that suit a block, in bytes of the largest array.
 struct BlockLimits {
@@ -56,6 +59,55 @@ int64_t largest_streamed_bytes(const BlockFusion::Member& member, int64_t blocks
   return largest;
 }
 
+std::optional<Blocking> best_of(const std::vector<Blocking>& candidates, const Members& members,
+                                const Target& target) {
+  const BlockLimits limits = block_limits(target);
+  std::optional<Blocking> best;
+  double min_distance = 0;
+  for (const Blocking& each : candidates) {
+    const auto in_block = [&](int64_t bytes) { return bytes / each.pieces * each.length; };
+    int64_t largest = 0;
+    int64_t cached = 0;
+    int64_t total = 0;
+    for (const BlockFusion::Member* member : members) {
+      largest = std::max(largest, in_block(largest_streamed_bytes(*member, each.pieces, false)));
+      cached =
+          std::max(cached, in_block(largest_streamed_bytes(*member, each.pieces, !is_gpu(target))));
+      total += in_block(member->fusion->shape.byte_size());
+    }
+    if (each.blocks() == 1 || !keeps_cores_busy(each.blocks(), target) || largest < limits.least ||
+        largest > limits.most || total > limits.max_in_all) {
+      continue;
+    }
+    double distance =
+        std::abs(std::log2(static_cast<double>(cached) / static_cast<double>(limits.best)));
+    if (largest % target.vector_bytes != 0) distance += 1;
+    if (best && distance >= min_distance) continue;
+    if (std::ranges::all_of(members, [&](const BlockFusion::Member* member) {
+          return member->analysis.splits_into(each);
+        })) {
+      best = each;
+      min_distance = distance;
+    }
+  }
+  return best;
+}
+
+// The short block has a copy of all the code, which a CPU repays only on arrays beyond its cache.
+void add_with_short_last_block(const Members& members, int64_t pieces, const Target& target,
+                               std::vector<Blocking>& candidates) {
+  int64_t line = pieces;
+  int64_t largest = 0;
+  for (const BlockFusion::Member* member : members) {
+    const std::optional<Dims> grid = block_grid(member->analysis.space, pieces);
+    if (!grid || pieces == 1) return;
+    line = std::gcd(line, (*grid)[innermost_dim(*grid)]);
+    largest = std::max(largest, largest_streamed_bytes(*member, pieces, false));
+  }
+  if (!is_gpu(target) && largest < target.l2_cache_bytes) return;
+  for (int64_t length = 2; length < line; length *= 2) candidates.push_back({pieces, line, length});
+}
+
 }  // namespace
 
 const Instruction& under_bitcasts(const Instruction& instruction) {
@@ -93,45 +145,24 @@ std::optional<BlockFusion> analyze_blocks(const hlo::Computation& computation) {
   return block_fusion;
 }
 
-std::optional<int64_t> choose_blocks(const std::vector<const BlockFusion::Member*>& members,
-                                     int64_t aligned_blocks, const Target& target) {
+std::optional<Blocking> choose_blocks(const Members& members, int64_t aligned_blocks,
+                                      const Target& target) {
   const auto is_matmul = [](const BlockFusion::Member* member) {
     return member->analysis.kind == Kind::kMatmul;
   };
   // A matmul needs a work-group's local memory, and many work-groups, for itself.
   if (is_gpu(target) && std::any_of(members.begin(), members.end(), is_matmul)) return std::nullopt;
-  const BlockLimits limits = block_limits(target);
-  std::optional<int64_t> best;
-  double min_distance = 0;
-  for (const int64_t blocks : divisors_of(aligned_blocks)) {
-    int64_t largest = 0;
-    int64_t cached = 0;
-    int64_t total = 0;
-    for (const BlockFusion::Member* member : members) {
-      largest = std::max(largest, largest_streamed_bytes(*member, blocks, false) / blocks);
-      cached = std::max(cached, largest_streamed_bytes(*member, blocks, !is_gpu(target)) / blocks);
-      total += member->fusion->shape.byte_size() / blocks;
-    }
-    if (blocks == 1 || !keeps_cores_busy(blocks, target) || largest < limits.least ||
-        largest > limits.most || total > limits.max_in_all) {
-      continue;
-    }
-    double distance =
-        std::abs(std::log2(static_cast<double>(cached) / static_cast<double>(limits.best)));
-    if (largest % target.vector_bytes != 0) distance += 1;
-    if (best && distance >= min_distance) continue;
-    if (std::all_of(members.begin(), members.end(), [&](const BlockFusion::Member* member) {
-          return member->analysis.splits_into(blocks);
-        })) {
-      best = blocks;
-      min_distance = distance;
-    }
-  }
-  return best;
+  std::vector<Blocking> equal;
+  for (const int64_t blocks : divisors_of(aligned_blocks)) equal.push_back({blocks});
+  if (const std::optional<Blocking> best = best_of(equal, members, target)) return best;
+  std::vector<Blocking> unequal;
+  for (const Blocking& each : equal)
+    add_with_short_last_block(members, each.pieces, target, unequal);
+  return best_of(unequal, members, target);
 }
 
-std::optional<int64_t> choose_blocks(const BlockFusion& block_fusion, const Target& target) {
-  std::vector<const BlockFusion::Member*> members;
+std::optional<Blocking> choose_blocks(const BlockFusion& block_fusion, const Target& target) {
+  Members members;
   for (const BlockFusion::Member& member : block_fusion.members) members.push_back(&member);
   return choose_blocks(members, block_fusion.aligned_blocks, target);
 }

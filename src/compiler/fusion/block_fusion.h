@@ -20,7 +20,7 @@ struct BlockFusion {
   };
 
   std::vector<Member> members;  // in the order that they run
-  int64_t aligned_blocks = 0;   // the count of blocks must divide this
+  int64_t aligned_blocks = 0;   // the count of pieces must divide this
 };
 
 inline constexpr std::string_view kBlockFusionKind = "kCustom";
@@ -34,9 +34,9 @@ const hlo::Instruction& under_bitcasts(const hlo::Instruction& instruction);
 // Nothing if no emitter takes the computation.
 std::optional<BlockFusion> analyze_blocks(const hlo::Computation& computation);
 
-// The best count of blocks for these members, or nothing if none would pay.
-std::optional<int64_t> choose_blocks(const std::vector<const BlockFusion::Member*>& members,
-                                     int64_t aligned_blocks, const Target& target);
-std::optional<int64_t> choose_blocks(const BlockFusion& block_fusion, const Target& target);
+// The best blocks for these members, or nothing if none would pay.
+std::optional<Blocking> choose_blocks(const std::vector<const BlockFusion::Member*>& members,
+                                      int64_t aligned_blocks, const Target& target);
+std::optional<Blocking> choose_blocks(const BlockFusion& block_fusion, const Target& target);
 
 }  // namespace jaxe::fusion

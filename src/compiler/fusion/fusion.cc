@@ -8,6 +8,7 @@
 #include "compiler/fusion/gpu_scatters.h"
 #include "compiler/fusion/packed_dots.h"
 #include "compiler/fusion/planner.h"
+#include "compiler/fusion/shared_epilogues.h"
 #include "compiler/fusion/split_reductions.h"
 #include "compiler/fusion/split_scans.h"
 
@@ -35,7 +36,10 @@ void fuse(hlo::Module& module, const Target& device, bool fuses) {
     computation->remove_dead();
     form_fusions(*computation, target, max_operands, fuses);
     computation->remove_dead();
-    if (fuses) form_block_fusions(*computation, target, max_operands);
+    if (!fuses) continue;
+    form_block_fusions(*computation, target, max_operands);
+    computation->remove_dead();
+    share_epilogues(*computation, max_operands);
   }
   module.remove_dead();
 }

@@ -90,7 +90,7 @@ bool is_one_to_one(const Instruction& instruction) {
     return instruction.shape.dims == instruction.operand(0)->shape.dims;
   }
   return is_elementwise(instruction.opcode) || is_reshape(instruction) ||
-         instruction.opcode == Opcode::kTranspose;
+         instruction.opcode == Opcode::kTranspose || instruction.opcode == Opcode::kTuple;
 }
 
 bool takes_piece(const Instruction& instruction) {

@@ -21,7 +21,8 @@ using StartReader =
 bool is_reshape(const hlo::Instruction& instruction);
 // Each element is one of the first operand's, at a place that is known without reading data.
 bool is_view(const hlo::Instruction& instruction);
-// A reshape, a transpose or an elementwise op: each element of an operand makes one of the result.
+// A reshape, a transpose, an elementwise op or the tuple of a fusion's outputs: each element of an
+// operand makes one of the result.
 bool is_one_to_one(const hlo::Instruction& instruction);
 
 // A slice, a dynamic slice or a gather.

@@ -199,7 +199,7 @@ void Tracer::trace(const Instruction& instruction, const Access& access, const V
       return;
     }
     default:
-      if (is_elementwise(instruction.opcode)) {
+      if (is_elementwise(instruction.opcode) || instruction.opcode == Opcode::kTuple) {
         for (Instruction* operand : operands) visit(*operand, next);
       } else if (!operands.empty()) {
         need(*operands[0], source_index(instruction, at, read_start));
