@@ -57,24 +57,35 @@ MatmulConfig config_for(const FusionContext& context, int row_operand,
   problem.row_group = config.packs_rows
                           ? problem.rows
                           : even_run(view, {row_operand}, false, view.own_dims(row_operand));
-  config.tile = register_tiles(problem, target).front();
+  const std::vector<RegisterTile> tiles = register_tiles(problem, target);
+  // Columns that lie as packing would leave them.
+  const auto panel = std::ranges::find_if(tiles, [&](const RegisterTile& each) {
+    return !dot && !is_converted(column_operand) &&
+           view.spacing(column_operand, true, problem.k_size) == each.columns() &&
+           view.spacing(column_operand, false, each.columns()) == 1;
+  });
+  const bool is_packed_already =
+      panel != tiles.end() && (panel == tiles.begin() || problem.columns > panel->columns());
+  config.tile = is_packed_already ? *panel : tiles.front();
   const RegisterTile& tile = config.tile;
   const int64_t row_tiles = ceil_div(problem.rows, tile.rows);
   const int64_t column_tiles = ceil_div(problem.columns, tile.columns());
 
   const bool is_contiguous = view.spacing(column_operand, false, problem.columns) == 1;
-  const bool is_packed_already =
-      !is_converted(column_operand) && problem.columns == tile.columns() &&
-      view.spacing(column_operand, true, problem.k_size) == problem.columns;
-  config.packs_columns = dot || !is_contiguous || (row_tiles > 2 && !is_packed_already);
+  config.packs_columns = !is_packed_already && (dot || !is_contiguous || row_tiles > 2);
   const bool is_large =
       problem.columns * problem.k_size * problem.element_bytes > target.l2_cache_bytes / 8;
-  const bool streams = !config.packs_columns && (!config.packs_rows || row_tiles == 1) &&
-                       column_tiles > 2 && is_large;
+  const bool streams = !config.packs_columns && !is_packed_already &&
+                       (!config.packs_rows || row_tiles == 1) && column_tiles > 2 && is_large;
 
   // Tiles go down the columns, where the processor does not foresee what their epilogue touches.
   config.prefetches = column_tiles > 2 && row_tiles > 2 &&
                       context.hero().shape.byte_size() > target.l2_cache_bytes / 4;
+
+  // Packing then finds its source in the cache, and memory works while the core multiplies.
+  config.prefetches_columns =
+      config.packs_columns &&
+      problem.columns * problem.k_size * problem.element_bytes > target.l2_cache_bytes / 2;
 
   const bool takes_large_blocks =
       std::min({problem.rows, problem.columns, problem.k_size}) >= kMinLargeSide;
@@ -148,6 +159,7 @@ std::vector<MatmulConfig> variants_of(const MatmulConfig& config,
   if (config.block.column_tiles > 1)
     add().block.column_tiles = ceil_div(config.block.column_tiles, 2);
   add().prefetches = !config.prefetches;
+  if (config.packs_columns) add().prefetches_columns = !config.prefetches_columns;
   if (!config.packs_rows) add().packs_rows = true;
   if (!config.packs_columns) add().packs_columns = true;
   return variants;

@@ -18,7 +18,8 @@ struct MatmulConfig {
   Block block;
   bool packs_rows = false;
   bool packs_columns = false;
-  bool prefetches = false;  // what a tile's epilogue will touch
+  bool prefetches_columns = false;  // what is packed next
+  bool prefetches = false;          // what a tile's epilogue will touch
 };
 
 std::vector<MatmulConfig> matmul_candidates(const FusionContext& context);

@@ -26,6 +26,7 @@ using kernel::below;
 using kernel::Variable;
 
 constexpr int64_t kStepsThatHideCall = 32;
+constexpr int64_t kStepsBetweenPrefetches = 16;
 
 // Rounding to a narrow float takes several, and so do the library's functions.
 bool has_many_constants(const hlo::Computation& fused) {
@@ -73,9 +74,14 @@ class MatmulEmitter {
   }
 
  private:
-  void pack_cheapest(const PackedTile& tile, const TileSource& source) const {
-    context_.emit_cheapest(
-        2, [&](size_t option) { (option == 0 ? pack : pack_transposed)(builder_, tile, source); });
+  // Returns whether it transposes.
+  bool pack_cheapest(const PackedTile& tile, const TileSource& source) const {
+    const auto emit = [&](size_t option) {
+      (option == 0 ? pack : pack_transposed)(builder_, tile, source);
+    };
+    const size_t best = context_.cheapest(2, emit);
+    emit(best);
+    return best == 1;
   }
 
   Value packed_element(int operand, const Index& position, const Index& step) const {
@@ -95,9 +101,39 @@ class MatmulEmitter {
   void pack_columns(const Index& first_column, const Index& first_step) {
     packed_columns_ = PackedTile::allocate(builder_, packed_type_, k_blocks_.length(),
                                            tile_.columns(), tile_.lanes);
-    pack_cheapest(packed_columns_, [&](const Index& step, const Index& column) {
-      return packed_element(column_operand_, first_column + column, first_step + step);
-    });
+    columns_lie_along_k_ =
+        pack_cheapest(packed_columns_, [&](const Index& step, const Index& column) {
+          return packed_element(column_operand_, first_column + column, first_step + step);
+        });
+  }
+
+  // The first column and step of what is packed after this tile of the block.
+  std::pair<Index, Index> next_columns(const Index& first_column_tile, const Index& column_tile,
+                                       const Index& k_block) const {
+    const Index next = column_tile + 1;
+    const std::pair<Index, Index> start = k_start(k_block + next / block_.column_tiles);
+    return {(first_column_tile + next % block_.column_tiles) * tile_.columns(),
+            start.first * k_blocks_.run + start.second};
+  }
+
+  // The steps of all tiles of rows take equal shares of those columns' vectors.
+  void prefetch_columns(const std::pair<Index, Index>& next, const Index& steps_done) const {
+    const Index first = steps_done * tile_.vectors / block_.row_tiles;
+    const Index lane = builder_.lane(tile_.lanes);
+    builder_.loop(ceil_div(kStepsBetweenPrefetches * tile_.vectors, block_.row_tiles),
+                  [&](const Index& i) {
+                    const int64_t across = columns_lie_along_k_ ? tile_.columns() : tile_.vectors;
+                    const Index column = (first + i) % across;
+                    const Index step = (first + i) / across;
+                    builder_.prefetch_for([&] {
+                      if (columns_lie_along_k_)
+                        packed_element(column_operand_, next.first + column,
+                                       next.second + step * tile_.lanes + lane);
+                      else
+                        packed_element(column_operand_, next.first + column * tile_.lanes + lane,
+                                       next.second + step);
+                    });
+                  });
   }
 
   // The start of a block of K: a run, and a step within it.
@@ -121,6 +157,8 @@ class MatmulEmitter {
             const Index first_vector = (first_column_tile + column_tile) * tile_.vectors;
             if (config_.packs_columns) pack_columns(first_vector * tile_.lanes, first_step);
             const std::vector<Value> initial = initial_sums(k_block);
+            const std::pair<Index, Index> next =
+                next_columns(first_column_tile, column_tile, k_block);
             bounded_loop(
                 builder_, first_row_tile, block_.row_tiles, row_tiles_, [&](const Index& row_tile) {
                   Tile tile{
@@ -142,7 +180,10 @@ class MatmulEmitter {
                   };
                   if (config_.prefetches)
                     after_last_block([&] { builder_.prefetch_for([&] { emit_epilogue(tile); }); });
-                  multiply(tile, k_block, initial);
+                  const Builder::LoopBody prefetch = [&](const Index& step) {
+                    prefetch_columns(next, row_tile * k_blocks_.length() + step);
+                  };
+                  multiply(tile, k_block, initial, config_.prefetches_columns ? prefetch : nullptr);
                   after_last_block([&] { emit_epilogue(tile); });
                 });
           });
@@ -163,18 +204,29 @@ class MatmulEmitter {
            builder_.lane(tile_.lanes);
   }
 
-  // The body gets each step's number in all of K, and in the packed block.
+  // The body gets each step's number in all of K, and in the packed block. `now_and_then`, if there
+  // is one, gets the second of those every few steps.
   void for_each_step(const Index& k_block,
-                     const std::function<void(const Index&, const Index&)>& body) const {
+                     const std::function<void(const Index&, const Index&)>& body,
+                     const Builder::LoopBody& now_and_then = nullptr) const {
     const std::pair<Index, Index> start = k_start(k_block);
     const int64_t runs = dot_ ? 1 : view_.k_size() / k_blocks_.run;
     bounded_loop(builder_, start.first, k_blocks_.runs_in_block, runs, [&](const Index& run) {
       const Index whole_run = narrow(builder_, start.first + run, below(runs));
-      bounded_loop(builder_, start.second, k_blocks_.piece, k_blocks_.run, [&](const Index& step) {
+      const auto take_step = [&](const Index& step) {
         body(
             whole_run * k_blocks_.run + narrow(builder_, start.second + step, below(k_blocks_.run)),
             run * k_blocks_.piece + step);
-      });
+      };
+      if (!now_and_then)
+        return bounded_loop(builder_, start.second, k_blocks_.piece, k_blocks_.run, take_step);
+      const int64_t few = kStepsBetweenPrefetches;
+      const Index count = min(builder_, k_blocks_.piece, Index(k_blocks_.run) - start.second);
+      builder_.loop(0, (count + (few - 1)) / few, ceil_div(k_blocks_.piece, few),
+                    [&](const Index& i) {
+                      now_and_then(run * k_blocks_.piece + i * few);
+                      builder_.loop(i * few, min(builder_, i * few + few, count), few, take_step);
+                    });
     });
   }
 
@@ -197,7 +249,8 @@ class MatmulEmitter {
     return sums;
   }
 
-  void multiply(const Tile& tile, const Index& k_block, const std::vector<Value>& initial) const {
+  void multiply(const Tile& tile, const Index& k_block, const std::vector<Value>& initial,
+                const Builder::LoopBody& now_and_then) const {
     const int count = tile_.rows * tile_.vectors;
     const auto position = [&](int i) {
       return sum_position(tile, i / tile_.vectors, i % tile_.vectors);
@@ -209,27 +262,32 @@ class MatmulEmitter {
     std::vector<Variable> sums;
     for (int i = 0; i < count; ++i) sums.emplace_back(initial[i % tile_.vectors], tile_.lanes);
 
-    for_each_step(k_block, [&](const Index& k, const Index& packed_step) {
-      std::vector<Value> vectors;
-      for (int vector = 0; vector < tile_.vectors; ++vector) {
-        const Index column = column_of(vector);
-        vectors.push_back(
-            config_.packs_columns
-                ? packed_columns_.load(builder_, packed_step, column)
-                : view_.wide_element(column_operand_, tile.first_vector * tile_.lanes + column, k));
-      }
-      for (int i = 0; i < count; i += tile_.vectors) {
-        const int row = i / tile_.vectors;
-        const Value scalar = config_.packs_rows
-                                 ? packed_rows_.load(builder_, tile.row_in_block + row, packed_step)
-                                 : view_.wide_element(row_operand_, tile.first_row + row, k);
-        for (int vector = 0; vector < tile_.vectors; ++vector) {
-          const Value sum = sums[i + vector].get();
-          sums[i + vector].set(dot_ ? dot_->multiply_add(scalar, vectors[vector], sum)
-                                    : multiply_add(scalar, vectors[vector], sum));
-        }
-      }
-    });
+    for_each_step(
+        k_block,
+        [&](const Index& k, const Index& packed_step) {
+          std::vector<Value> vectors;
+          for (int vector = 0; vector < tile_.vectors; ++vector) {
+            const Index column = column_of(vector);
+            vectors.push_back(config_.packs_columns
+                                  ? packed_columns_.load(builder_, packed_step, column)
+                                  : view_.wide_element(column_operand_,
+                                                       tile.first_vector * tile_.lanes + column,
+                                                       k));
+          }
+          for (int i = 0; i < count; i += tile_.vectors) {
+            const int row = i / tile_.vectors;
+            const Value scalar =
+                config_.packs_rows
+                    ? packed_rows_.load(builder_, tile.row_in_block + row, packed_step)
+                    : view_.wide_element(row_operand_, tile.first_row + row, k);
+            for (int vector = 0; vector < tile_.vectors; ++vector) {
+              const Value sum = sums[i + vector].get();
+              sums[i + vector].set(dot_ ? dot_->multiply_add(scalar, vectors[vector], sum)
+                                        : multiply_add(scalar, vectors[vector], sum));
+            }
+          }
+        },
+        now_and_then);
     // Last, so that no product is rounded to the size of a long sum.
     builder_.when(~within(builder_, k_block, {0, 0}).holds, 1, [&] {
       for (int i = 0; i < count; ++i) {
@@ -281,6 +339,7 @@ class MatmulEmitter {
   // Of the block being emitted.
   PackedTile packed_rows_;
   PackedTile packed_columns_;
+  bool columns_lie_along_k_ = false;
 };
 
 }  // namespace
