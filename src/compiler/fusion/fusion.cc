@@ -23,7 +23,7 @@ void fuse(hlo::Module& module, const Target& device, bool fuses) {
   const int64_t max_operands = max_arguments(device) / 2;
   for (hlo::Computation* computation : module.control_flow_computations()) {
     const Target target = target_of(*computation, device);
-    if (!is_gpu(target)) multiply_by_words(*computation);
+    if (!is_gpu(target)) multiply_by_words(*computation, target);
     make_canonical(*computation, target);
     if (!is_gpu(target)) continue;
     prepare_scatters_for_gpu(*computation, target);

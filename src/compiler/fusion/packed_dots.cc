@@ -19,10 +19,11 @@ constexpr double kShiftUndone = 1.0 / (1 << kCodeShift);
 // The inputs undo that shift, unless they are all so small that they might underflow.
 constexpr double kTinyPeak = 0x1p-40;
 
-// As [line, half of a byte, byte, word]. The codes of one half share work.
-Value by_place_in_word(Value x, int64_t words) {
-  const int64_t lines = product(x.dims()) / (words * kCodesInWord);
-  return transpose(reshape(x, {lines, words, kCodesInWord / 2, 2}), {0, 3, 2, 1});
+// As [line, vector, half of a byte, byte, word]. The codes of one half share work, and the inputs
+// for one vector of words lie together, where they cannot drive each other out of the cache.
+Value by_place_in_word(Value x, int64_t vectors, int64_t lanes) {
+  const int64_t lines = product(x.dims()) / (vectors * lanes * kCodesInWord);
+  return transpose(reshape(x, {lines, vectors, lanes, kCodesInWord / 2, 2}), {0, 1, 4, 3, 2});
 }
 
 struct Inputs {
@@ -30,7 +31,7 @@ struct Inputs {
   Value sum_factors;  // for each row
 };
 
-Inputs prepare_inputs(Value small, const Dims& summed) {
+Inputs prepare_inputs(Value small, const Dims& summed, const Target& target) {
   const int64_t length = small.size(summed[0]);
   const Value rows = reshape(
       convert(transpose(small, joined(other_dims(small.rank(), summed), summed)), DType::kF32),
@@ -41,32 +42,36 @@ Inputs prepare_inputs(Value small, const Dims& summed) {
   const Value one = filled_like(peaks, 1);
   const Value undone = filled_like(peaks, kShiftUndone);
   const Value scaled = rows * broadcast(select(is_tiny, one, undone), rows.dims(), {0});
-  return {by_place_in_word(scaled, length / kCodesInWord), select(is_tiny, undone, one)};
+  const int64_t words = length / kCodesInWord;
+  const int64_t lanes = words % (target.vector_bytes / 4) == 0 ? target.vector_bytes / 4 : words;
+  return {by_place_in_word(scaled, words / lanes, lanes), select(is_tiny, undone, one)};
 }
 
 // A row for each output.
 Value multiply(const Instruction& dot, const PackedWeights& weights, const Inputs& inputs) {
-  const int64_t words = inputs.elements.size(-1);
+  const int64_t vectors = inputs.elements.size(1);
+  const int64_t lanes = inputs.elements.size(-1);
   const bool has_sign = is_signed(weights.codes->shape.dtype);
-  const Value codes = convert(by_place_in_word({weights.codes, &dot}, words), DType::kS32)
+  const Value codes = convert(by_place_in_word({weights.codes, &dot}, vectors, lanes), DType::kS32)
                       << (has_sign ? kCodeShift : kCodeShift - 1);
   const Dims dims = joined(Dims{codes.size(0)}, inputs.elements.dims());
-  Value terms = sum(broadcast(convert(codes, DType::kF32), dims, {0, 2, 3, 4}) *
-                        broadcast(inputs.elements, dims, {1, 2, 3, 4}),
-                    {2, 3});
+  Value terms = sum(broadcast(convert(codes, DType::kF32), dims, {0, 2, 3, 4, 5}) *
+                        broadcast(inputs.elements, dims, {1, 2, 3, 4, 5}),
+                    {3, 4});
   if (weights.scales) {
-    const Value all = reshape(Value(weights.scales, &dot), {dims[0], words, kCodesInWord});
-    const Value scales = reshape(slice_in_dim(all, 2, 0, 1), {dims[0], words});
-    terms = terms * broadcast(convert(scales, DType::kF32), terms.dims(), {0, 2});
+    const Dims of_words{dims[0], vectors, lanes};
+    const Value all = reshape(Value(weights.scales, &dot), joined(of_words, Dims{kCodesInWord}));
+    const Value scales = reshape(slice_in_dim(all, 3, 0, 1), of_words);
+    terms = terms * broadcast(convert(scales, DType::kF32), terms.dims(), {0, 2, 3});
   }
-  Value sums = sum(terms, {2});
+  Value sums = sum(terms, {2, 3});
   sums = sums * broadcast(inputs.sum_factors, sums.dims(), {1});
   return has_sign ? sums : sums * 2;
 }
 
 }  // namespace
 
-void multiply_by_words(hlo::Computation& computation) {
+void multiply_by_words(hlo::Computation& computation, const Target& target) {
   // Several matrices often multiply the same inputs.
   std::map<std::pair<const Instruction*, Dims>, Inputs> prepared;
   for (Instruction* dot : computation.post_order()) {
@@ -78,7 +83,7 @@ void multiply_by_words(hlo::Computation& computation) {
     const hlo::DotDims& dims = dot->attributes.dot;
     const Dims& summed = is_left ? dims.rhs_contracting : dims.lhs_contracting;
     Inputs& inputs = prepared[{small.get(), summed}];
-    if (!inputs.elements) inputs = prepare_inputs(small, summed);
+    if (!inputs.elements) inputs = prepare_inputs(small, summed, target);
     const Value sums = multiply(*dot, *weights, inputs);
     const Value result = reshape(is_left ? sums : transpose(sums, {1, 0}), dot->shape.dims);
     dot->replace_uses_with(convert(result, dot->shape.dtype).get());

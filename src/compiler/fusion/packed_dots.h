@@ -2,10 +2,11 @@
 // alike, and a scale multiplies only the sum of a word's products.
 #pragma once
 
+#include "base/target.h"
 #include "compiler/hlo/module.h"
 
 namespace jaxe::fusion {
 
-void multiply_by_words(hlo::Computation& computation);
+void multiply_by_words(hlo::Computation& computation, const Target& target);
 
 }  // namespace jaxe::fusion

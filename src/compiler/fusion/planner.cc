@@ -34,6 +34,7 @@ constexpr size_t kMaxCopiesOfAnOp = 64;
 // Each reshape that cuts across the one before multiplies the length of an index.
 constexpr int64_t kLongestIndex = 256;
 constexpr double kRowsThatPayForTranspose = 32;
+constexpr double kMinWidenedReads = 1 << 18;
 constexpr double kMaxButterflyOperandLoads = 2.5;
 
 // Arrays that outgrow the caches cost more to move.
@@ -107,6 +108,12 @@ bool moves_innermost_dim(const Instruction& instruction) {
   return instruction.opcode == Opcode::kTranspose && innermost >= 0 &&
          instruction.attributes.dimensions[innermost] !=
              innermost_dim(instruction.operand(0)->shape.dims);
+}
+
+bool widens_a_float(const Instruction& instruction) {
+  if (instruction.opcode != Opcode::kConvert) return false;
+  const DType from = instruction.operand(0)->shape.dtype;
+  return is_float(from) && summing_type(from) != from && instruction.shape.dtype == DType::kF32;
 }
 
 // Such a window is read again from the cache, as fast as a copy of it would be.
@@ -263,8 +270,10 @@ class Planner {
       if (instruction.opcode == Opcode::kPad) return true;
       if (moves_innermost_dim(instruction)) return false;
     }
-    // Or a CPU would gather it again for every row.
-    if (!is_gpu_ && moves_innermost_dim(instruction) &&
+    // Or a CPU would gather or widen it again for every row.
+    if (!is_gpu_ &&
+        (moves_innermost_dim(instruction) ||
+         (widens_a_float(instruction) && evaluations >= kMinWidenedReads)) &&
         evaluations >= kRowsThatPayForTranspose * size_of(instruction) &&
         plans_[demands.begin()->first].kind == Kind::kReduction) {
       return false;

@@ -16,12 +16,13 @@ bool is_layout_change(const Instruction& instruction) {
   return instruction.opcode == Opcode::kReshape || instruction.opcode == Opcode::kTranspose;
 }
 
-// Both 16-bit floats hold every integer of up to eight bits.
+// Both 16-bit floats hold every integer of up to eight bits, and every value of these floats.
 bool is_decoded(const Instruction& instruction) {
   if (is_layout_change(instruction)) return is_decoded(*instruction.operand(0));
   if (instruction.opcode != Opcode::kConvert) return false;
   const DType stored = instruction.operand(0)->shape.dtype;
-  return is_integer(stored) && bit_width(stored) <= 8;
+  return bit_width(stored) <= 8 &&
+         (is_integer(stored) || (is_float(stored) && has_sign_bit(info(stored))));
 }
 
 bool is_dequantized(const Instruction& instruction) {
@@ -58,7 +59,8 @@ Instruction* packed_codes(Instruction* instruction) {
          source->shape.dims.back() == source->operand(0)->shape.dims.back()) {
     source = under_reshapes(source->operand(0));
   }
-  const bool is_packed = is_unpacking(*source) && bit_width(source->shape.dtype) == 4 &&
+  const bool is_packed = is_unpacking(*source) && is_integer(source->shape.dtype) &&
+                         bit_width(source->shape.dtype) == 4 &&
                          source->shape.dims.back() == kCodesInWord;
   return is_packed ? instruction->operand(0) : nullptr;
 }

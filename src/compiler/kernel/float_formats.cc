@@ -51,6 +51,30 @@ Value decode_small(Value bits, const DTypeInfo& format) {
   return result | ((bits & marks.sign) << (32 - format.bits));
 }
 
+// Whether a shift makes it a float16, but for the bias and the exponent's top bit.
+bool is_like_half(const DTypeInfo& format) {
+  return format.bits == 8 && has_sign_bit(format) &&
+         (format.exponent_bits == 4
+              ? format.non_finite != NonFinite::kNanNegativeZero
+              : format.exponent_bits == 5 && format.non_finite == NonFinite::kIeee);
+}
+
+Value decode_through_half(Value bits, const DTypeInfo& format) {
+  constexpr int kHalfBias = 15;
+  constexpr int kTopExponentBit = 0x4000;
+  const int shift = 10 - format.mantissa_bits;
+  Value half = as_unsigned(convert(as_signed(bits), DType::kS16)) << shift;
+  // That bit holds a copy of the sign. It flips in this sum just where the value is not finite.
+  if (format.exponent_bits == 4) {
+    const Landmarks marks(format);
+    half = half ^ ((half + ((marks.sign - 1 - marks.max_finite) << shift)) & kTopExponentBit);
+  }
+  const Value wide = decode_float(half, DType::kF16);
+  return format.exponent_bias == kHalfBias
+             ? wide
+             : wide * std::ldexp(1.0, kHalfBias - format.exponent_bias);
+}
+
 Value encode_small(Value bits, const DTypeInfo& format) {
   const Landmarks marks(format);
   const Value magnitude = bits & kF32Magnitude;
@@ -116,6 +140,7 @@ Value decode_float(Value bits, DType format) {
   if (format == DType::kF16) {
     return bits.builder().pure({Op::kHalfToFloat, {DType::kF32, bits.lanes()}, {bits.id()}});
   }
+  if (is_like_half(info(format))) return decode_through_half(bits, info(format));
   const Value wide = convert(bits, DType::kU32);
   if (format == DType::kBF16) {
     const Value repeated = decode_few_bf16(bits);

@@ -22,7 +22,7 @@ def arguments(rows, stored, dtype, group):
     return whole(*rows, INPUTS, dtype=dtype), codes, scales
 
 
-@pytest.mark.parametrize("rows", [(), (1,), (3,), (2, 2), (9,)])
+@pytest.mark.parametrize("rows", [(), (1,), (3,), (2, 2), (5,), (7,), (8,), (9,), (11,)])
 @pytest.mark.parametrize(
     ("stored", "dtype", "group"),
     [
@@ -78,3 +78,27 @@ def test_matrices_that_share_their_input_in_a_gated_layer():
         for c, s in zip(codes, scales, strict=True)
     )
     assert_matches(run(gated, x, codes, scales), np.maximum(gate, 0) + up)
+
+
+@pytest.mark.parametrize("rows", [1, 2, 6, 10, 40])
+@pytest.mark.parametrize(
+    "stored", ["float8_e4m3fn", "float8_e5m2", "float8_e4m3", "float8_e4m3fnuz", "float4_e2m1fn"]
+)
+def test_weights_in_small_floats(rows, stored):
+    codes = (whole(256, 512) / 2).astype(getattr(jnp, stored))
+    scales = (2.0 ** integers(-2, 2, 256, 4)).astype("bfloat16")
+    x = whole(rows, 512, dtype="bfloat16")
+    weights = codes.astype(np.float32) * np.repeat(scales.astype(np.float32), 128, 1)
+    assert_matches(run(layer, x, codes, scales), x.astype(np.float32) @ weights.T)
+
+
+@pytest.mark.parametrize("dtype", ["float32", "bfloat16", "float16"])
+@pytest.mark.parametrize("rows", range(2, 12))
+@pytest.mark.parametrize(("outputs", "inputs"), [(512, 640), (259, 301)])
+def test_a_few_rows_times_plain_weights(dtype, rows, outputs, inputs):
+    def project(x, w, bias):
+        return jnp.matmul(x, w.T, preferred_element_type=jnp.float32) + bias
+
+    x, w = whole(rows, inputs, dtype=dtype), whole(outputs, inputs, dtype=dtype)
+    want = x.astype(np.float32) @ w.astype(np.float32).T + whole(outputs)
+    assert_matches(run(project, x, w, whole(outputs)), want)

@@ -12,7 +12,7 @@ namespace {
 
 // A window this small stays in the cache from one result to the next.
 constexpr int64_t kLargestCachedWindow = 256;
-constexpr int64_t kFewResults = 4;
+constexpr int64_t kFewResults = 10;
 constexpr int64_t kLongRow = 512;
 constexpr int64_t kManyRows = 1024;
 
@@ -30,10 +30,18 @@ struct ReductionConfig {
   // Where the lanes hold reduced elements, so many neighbouring results are gathered into a vector
   // for the ops after the reduction.
   int epilogue_lanes = 1;
+  // In that case too, each row can have so many results of a short last dimension, as a matrix that
+  // multiplies a few vectors does. The rows then lie along the dimension before.
+  int64_t results_in_row = 1;
 };
 
 // Results are taken in groups along the innermost dimension that has several.
 int64_t row_of(const Dims& dims) { return product(dims) > 1 ? dims[innermost_dim(dims)] : 1; }
+
+Dims dims_of_rows(Dims dims, int64_t results_in_row) {
+  if (results_in_row > 1) dims.back() = 1;
+  return dims;
+}
 
 bool is_short_reduce(const FusionContext& context) {
   constexpr size_t kShortFusion = 24;
@@ -60,9 +68,8 @@ const hlo::Instruction* inner_reduction(const FusionContext& context) {
   return nullptr;
 }
 
-int epilogue_lanes(const FusionContext& context, int64_t rows_at_once) {
+int epilogue_lanes(const FusionContext& context, const Dims& dims, int64_t rows_at_once) {
   constexpr int64_t kFewestResults = 128;
-  const Dims& dims = context.box.dims;
   const int lanes = lanes_for(product(dims), context.target);
   const int64_t in_step = rows_at_once * lanes;
   const bool pays =
@@ -73,10 +80,9 @@ int epilogue_lanes(const FusionContext& context, int64_t rows_at_once) {
 }
 
 // The sums of several rows also hide each other's latency.
-int64_t summed_rows_at_once(const FusionContext& context, int64_t length) {
+int64_t summed_rows_at_once(const FusionContext& context, int64_t rows, int64_t length) {
   constexpr int64_t kRows = 4;
   constexpr int64_t kElementsThatPay = 64 << 10;
-  const int64_t rows = row_of(context.box.dims);
   const hlo::Instruction* inner = inner_reduction(context);
   const bool pays =
       (is_short_reduce(context) || inner) &&
@@ -99,23 +105,45 @@ int64_t neighbours_for(const FusionContext& context, const Vectorization& vector
   return std::min(size, kMost);
 }
 
+bool reduces_long_rows(const hlo::Instruction& hero) {
+  constexpr int64_t kShortest = 32;
+  const Shape& terms = hero.operand(0)->shape;
+  return hero.opcode == hlo::Opcode::kReduce &&
+         contains(hero.attributes.dimensions, terms.rank() - 1) && terms.dims.back() >= 8 &&
+         product(fusion::reduced_dims_of(hero)) >= kShortest;
+}
+
+// Few enough to leave registers for several rows, if they can be.
+int64_t results_in_row(const Dims& dims) {
+  if (dims.empty() || dims.back() > kFewResults) return 1;
+  for (const int64_t count : {3, 5, 4}) {
+    if (dims.back() % count == 0) return count;
+  }
+  return dims.back();
+}
+
 std::vector<ReductionConfig> candidates(const FusionContext& context, const Reduction& reduction) {
   const Dims& dims = context.box.dims;
   const Dims& reduced_dims = reduction.reduced_dims();
   std::vector<ReductionConfig> configs;
   if (reduction.may_reorder()) {
-    Dims row_counts{summed_rows_at_once(context, product(reduced_dims))};
-    if (!dims.empty() && dims.back() <= kFewResults && dims.back() != row_counts[0] &&
-        dims.back() == row_of(dims)) {
-      row_counts.push_back(dims.back());
-    }
-    for (const int64_t rows : row_counts) {
+    const int64_t max_sums =
+        context.target.vector_registers * 3 / (inner_reduction(context) ? 8 : 4);
+    Dims counts{1};
+    if (const int64_t few = results_in_row(dims); few > 1) counts.push_back(few);
+    for (const int64_t results : counts) {
+      const Dims row_dims = dims_of_rows(dims, results);
+      int64_t rows = summed_rows_at_once(context, row_of(row_dims), product(reduced_dims));
+      while (rows > 1 && rows * results > max_sums) rows /= 2;
       for (const Vectorization& each : vectorizations(reduced_dims, context.target))
         configs.push_back({.lanes = ReductionConfig::Lanes::kReducedElements,
                            .vectorization = each,
                            .rows_at_once = rows,
-                           .epilogue_lanes = epilogue_lanes(context, rows)});
+                           .epilogue_lanes = epilogue_lanes(context, row_dims, rows),
+                           .results_in_row = results});
     }
+    // The estimate would overlook that a few results in the lanes read the matrix down its columns.
+    if (counts.size() > 1 && reduces_long_rows(context.hero())) return configs;
   }
   const bool streams =
       context.hero().opcode == hlo::Opcode::kReduce || product(reduced_dims) > kLargestCachedWindow;
@@ -138,7 +166,8 @@ std::vector<ReductionConfig> variants_of(const ReductionConfig& config, const Di
   };
   const auto [first, end, lanes] = config.vectorization;
   if (config.lanes == ReductionConfig::Lanes::kReducedElements) {
-    vary(&ReductionConfig::rows_at_once, row_of(dims) / config.epilogue_lanes, {1, 2, 4, 8});
+    vary(&ReductionConfig::rows_at_once,
+         row_of(dims_of_rows(dims, config.results_in_row)) / config.epilogue_lanes, {1, 2, 4, 8});
   } else if (config.longest_strip > 0) {
     vary(&ReductionConfig::longest_strip, 0, {config.longest_strip / 4, config.longest_strip / 16});
   } else if (first > 0 && end == dims.size()) {
@@ -314,17 +343,21 @@ void reduce_across_lanes(const FusionContext& context, const Reduction& reductio
                          const ReductionConfig& config) {
   Builder& builder = context.builder;
   const int64_t rows = config.rows_at_once;
+  const int64_t count = rows * config.results_in_row;
   const int lanes = config.epilogue_lanes;
-  Dims groups = context.box.dims;
-  const int64_t dim = innermost_dim(groups);
+  Dims groups = in_groups(context.box.dims, config.results_in_row);
+  const int64_t dim = innermost_dim(dims_of_rows(groups, config.results_in_row));
   if (rows * lanes > 1) groups[dim] /= rows * lanes;
   const auto reduce_group = [&](const Iteration& group) {
     const auto rows_at = [&](const Index& neighbour) {
-      std::vector<Indices> indices(rows, group.indices[0]);
-      // Far apart, each is a long stream for the prefetcher, however short a row is.
-      for (int64_t i = 0; rows * lanes > 1 && i < rows; ++i)
-        indices[i][dim] = (indices[i][dim] + i * groups[dim]) * lanes + neighbour;
-      for (Indices& index : indices) index = context.box.at(index);
+      std::vector<Indices> indices;
+      for (int64_t i = 0; i < rows; ++i) {
+        Indices row = group.indices[0];
+        // Far apart, each is a long stream for the prefetcher, however short a row is.
+        if (rows * lanes > 1) row[dim] = (row[dim] + i * groups[dim]) * lanes + neighbour;
+        for (const Indices& index : members(row, config.results_in_row))
+          indices.push_back(context.box.at(index));
+      }
       return indices;
     };
     const auto results_at = [&](const Index& neighbour) {
@@ -333,14 +366,14 @@ void reduce_across_lanes(const FusionContext& context, const Reduction& reductio
     if (lanes == 1) return context.emit_epilogue(rows_at(0), results_at(0), {});
     std::vector<Array> gathered;
     for (const Shape& leaf : context.hero().shape.leaves())
-      gathered.push_back(Array::allocate(builder, leaf.dtype, rows * lanes));
+      gathered.push_back(Array::allocate(builder, leaf.dtype, count * lanes));
     builder.loop(lanes, [&](const Index& neighbour) {
       const std::vector<Numbers> results = results_at(neighbour);
-      for (int64_t i = 0; i < rows; ++i) store_all(gathered, neighbour + i * lanes, results[i]);
+      for (int64_t i = 0; i < count; ++i) store_all(gathered, neighbour + i * lanes, results[i]);
     });
     std::vector<Numbers> vectors;
-    vectors.reserve(rows);
-    for (int64_t i = 0; i < rows; ++i)
+    vectors.reserve(count);
+    for (int64_t i = 0; i < count; ++i)
       vectors.push_back(load_all(builder, gathered, builder.lane(lanes) + i * lanes));
     context.emit_epilogue(rows_at(builder.lane(lanes)), vectors, {lanes});
   };
