@@ -34,10 +34,9 @@ bool has_many_constants(const hlo::Computation& fused) {
   for (const hlo::Instruction* each : fused.post_order()) {
     const DType dtype = each->shape.dtype;
     count += each->opcode == hlo::Opcode::kConstant;
-    if (has_flag(each->opcode, hlo::kExpensive) ||
-        (is_elementwise(each->opcode) && is_float(dtype) && bit_width(dtype) < 32)) {
-      return true;
-    }
+    const bool rounds = is_float(dtype) && bit_width(dtype) < 32 &&
+                        (is_elementwise(each->opcode) || fusion::is_reduction(*each));
+    if (rounds || has_flag(each->opcode, hlo::kExpensive)) return true;
   }
   return count > 1;
 }
