@@ -72,6 +72,10 @@ void skip_overwritten_fills(hlo::Module& module);
 // every device, where most write back what was there.
 void distrust_partitioned_loops(hlo::Module& module);
 
+// For the CPU: packs before each loop the weights that its matmuls would pack in every trip.
+// Nothing may simplify the module afterwards.
+void prepack_weights(hlo::Module& module, const Target& target);
+
 // Of the loops that may run in parallel, picks those that gain by it, and says so in their
 // computations' `runs_on_one_core`.
 void choose_parallel_loops(hlo::Module& module, const Target& target);

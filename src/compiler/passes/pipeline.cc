@@ -45,6 +45,7 @@ void prepare_for_fusion(hlo::Module& module, const Target& target, Effort effort
     run("libraries", simplify);
   }
   run("fills", skip_overwritten_fills);
+  if (effort == Effort::kFull && !is_gpu(target)) prepack_weights(module, target);
   choose_parallel_loops(module, target);
   check_supported(module, target);
 }
