@@ -52,6 +52,23 @@ Value pad_explicitly(const Instruction& convolution) {
                convolution.shape);
 }
 
+// As a hero, it shares each input among neighbouring results.
+bool has_overlapping_windows(const Instruction& instruction) {
+  constexpr int64_t kFewestResults = 1 << 14;
+  return instruction.opcode == Opcode::kConvolution && kind_of(instruction) == Kind::kLoop &&
+         instruction.shape.element_count() >= kFewestResults &&
+         std::ranges::count_if(instruction.attributes.window, [](const hlo::WindowDim& dim) {
+           return dim.size > 2 && dim.stride == 1 && dim.window_dilation == 1;
+         }) > 1;
+}
+
+Value give_own_loops(const Instruction& convolution) {
+  hlo::Attributes attributes = convolution.attributes;
+  attributes.backend_config = kHasOwnLoops;
+  const Values operands = operands_of(convolution);
+  return build(operands[0], Opcode::kConvolution, operands, attributes, convolution.shape);
+}
+
 bool is_complex_matmul(const Instruction& instruction) {
   return is_complex(instruction.shape.dtype) && kind_of(instruction) == Kind::kMatmul;
 }
@@ -156,6 +173,7 @@ constexpr Rule kRules[] = {
     {is_worth_channels_last, put_channels_last, When::kOnGpus},
     {pads_its_input, pad_explicitly, When::kRequired},
     {pads_at_odd_distances, pad_in_cells, When::kOnCpus},
+    {has_overlapping_windows, give_own_loops, When::kOnCpus},
     {is_complex_matmul, multiply_parts, When::kRequired},
     {is_thin_dot, multiply_and_reduce, When::kPreferred},
     {has_few_rows, multiply_and_reduce, When::kOnCpus},

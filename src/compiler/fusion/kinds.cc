@@ -19,6 +19,7 @@ constexpr int64_t kMaxUnrolledElements = 9;
 constexpr int64_t kMaxUnrolledNeighbours = 4;
 
 bool is_unrolled(const Instruction& reduction) {
+  if (reduction.attributes.backend_config == kHasOwnLoops) return false;
   const bool has_neighbours =
       reduction.opcode == Opcode::kReduce &&
       contains(reduction.attributes.dimensions, reduction.operand(0)->shape.rank() - 1);

@@ -35,6 +35,8 @@ inline constexpr std::string_view kWritesAllRows = "jaxe.writes_all_rows";
 inline bool writes_all_rows(const hlo::Instruction& scatter) {
   return scatter.attributes.backend_config == kWritesAllRows;
 }
+// The configuration of a convolution that is a hero, however small its window.
+inline constexpr std::string_view kHasOwnLoops = "jaxe.has_own_loops";
 // How many of the first operands are updated in place.
 size_t in_place_count(const hlo::Instruction& instruction);
 
@@ -48,6 +50,9 @@ std::optional<Scan> as_scan(const hlo::Instruction& instruction);
 // A kernel joins no more arrays than this. A wider concatenation is left only where it can be a
 // copy of each.
 constexpr int64_t kMaxPieces = 32;
+
+// A CPU's thin convolution keeps the weights of so many taps in registers, and slides them along.
+constexpr int64_t kMostSlidingTaps = 9;
 
 // The top-k kernel keeps a sorted list, which suits only small k.
 constexpr int64_t kLargestTopK = 64;

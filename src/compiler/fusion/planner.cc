@@ -103,6 +103,22 @@ bool feeds_only_convolutions(const Instruction& instruction) {
   });
 }
 
+// Those test a pixel once for all of its channels.
+bool pads_pixels_for_thin_convolutions(const Instruction& instruction) {
+  constexpr int64_t kFewestChannels = 32;
+  return instruction.opcode == Opcode::kPad && instruction.shape.rank() > 0 &&
+         instruction.shape.dims.back() >= kFewestChannels &&
+         instruction.attributes.padding.back() == hlo::PadDim{} &&
+         std::ranges::all_of(instruction.users(), [&](const Instruction* user) {
+           return user->opcode == Opcode::kConvolution && kind_of(*user) == Kind::kReduction &&
+                  user->operand(0) == &instruction &&
+                  std::ranges::all_of(
+                      user->attributes.window,
+                      [](const hlo::WindowDim& dim) { return dim.size <= kMostSlidingTaps; }) &&
+                  user->attributes.convolution.feature_group_count == instruction.shape.dims.back();
+         });
+}
+
 bool moves_innermost_dim(const Instruction& instruction) {
   const int64_t innermost = innermost_dim(instruction.shape.dims);
   return instruction.opcode == Opcode::kTranspose && innermost >= 0 &&
@@ -265,6 +281,7 @@ class Planner {
               keeps_vectors(instruction, accesses[0], plans_[fusion].written.index));
     }
     if (copies > kMaxCopiesOfAnOp) return false;
+    if (!is_gpu_ && pads_pixels_for_thin_convolutions(instruction)) return true;
     // A GPU tests the edges of an image while XMX is busy, but needs its channels in vectors.
     if (is_gpu_ && feeds_only_convolutions(instruction)) {
       if (instruction.opcode == Opcode::kPad) return true;

@@ -26,6 +26,21 @@ CASES = {
     "grouped": case((2, 6, 7, 6), (3, 3, 2, 15), feature_group_count=3),
     "depthwise": case((3, 17, 15, 21), (3, 3, 1, 21), (2, 2), feature_group_count=21),
     "depthwise, prime width": case((2, 5, 19, 24), (3, 3, 1, 24), feature_group_count=24),
+    "depthwise, large": case((2, 23, 20, 44), (3, 3, 1, 44), feature_group_count=44),
+    "depthwise, wide window": case((2, 14, 14, 400), (7, 7, 1, 400), feature_group_count=400),
+    "depthwise, strided": case((1, 37, 37, 40), (5, 5, 1, 40), (2, 2), feature_group_count=40),
+    "depthwise, dilated and cropped": case(
+        (1, 19, 27, 33),
+        (3, 5, 1, 33),
+        (1, 1),
+        [(2, -1), (-1, 6)],
+        rhs_dilation=(2, 2),
+        feature_group_count=33,
+    ),
+    "depthwise, channels first": case(
+        (2, 9, 33, 35), (9, 1, 3, 3), layout=("NCHW", "OIHW", "NCHW"), feature_group_count=9
+    ),
+    "blur": case((1, 1, 131, 141), (1, 1, 9, 9), layout=("NCHW", "OIHW", "NCHW")),
     "depthwise, multiplied": case((2, 6, 5, 4), (2, 3, 1, 12), feature_group_count=4),
     "batch groups": case((6, 5, 5, 2), (2, 2, 2, 9), batch_group_count=3),
     "channels first": case((2, 5, 13, 19), (7, 5, 3, 3), layout=("NCHW", "OIHW", "NCHW")),
@@ -46,13 +61,15 @@ def test_convolution_and_its_gradients(name):
 
 
 @pytest.mark.parametrize("dtype", ["int32", "float16", "bfloat16", "float64", "complex64"])
-def test_other_types(dtype):
-    convolve, image, kernel = CASES["plain"]
+@pytest.mark.parametrize("name", ["plain", "depthwise, large"])
+def test_other_types(name, dtype):
+    convolve, image, kernel = CASES[name]
     check(convolve, whole(*image, dtype=dtype), whole(*kernel, dtype=dtype))
 
 
-def test_work_fused_before_and_after():
-    convolve, image, kernel = CASES["plain"]
+@pytest.mark.parametrize("name", ["plain", "depthwise, large"])
+def test_work_fused_before_and_after(name):
+    convolve, image, kernel = CASES[name]
 
     def block(x, w, bias):
         return lax.max(convolve(x + 1, w[::-1]) + bias, np.float32(0))

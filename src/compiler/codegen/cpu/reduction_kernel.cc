@@ -1,180 +1,16 @@
 // Reductions, windows, and the convolutions that reuse too little to be matmuls. The lanes
 // of a vector hold either neighbouring results or neighbouring reduced elements of one result.
-#include <numeric>
+#include <utility>
 
 #include "compiler/codegen/cpu/kernels.h"
-#include "compiler/codegen/cpu/loop_nest.h"
+#include "compiler/codegen/cpu/reduction_config.h"
 #include "compiler/codegen/cpu/running_totals.h"
-#include "compiler/codegen/elemental/reduction.h"
 
 namespace jaxe::codegen::cpu {
 namespace {
 
-// A window this small stays in the cache from one result to the next.
-constexpr int64_t kLargestCachedWindow = 256;
-constexpr int64_t kFewResults = 10;
-constexpr int64_t kLongRow = 512;
 constexpr int64_t kManyRows = 1024;
-
-struct ReductionConfig {
-  enum class Lanes : uint8_t { kResults, kReducedElements };
-
-  Lanes lanes = Lanes::kResults;  // what the lanes of a vector hold
-  Vectorization vectorization;    // of those
-  // How many neighbours of the other kind one iteration takes. It divides their row.
-  int64_t rows_at_once = 1;
-  // So many vectors of results advance together. With 0, each is finished before the next begins.
-  int64_t longest_strip = 0;
-  // In that case, so many neighbours in the dimension before the vectors are taken with each.
-  int64_t neighbours = 1;
-  // Where the lanes hold reduced elements, so many neighbouring results are gathered into a vector
-  // for the ops after the reduction.
-  int epilogue_lanes = 1;
-  // In that case too, each row can have so many results of a short last dimension, as a matrix that
-  // multiplies a few vectors does. The rows then lie along the dimension before.
-  int64_t results_in_row = 1;
-};
-
-// Results are taken in groups along the innermost dimension that has several.
-int64_t row_of(const Dims& dims) { return product(dims) > 1 ? dims[innermost_dim(dims)] : 1; }
-
-Dims dims_of_rows(Dims dims, int64_t results_in_row) {
-  if (results_in_row > 1) dims.back() = 1;
-  return dims;
-}
-
-bool is_short_reduce(const FusionContext& context) {
-  constexpr size_t kShortFusion = 24;
-  return context.hero().opcode == hlo::Opcode::kReduce &&
-         context.analysis.computation->post_order().size() <= kShortFusion;
-}
-
-// A core keeps more cache misses in flight when it reads several rows at once. That is worth the
-// longer code when a short computation runs over an array far larger than the caches.
-int64_t rows_at_once(const FusionContext& context, int64_t rows) {
-  constexpr int64_t kRows = 8;
-  const bool pays = is_short_reduce(context) && context.hero().operand(0)->shape.byte_size() >
-                                                    4 * context.target.l2_cache_bytes;
-  return pays ? std::gcd(rows, kRows) : 1;
-}
-
-// A short reduction in each reduced element, such as that of a word of packed weights, or null.
-const hlo::Instruction* inner_reduction(const FusionContext& context) {
-  const hlo::Instruction& hero = context.hero();
-  if (hero.opcode != hlo::Opcode::kReduce) return nullptr;
-  for (const hlo::Instruction* each : context.analysis.computation->post_order()) {
-    if (each->opcode == hlo::Opcode::kReduce && each->shape == hero.operand(0)->shape) return each;
-  }
-  return nullptr;
-}
-
-int epilogue_lanes(const FusionContext& context, const Dims& dims, int64_t rows_at_once) {
-  constexpr int64_t kFewestResults = 128;
-  const int lanes = lanes_for(product(dims), context.target);
-  const int64_t in_step = rows_at_once * lanes;
-  const bool pays =
-      context.analysis.computation->root() != &context.hero() &&
-      (!context.shares_tasks ||
-       product(dims) >= std::max(kFewestResults, 2 * in_step * context.target.compute_units));
-  return pays && row_of(dims) % in_step == 0 ? lanes : 1;
-}
-
-// The sums of several rows also hide each other's latency.
-int64_t summed_rows_at_once(const FusionContext& context, int64_t rows, int64_t length) {
-  constexpr int64_t kRows = 4;
-  constexpr int64_t kElementsThatPay = 64 << 10;
-  const hlo::Instruction* inner = inner_reduction(context);
-  const bool pays =
-      (is_short_reduce(context) || inner) &&
-      (inner ? *inner : context.hero()).operand(0)->shape.element_count() >= kElementsThatPay;
-  return std::max(length >= kLongRow ? rows_at_once(context, rows) : 1,
-                  pays ? std::gcd(rows, kRows) : 1);
-}
-
-// Those of a convolution share the loads of its filter, and hide each other's latency.
-int64_t neighbours_for(const FusionContext& context, const Vectorization& vectorization) {
-  constexpr int64_t kMost = 8;
-  if (context.hero().opcode != hlo::Opcode::kConvolution || vectorization.first == 0 ||
-      vectorization.end < context.box.dims.size())
-    return 1;
-  // A divisor spares the code for the rest.
-  const int64_t size = context.box.dims[vectorization.first - 1];
-  for (int64_t count = kMost; count > kMost / 2; --count) {
-    if (size % count == 0) return count;
-  }
-  return std::min(size, kMost);
-}
-
-bool reduces_long_rows(const hlo::Instruction& hero) {
-  constexpr int64_t kShortest = 32;
-  const Shape& terms = hero.operand(0)->shape;
-  return hero.opcode == hlo::Opcode::kReduce &&
-         contains(hero.attributes.dimensions, terms.rank() - 1) && terms.dims.back() >= 8 &&
-         product(fusion::reduced_dims_of(hero)) >= kShortest;
-}
-
-// Few enough to leave registers for several rows, if they can be.
-int64_t results_in_row(const Dims& dims) {
-  if (dims.empty() || dims.back() > kFewResults) return 1;
-  for (const int64_t count : {3, 5, 4}) {
-    if (dims.back() % count == 0) return count;
-  }
-  return dims.back();
-}
-
-std::vector<ReductionConfig> candidates(const FusionContext& context, const Reduction& reduction) {
-  const Dims& dims = context.box.dims;
-  const Dims& reduced_dims = reduction.reduced_dims();
-  std::vector<ReductionConfig> configs;
-  if (reduction.may_reorder()) {
-    const int64_t max_sums =
-        context.target.vector_registers * 3 / (inner_reduction(context) ? 8 : 4);
-    Dims counts{1};
-    if (const int64_t few = results_in_row(dims); few > 1) counts.push_back(few);
-    for (const int64_t results : counts) {
-      const Dims row_dims = dims_of_rows(dims, results);
-      int64_t rows = summed_rows_at_once(context, row_of(row_dims), product(reduced_dims));
-      while (rows > 1 && rows * results > max_sums) rows /= 2;
-      for (const Vectorization& each : vectorizations(reduced_dims, context.target))
-        configs.push_back({.lanes = ReductionConfig::Lanes::kReducedElements,
-                           .vectorization = each,
-                           .rows_at_once = rows,
-                           .epilogue_lanes = epilogue_lanes(context, row_dims, rows),
-                           .results_in_row = results});
-    }
-    // The estimate would overlook that a few results in the lanes read the matrix down its columns.
-    if (counts.size() > 1 && reduces_long_rows(context.hero())) return configs;
-  }
-  const bool streams =
-      context.hero().opcode == hlo::Opcode::kReduce || product(reduced_dims) > kLargestCachedWindow;
-  for (const Vectorization& each : vectorizations(dims, context.target)) {
-    configs.push_back({ReductionConfig::Lanes::kResults, each,
-                       rows_at_once(context, reduced_dims.empty() ? 1 : reduced_dims.back()),
-                       streams ? kLongestStripOfTotals : 0,
-                       streams ? 1 : neighbours_for(context, each)});
-  }
-  return configs;
-}
-
-// They differ in how many results advance together, which leaves the order of each sum.
-std::vector<ReductionConfig> variants_of(const ReductionConfig& config, const Dims& dims) {
-  std::vector<ReductionConfig> variants{config};
-  const auto vary = [&](int64_t ReductionConfig::*field, int64_t size, const Dims& counts) {
-    for (const int64_t count : counts) {
-      if (size % count == 0 && count != config.*field) variants.emplace_back(config).*field = count;
-    }
-  };
-  const auto [first, end, lanes] = config.vectorization;
-  if (config.lanes == ReductionConfig::Lanes::kReducedElements) {
-    vary(&ReductionConfig::rows_at_once,
-         row_of(dims_of_rows(dims, config.results_in_row)) / config.epilogue_lanes, {1, 2, 4, 8});
-  } else if (config.longest_strip > 0) {
-    vary(&ReductionConfig::longest_strip, 0, {config.longest_strip / 4, config.longest_strip / 16});
-  } else if (first > 0 && end == dims.size()) {
-    vary(&ReductionConfig::neighbours, dims[first - 1], {1, 2, 4, 7, 8});
-  }
-  return variants;
-}
+constexpr int64_t kSlidingStripBytes = 1536;
 
 Dims in_groups(Dims dims, int64_t size) {
   if (size > 1) dims.back() /= size;
@@ -190,6 +26,7 @@ std::vector<Indices> members(const Indices& group, int64_t size) {
 
 void reduce_across_results(const FusionContext& context, const Reduction& reduction,
                            const ReductionConfig& config) {
+  const std::optional<SlidingWindow>& sliding = config.sliding;
   const auto reduce_strip = [&](const Strip& strip) {
     const RunningTotals totals(context.builder, strip, reduction.initial());
     const RunningTotals block =
@@ -207,7 +44,17 @@ void reduce_across_results(const FusionContext& context, const Reduction& reduct
         }
       });
     };
-    reduction.for_each_step(in_groups(reduction.reduced_dims(), rows), rows, step, [&] {
+    const auto slide = [&](Indices reduced_index) {
+      strip.each_iteration([&](const Iteration& iteration) {
+        for (const auto [i, tap] : sliding->products(std::ssize(iteration.indices))) {
+          reduced_index[sliding->reduced_dim] = tap;
+          block.set(
+              iteration, i,
+              reduction.accumulate(block.get(iteration, i), iteration.indices[i], reduced_index));
+        }
+      });
+    };
+    const Builder::Body after_block = [&] {
       strip.each_iteration([&](const Iteration& iteration) {
         for (size_t i = 0; i < iteration.indices.size(); ++i) {
           totals.set(iteration, i,
@@ -215,7 +62,14 @@ void reduce_across_results(const FusionContext& context, const Reduction& reduct
           block.set(iteration, i, reduction.lane_initial());
         }
       });
-    });
+    };
+    Dims counts = in_groups(reduction.reduced_dims(), rows);
+    if (sliding) {
+      const int64_t taps = std::exchange(counts[sliding->reduced_dim], 1);
+      reduction.for_each_step(counts, taps, slide, after_block);
+    } else {
+      reduction.for_each_step(counts, rows, step, after_block);
+    }
     strip.each_iteration([&](const Iteration& iteration) {
       std::vector<Numbers> results;
       for (size_t i = 0; i < iteration.indices.size(); ++i)
@@ -223,24 +77,40 @@ void reduce_across_results(const FusionContext& context, const Reduction& reduct
       context.emit_epilogue(iteration.indices, results, iteration.tail);
     });
   };
-  if (config.longest_strip > 0) {
+  if (config.longest_strip > 0 && config.neighbours == 1) {
     return for_each_strip(context, context.box, config.vectorization,
                           {.longest_strip = config.longest_strip}, reduce_strip);
   }
-  const size_t dim = config.vectorization.first - 1;
+  const int64_t dim = config.dim_of_neighbours(context.box.dims);
   const auto reduce_groups = [&](const Dims& groups, int64_t first, int64_t neighbours) {
-    for_each_strip(context, Box::whole(groups), config.vectorization, {}, [&](const Strip& strip) {
-      strip.each_iteration([&](Iteration iteration) {
-        if (config.neighbours > 1) {
-          iteration.indices.resize(neighbours, Indices(iteration.indices[0]));
-          for (int64_t i = 0; i < neighbours; ++i)
-            iteration.indices[i][dim] = iteration.indices[i][dim] * neighbours + (first + i);
-        }
-        for (Indices& index : iteration.indices) index = context.box.at(index);
-        reduce_strip({1, std::ssize(iteration.indices), strip.lanes,
-                      [&](const auto& body) { body(iteration); }});
-      });
-    });
+    // Along a strip, the tests for padding are made once, and each row of the input is one stream.
+    const int64_t longest = sliding ? kSlidingStripBytes / context.target.vector_bytes
+                                    : ceil_div(config.longest_strip, config.neighbours);
+    for_each_strip(context, Box::whole(groups), config.vectorization, {.longest_strip = longest},
+                   [&](const Strip& strip) {
+                     const auto with_neighbours = [&](Iteration iteration) {
+                       if (config.neighbours > 1) {
+                         iteration.indices.resize(neighbours, Indices(iteration.indices[0]));
+                         for (int64_t i = 0; i < neighbours; ++i)
+                           iteration.indices[i][dim] =
+                               iteration.indices[i][dim] * neighbours + (first + i);
+                       }
+                       for (Indices& index : iteration.indices) index = context.box.at(index);
+                       return iteration;
+                     };
+                     if (longest > 0) {
+                       return reduce_strip(
+                           {strip.max_iterations, neighbours, strip.lanes, [&](const auto& body) {
+                              strip.each_iteration(
+                                  [&](const Iteration& each) { body(with_neighbours(each)); });
+                            }});
+                     }
+                     strip.each_iteration([&](const Iteration& each) {
+                       const Iteration iteration = with_neighbours(each);
+                       reduce_strip({1, std::ssize(iteration.indices), strip.lanes,
+                                     [&](const auto& body) { body(iteration); }});
+                     });
+                   });
   };
   Dims groups = context.box.dims;
   if (config.neighbours == 1) return reduce_groups(groups, 0, 1);
@@ -390,7 +260,7 @@ void emit(const FusionContext& context, const Reduction& reduction, const Reduct
 
 void emit_reduction(const FusionContext& context) {
   const Reduction reduction(context.values, context.hero());
-  const std::vector<ReductionConfig> configs = candidates(context, reduction);
+  const std::vector<ReductionConfig> configs = reduction_candidates(context, reduction);
   const size_t best =
       context.cheapest(configs.size(), [&](size_t i) { emit(context, reduction, configs[i]); });
   emit(context, reduction, context.launch.choose(variants_of(configs[best], context.box.dims)));
