@@ -175,8 +175,10 @@ CASES: dict[str, Case] = {
     "sum": (jnp.sum, real(20_000)),
     "column_argmax": (lambda x: x.argmax(0), real(300, 20)),
     "softmax": (jax.nn.softmax, real(9, 700)),
+    "softmax_short_last_block": (jax.nn.softmax, real(263, 10)),
     "norm_gradient": (jax.grad(lambda x: jnp.sin(jax.nn.standardize(x)).sum()), real(12, 300)),
     "matmul_tanh": (lambda x, y: jnp.tanh(x @ y), real(130, 80), real(80, 130)),
+    "matmul_two_outputs": (lambda x, y: (z := x @ y, jnp.tanh(z)), real(70, 40), real(40, 70)),
     "conv_channels_first": (
         lambda x, w: lax.conv(x, w, (1, 1), "SAME"),
         real(1, 8, 14, 14),

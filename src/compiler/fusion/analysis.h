@@ -1,5 +1,6 @@
-// A fusion with one root and at most one hero is the unit that an emitter turns into
-// loops. All that is known about it is worked out here from its HLO.
+// A fusion with at most one hero is the unit that an emitter turns into loops. Its root is an
+// array, or a tuple of arrays with equal dimensions. All that is known about it is worked out here
+// from its HLO.
 //
 // "In n blocks" means that an array is cut into n equal runs of its row-major elements.
 #pragma once

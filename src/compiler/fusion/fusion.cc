@@ -13,10 +13,14 @@
 #include "compiler/fusion/split_scans.h"
 
 namespace jaxe::fusion {
+namespace {
 
+// What the computation's kernels have to themselves.
 Target target_of(const hlo::Computation& computation, const Target& device) {
   return computation.runs_on_one_core ? one_core_of(device) : device;
 }
+
+}  // namespace
 
 void fuse(hlo::Module& module, const Target& device, bool fuses) {
   // The other half is left for outputs and scratch memory.

@@ -18,7 +18,4 @@ void fuse(hlo::Module& module, const Target& device, bool fuses = true);
 // Whether a fusion, which a user's pass may have made or edited, can become a kernel.
 bool is_emittable(const hlo::Instruction& fusion, const Target& target);
 
-// What the computation's kernels have to themselves.
-Target target_of(const hlo::Computation& computation, const Target& device);
-
 }  // namespace jaxe::fusion
