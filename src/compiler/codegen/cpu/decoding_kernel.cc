@@ -125,10 +125,26 @@ class DecodingEmitter {
     return query * step_ + vector * tile_.lanes + builder_.lane(tile_.lanes);
   }
 
+  // A head's keys are short pieces of a cache, which the processor does not foresee.
+  void prefetch(const Attention::Matrices& matrix, const Index& first) const {
+    constexpr int kLanes = 16;
+    if (matrix.is_transposed) return;
+    builder_.loop(step_, [&](const Index& key) {
+      builder_.prefetch_for([&] {
+        for (int64_t feature = 0; feature < matrix.features; feature += kLanes)
+          context_.read(matrix, batch_, first + key, builder_.lane(kLanes) + feature);
+      });
+    });
+  }
+
   void emit_step(const Index& first) const {
+    const Index next = first + step_ * parts_;
     std::vector<Buffer> scores;
-    for (const Attention::Scores& each : attention_.scores)
+    for (const Attention::Product& each : attention_.products) prefetch(each.values, first);
+    for (const Attention::Scores& each : attention_.scores) {
       scores.push_back(find_scores(each, first));
+      prefetch(each.streamed, next);
+    }
     builder_.loop(queries_, [&](const Index& query) { take_softmax(scores, first, query); });
     for (size_t i = 0; i < attention_.products.size(); ++i) add_to_product(i, scores[0], first);
   }
