@@ -122,15 +122,15 @@ Value encode_exponent_only(Value bits) {
 // Lanes that repeat two or four values, as the scales of groups do. With those in every 16 bytes of
 // a vector, one cheap shuffle both spreads and widens them. Else unset.
 Value decode_few_bf16(Value bits) {
-  const Node node = bits.node();
+  const Node& node = bits.node();
   if (node.op != Op::kShuffle || node.operands[0] != node.operands[1]) return {};
   const Value few(&bits.builder(), node.operands[0]);
   const int lanes = bits.lanes();
   if (bits.builder().is_gpu() || few.lanes() > 4 || lanes < 8) return {};
+  std::vector<int> picks(2 * static_cast<size_t>(lanes), 2 * lanes);
+  for (int i = 0; i < lanes; ++i) picks[2 * i + 1] = i / 4 * 8 + node.picks[i] % few.lanes();
   const Value whole = reinterpret(few, integer_type(16 * few.lanes(), false));
   const Value halves = reinterpret(splat(whole, 2 * lanes / few.lanes()), DType::kU16);
-  std::vector<int> picks(halves.lanes(), halves.lanes());
-  for (int i = 0; i < lanes; ++i) picks[2 * i + 1] = i / 4 * 8 + node.picks[i] % few.lanes();
   return reinterpret(shuffle(halves, splat(like(halves, 0), halves.lanes()), picks), DType::kF32);
 }
 

@@ -1,6 +1,7 @@
 // A CPU's matmul copies its weights into narrow panels as it goes. Where a loop multiplies the same
 // weights by a few rows each time, that copy is made once, before the loop. The dot then gets a
 // view of the panels, and its emitter sees that nothing is left to pack.
+#include <algorithm>
 #include <map>
 
 #include "compiler/hlo/trip_count.h"

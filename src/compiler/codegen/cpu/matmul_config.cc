@@ -59,9 +59,9 @@ MatmulConfig config_for(const FusionContext& context, int row_operand,
                           : even_run(view, {row_operand}, false, view.own_dims(row_operand));
   const std::vector<RegisterTile> tiles = register_tiles(problem, target);
   // Columns that lie as packing would leave them.
+  const std::optional<int64_t> column_step = view.spacing(column_operand, true, problem.k_size);
   const auto panel = std::ranges::find_if(tiles, [&](const RegisterTile& each) {
-    return !dot && !is_converted(column_operand) &&
-           view.spacing(column_operand, true, problem.k_size) == each.columns() &&
+    return !dot && !is_converted(column_operand) && column_step == each.columns() &&
            view.spacing(column_operand, false, each.columns()) == 1;
   });
   const bool is_packed_already =

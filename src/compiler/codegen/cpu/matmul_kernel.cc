@@ -118,21 +118,16 @@ class MatmulEmitter {
   // The steps of all tiles of rows take equal shares of those columns' vectors.
   void prefetch_columns(const std::pair<Index, Index>& next, const Index& steps_done) const {
     const Index first = steps_done * tile_.vectors / block_.row_tiles;
-    const Index lane = builder_.lane(tile_.lanes);
+    const int64_t across = columns_lie_along_k_ ? tile_.columns() : tile_.vectors;
+    const auto touch = [&](const Index& vector) {
+      Index column = vector % across;
+      Index step = vector / across;
+      Index& along_lanes = columns_lie_along_k_ ? step : column;
+      along_lanes = along_lanes * tile_.lanes + builder_.lane(tile_.lanes);
+      packed_element(column_operand_, next.first + column, next.second + step);
+    };
     builder_.loop(ceil_div(kStepsBetweenPrefetches * tile_.vectors, block_.row_tiles),
-                  [&](const Index& i) {
-                    const int64_t across = columns_lie_along_k_ ? tile_.columns() : tile_.vectors;
-                    const Index column = (first + i) % across;
-                    const Index step = (first + i) / across;
-                    builder_.prefetch_for([&] {
-                      if (columns_lie_along_k_)
-                        packed_element(column_operand_, next.first + column,
-                                       next.second + step * tile_.lanes + lane);
-                      else
-                        packed_element(column_operand_, next.first + column * tile_.lanes + lane,
-                                       next.second + step);
-                    });
-                  });
+                  [&](const Index& i) { builder_.prefetch_for([&] { touch(first + i); }); });
   }
 
   // The start of a block of K: a run, and a step within it.
@@ -261,32 +256,28 @@ class MatmulEmitter {
     std::vector<Variable> sums;
     for (int i = 0; i < count; ++i) sums.emplace_back(initial[i % tile_.vectors], tile_.lanes);
 
-    for_each_step(
-        k_block,
-        [&](const Index& k, const Index& packed_step) {
-          std::vector<Value> vectors;
-          for (int vector = 0; vector < tile_.vectors; ++vector) {
-            const Index column = column_of(vector);
-            vectors.push_back(config_.packs_columns
-                                  ? packed_columns_.load(builder_, packed_step, column)
-                                  : view_.wide_element(column_operand_,
-                                                       tile.first_vector * tile_.lanes + column,
-                                                       k));
-          }
-          for (int i = 0; i < count; i += tile_.vectors) {
-            const int row = i / tile_.vectors;
-            const Value scalar =
-                config_.packs_rows
-                    ? packed_rows_.load(builder_, tile.row_in_block + row, packed_step)
-                    : view_.wide_element(row_operand_, tile.first_row + row, k);
-            for (int vector = 0; vector < tile_.vectors; ++vector) {
-              const Value sum = sums[i + vector].get();
-              sums[i + vector].set(dot_ ? dot_->multiply_add(scalar, vectors[vector], sum)
-                                        : multiply_add(scalar, vectors[vector], sum));
-            }
-          }
-        },
-        now_and_then);
+    const auto step = [&](const Index& k, const Index& packed_step) {
+      std::vector<Value> vectors;
+      for (int vector = 0; vector < tile_.vectors; ++vector) {
+        const Index column = column_of(vector);
+        vectors.push_back(
+            config_.packs_columns
+                ? packed_columns_.load(builder_, packed_step, column)
+                : view_.wide_element(column_operand_, tile.first_vector * tile_.lanes + column, k));
+      }
+      for (int i = 0; i < count; i += tile_.vectors) {
+        const int row = i / tile_.vectors;
+        const Value scalar = config_.packs_rows
+                                 ? packed_rows_.load(builder_, tile.row_in_block + row, packed_step)
+                                 : view_.wide_element(row_operand_, tile.first_row + row, k);
+        for (int vector = 0; vector < tile_.vectors; ++vector) {
+          const Value sum = sums[i + vector].get();
+          sums[i + vector].set(dot_ ? dot_->multiply_add(scalar, vectors[vector], sum)
+                                    : multiply_add(scalar, vectors[vector], sum));
+        }
+      }
+    };
+    for_each_step(k_block, step, now_and_then);
     // Last, so that no product is rounded to the size of a long sum.
     builder_.when(~within(builder_, k_block, {0, 0}).holds, 1, [&] {
       for (int i = 0; i < count; ++i) {

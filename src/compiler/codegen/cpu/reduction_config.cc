@@ -86,8 +86,8 @@ bool reduces_long_rows(const hlo::Instruction& hero) {
   constexpr int64_t kShortest = 32;
   const Shape& terms = hero.operand(0)->shape;
   return hero.opcode == hlo::Opcode::kReduce &&
-         contains(hero.attributes.dimensions, terms.rank() - 1) && terms.dims.back() >= 8 &&
-         product(fusion::reduced_dims_of(hero)) >= kShortest;
+         contains(hero.attributes.dimensions, terms.rank() - 1) &&
+         terms.dims.back() >= kShortest / 4 && product(fusion::reduced_dims_of(hero)) >= kShortest;
 }
 
 // Few enough to leave registers for several rows, if they can be.

@@ -83,34 +83,34 @@ void reduce_across_results(const FusionContext& context, const Reduction& reduct
   }
   const int64_t dim = config.dim_of_neighbours(context.box.dims);
   const auto reduce_groups = [&](const Dims& groups, int64_t first, int64_t neighbours) {
+    const auto with_neighbours = [&](Iteration iteration) {
+      if (config.neighbours > 1) {
+        iteration.indices.resize(neighbours, Indices(iteration.indices[0]));
+        for (int64_t i = 0; i < neighbours; ++i)
+          iteration.indices[i][dim] = iteration.indices[i][dim] * neighbours + (first + i);
+      }
+      for (Indices& index : iteration.indices) index = context.box.at(index);
+      return iteration;
+    };
+    const auto all_at_once = [&](const Strip& strip) {
+      const auto each_iteration = [&](const auto& body) {
+        strip.each_iteration([&](const Iteration& each) { body(with_neighbours(each)); });
+      };
+      reduce_strip({strip.max_iterations, neighbours, strip.lanes, each_iteration});
+    };
+    const auto one_by_one = [&](const Strip& strip) {
+      strip.each_iteration([&](const Iteration& each) {
+        const Iteration iteration = with_neighbours(each);
+        reduce_strip({1, std::ssize(iteration.indices), strip.lanes,
+                      [&](const auto& body) { body(iteration); }});
+      });
+    };
     // Along a strip, the tests for padding are made once, and each row of the input is one stream.
     const int64_t longest = sliding ? kSlidingStripBytes / context.target.vector_bytes
                                     : ceil_div(config.longest_strip, config.neighbours);
-    for_each_strip(context, Box::whole(groups), config.vectorization, {.longest_strip = longest},
-                   [&](const Strip& strip) {
-                     const auto with_neighbours = [&](Iteration iteration) {
-                       if (config.neighbours > 1) {
-                         iteration.indices.resize(neighbours, Indices(iteration.indices[0]));
-                         for (int64_t i = 0; i < neighbours; ++i)
-                           iteration.indices[i][dim] =
-                               iteration.indices[i][dim] * neighbours + (first + i);
-                       }
-                       for (Indices& index : iteration.indices) index = context.box.at(index);
-                       return iteration;
-                     };
-                     if (longest > 0) {
-                       return reduce_strip(
-                           {strip.max_iterations, neighbours, strip.lanes, [&](const auto& body) {
-                              strip.each_iteration(
-                                  [&](const Iteration& each) { body(with_neighbours(each)); });
-                            }});
-                     }
-                     strip.each_iteration([&](const Iteration& each) {
-                       const Iteration iteration = with_neighbours(each);
-                       reduce_strip({1, std::ssize(iteration.indices), strip.lanes,
-                                     [&](const auto& body) { body(iteration); }});
-                     });
-                   });
+    for_each_strip(
+        context, Box::whole(groups), config.vectorization, {.longest_strip = longest},
+        [&](const Strip& strip) { longest > 0 ? all_at_once(strip) : one_by_one(strip); });
   };
   Dims groups = context.box.dims;
   if (config.neighbours == 1) return reduce_groups(groups, 0, 1);
