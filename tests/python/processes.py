@@ -8,6 +8,13 @@ import textwrap
 # Whether this process's device hides its memory from the host.
 EMULATED_MEMORY = bool(os.environ.get("JAXE_TARGET"))
 
+# For GPU kernels with dozens of barriers. This pass of Intel's CPU compiler reads freed memory
+# there, and now and then crashes; MALLOC_PERTURB_ shows it.
+MANY_BARRIERS = {
+    "CL_CONFIG_LLVM_OPTIONS": "-opt-disable=sycl-kernel-reduce-cross-barrier-values "
+    "-opt-bisect-verbose=false"
+}
+
 _PRELUDE = "import jax, jax.numpy as jnp, numpy as np, pytest\n"
 
 

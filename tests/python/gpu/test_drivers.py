@@ -3,6 +3,7 @@
 import pytest
 
 from tests.python.gpu.legs import POCL, python, stand_in
+from tests.python.processes import MANY_BARRIERS
 
 PRELUDE = """
 import ctypes, jax, jax.numpy as jnp, numpy as np
@@ -16,7 +17,7 @@ def script(text, **variables):
 
 
 def test_the_sample_passes_through_level_zero():
-    python("-m", "pytest", "-q", "-m", "sample", "tests/python/ops", **stand_in())
+    python("-m", "pytest", "-q", "-m", "sample", "tests/python/ops", **stand_in(**MANY_BARRIERS))
 
 
 def test_the_self_test_passes_through_shared_virtual_memory():
