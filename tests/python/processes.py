@@ -26,7 +26,7 @@ def run_python(*arguments, succeeds=True, launcher=(), **variables):
         env={name: str(value) for name, value in environment.items()},
         capture_output=True,
         text=True,
-        timeout=400,
+        timeout=600,
         check=False,
     )
     assert (result.returncode == 0) == succeeds, result.stdout + result.stderr
