@@ -116,6 +116,15 @@ const Instruction& under_bitcasts(const Instruction& instruction) {
   return *source;
 }
 
+bool is_used_outside(const Instruction& value,
+                     const std::function<bool(const Instruction&)>& is_inside) {
+  return &value == value.parent()->root() ||
+         std::ranges::any_of(value.users(), [&](const Instruction* user) {
+           return user->opcode == Opcode::kBitcast ? is_used_outside(*user, is_inside)
+                                                   : !is_inside(*user);
+         });
+}
+
 std::optional<BlockFusion> analyze_blocks(const hlo::Computation& computation) {
   const Instruction& root = *computation.root();
   if (root.opcode != Opcode::kTuple) return std::nullopt;

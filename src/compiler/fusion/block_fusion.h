@@ -5,6 +5,7 @@
 // Its computation holds parameters, plain fusions, bitcasts and a root tuple.
 #pragma once
 
+#include <functional>
 #include <optional>
 #include <vector>
 
@@ -30,6 +31,9 @@ inline bool is_block_fusion(const hlo::Instruction& fusion) {
 }
 
 const hlo::Instruction& under_bitcasts(const hlo::Instruction& instruction);
+// Whether the value, or a bitcast of it, is the root or has a user that is not inside.
+bool is_used_outside(const hlo::Instruction& value,
+                     const std::function<bool(const hlo::Instruction&)>& is_inside);
 
 // Nothing if no emitter takes the computation.
 std::optional<BlockFusion> analyze_blocks(const hlo::Computation& computation);

@@ -133,14 +133,6 @@ class Planner {
     groups_[first] = std::move(merged);
   }
 
-  bool is_used_outside(const Instruction& value, int group) const {
-    if (&value == computation_.root()) return true;
-    return std::any_of(value.users().begin(), value.users().end(), [&](const Instruction* user) {
-      return user->opcode == Opcode::kBitcast ? is_used_outside(*user, group)
-                                              : group_of(*user) != group;
-    });
-  }
-
   void build(const Group& group) {
     std::vector<Instruction*> members;
     for (const BlockFusion::Member* member : group.members)
@@ -171,7 +163,10 @@ class Planner {
       }
       clones[member] = fused->add_clone(*member, std::move(operands));
       if (member->attributes.fusion_kind == "kInput") heaviest = member;
-      if (!is_used_outside(*member, group_of(*member))) continue;
+      const auto is_inside = [&](const Instruction& user) {
+        return group_of(user) == group_of(*member);
+      };
+      if (!is_used_outside(*member, is_inside)) continue;
       outputs.push_back(member);
       results.push_back(clones[member]);
       shapes.push_back(member->shape);

@@ -26,12 +26,8 @@ bool contains(const Group& group, const Instruction& instruction) {
   return std::ranges::count(group, &under_bitcasts(instruction)) > 0;
 }
 
-bool is_used_outside(const Instruction& value, const Group& group) {
-  return &value == value.parent()->root() ||
-         std::ranges::any_of(value.users(), [&](const Instruction* user) {
-           return user->opcode == Opcode::kBitcast ? is_used_outside(*user, group)
-                                                   : !contains(group, *user);
-         });
+bool is_result(const Instruction& member, const Group& group) {
+  return is_used_outside(member, [&](const Instruction& user) { return contains(group, user); });
 }
 
 struct Merged {
@@ -56,7 +52,7 @@ Merged merge(const Group& group) {
       arguments.push_back(reshape(hlo::Value(clone), operand->shape.dims).get());
     }
     clones[member] = clone_into(fused, *member->called[0], arguments);
-    if (!is_used_outside(*member, group)) continue;
+    if (!is_result(*member, group)) continue;
     merged.results.push_back(member);
     results.push_back(reshape(hlo::Value(clones[member]), group[0]->shape.dims));
   }
@@ -139,7 +135,7 @@ class Planner {
     }
     group.push_back(&loop);
     // The planner has had its reasons not to make this the only epilogue.
-    if (group.size() == 2 && !is_used_outside(*group[0], group)) return false;
+    if (group.size() == 2 && !is_result(*group[0], group)) return false;
     const std::optional<FusionAnalysis> own = analyze_fusion(*loop.called[0]);
     if (!own || own->kind != Kind::kLoop || !own->transposed_dims.empty()) return false;
     for (size_t i = 0; i < own->inputs.size(); ++i) {

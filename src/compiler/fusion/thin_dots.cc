@@ -12,7 +12,6 @@ using hlo::Instruction;
 using hlo::Opcode;
 using hlo::Value;
 
-constexpr int64_t kMaxFewRows = 10;
 constexpr int64_t kShortestK = 256;
 constexpr int64_t kFewestWeights = int64_t{1} << 16;
 

@@ -5,6 +5,8 @@
 
 namespace jaxe::fusion {
 
+constexpr int64_t kMaxFewRows = 10;
+
 bool left_is_larger(const hlo::Instruction& dot);
 
 bool is_thin_dot(const hlo::Instruction& instruction);

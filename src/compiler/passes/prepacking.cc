@@ -97,9 +97,9 @@ bool has_dot(const Computation& body) {
 
 void prepack_weights(Module& module, const Target& target) {
   for (Instruction* loop : loops_of(module)) {
+    if (!has_dot(*loop->called[0])) continue;
     const std::optional<hlo::Counter> counter = hlo::find_counter(*loop);
-    if (has_dot(*loop->called[0]) && (!counter || counter->trip_count >= kFewestTrips))
-      Prepacker(*loop, target).run();
+    if (!counter || counter->trip_count >= kFewestTrips) Prepacker(*loop, target).run();
   }
   module.remove_dead();
 }

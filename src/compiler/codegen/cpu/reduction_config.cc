@@ -3,13 +3,13 @@
 #include <numeric>
 
 #include "compiler/codegen/cpu/running_totals.h"
+#include "compiler/fusion/thin_dots.h"
 
 namespace jaxe::codegen::cpu {
 namespace {
 
 // A window this small stays in the cache from one result to the next.
 constexpr int64_t kLargestCachedWindow = 256;
-constexpr int64_t kFewResults = 10;
 
 // Results are taken in groups along the innermost dimension that has several.
 int64_t row_of(const Dims& dims) { return product(dims) > 1 ? dims[innermost_dim(dims)] : 1; }
@@ -92,7 +92,7 @@ bool reduces_long_rows(const hlo::Instruction& hero) {
 
 // Few enough to leave registers for several rows, if they can be.
 int64_t results_in_row(const Dims& dims) {
-  if (dims.empty() || dims.back() > kFewResults) return 1;
+  if (dims.empty() || dims.back() > fusion::kMaxFewRows) return 1;
   for (const int64_t count : {3, 5, 4}) {
     if (dims.back() % count == 0) return count;
   }
