@@ -85,17 +85,18 @@ Value clamp(Value value, Range range) {
   return min(max(value, like(value, range.lo)), like(value, range.hi));
 }
 
+Value operand(Value of, size_t i) { return {&of.builder(), of.node().operands[i]}; }
+
+std::optional<int64_t> uniform_bits(Value value) {
+  return (value.node().op == Op::kSplat ? operand(value, 0) : value).constant_bits();
+}
+
 Value before_narrowing(Value value) {
-  const auto operand = [](Value of, size_t i) {
-    return Value(&of.builder(), of.node().operands[i]);
-  };
   if (value.node().op != Op::kConvert || bit_width(value.scalar()) != 8) return {};
   const Value wide = operand(value, 0);
   const Op op = wide.node().op;
   if (wide.scalar() != DType::kS32 || (op != Op::kAnd && op != Op::kShiftRight)) return {};
-  Value second = operand(wide, 1);
-  if (second.node().op == Op::kSplat) second = operand(second, 0);
-  const int64_t known = second.constant_bits().value_or(-1);
+  const int64_t known = uniform_bits(operand(wide, 1)).value_or(-1);
   const bool fits = op == Op::kAnd ? known >= 0 && known <= INT8_MAX
                                    : known >= 24 && known < 32 && is_signed(value.scalar());
   return fits ? wide : Value();

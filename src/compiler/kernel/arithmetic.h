@@ -22,6 +22,10 @@ Value like(Value model, T number) {
                           : model.builder().integer(scalar, static_cast<int64_t>(number));
 }
 
+Value operand(Value of, size_t i);
+// Of a constant, or of a vector that repeats one.
+std::optional<int64_t> uniform_bits(Value value);
+
 Value binary(Op op, Value a, Value b);
 
 #define JAXE_VALUE_OPERATOR(symbol, expression)                         \

@@ -7,12 +7,9 @@ namespace {
 
 constexpr int kTop = 28;
 
-Value operand(Value of, size_t i) { return {&of.builder(), of.node().operands[i]}; }
-
 // Of a shift by a known amount, or else 0.
 int64_t distance(Value shifted, Op op) {
-  if (shifted.node().op != op || operand(shifted, 1).node().op != Op::kSplat) return 0;
-  return operand(operand(shifted, 1), 0).constant_bits().value_or(0);
+  return shifted.node().op == op ? uniform_bits(operand(shifted, 1)).value_or(0) : 0;
 }
 
 }  // namespace
